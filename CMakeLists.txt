@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.22)
+project(hotwick VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "A profiler for native Linux programs")
+
+option(HOTWICK_TESTS "Build the tests" OFF)
+option(HOTWICK_SANITIZE "Build all but the runtime with ASan and UBSan" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+# In layer order: see ARCHITECTURE.md.
+foreach(layer runtime base profile symbols unwind collect formats report capture cli)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+        add_subdirectory(src/${layer})
+    endif()
+endforeach()
+
+if(HOTWICK_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+hotwick_layer(base PkgConfig::xxhash PkgConfig::yajl)

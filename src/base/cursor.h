@@ -1,0 +1,91 @@
+// The one way to read untrusted binary input. A read past the end yields zeros and sets `failed`
+// for good, so a caller may read several fields and check once. Integers are little-endian.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct cursor {
+    const uint8_t *at, *end;
+    bool failed;
+};
+
+static inline struct cursor cursor_over(const void *bytes, size_t size) {
+    const uint8_t *start = bytes ? (const uint8_t *)bytes : (const uint8_t *)"";
+    return (struct cursor){start, start + size, false};
+}
+
+static inline size_t cursor_left(const struct cursor *cursor) {
+    return (size_t)(cursor->end - cursor->at);
+}
+
+static inline void cursor_fail(struct cursor *cursor) {
+    cursor->at = cursor->end;
+    cursor->failed = true;
+}
+
+// Steps over `size` bytes and returns them, or null.
+static inline const uint8_t *cursor_take(struct cursor *cursor, uint64_t size) {
+    if (size > cursor_left(cursor)) {
+        cursor_fail(cursor);
+        return NULL;
+    }
+    cursor->at += size;
+    return cursor->at - size;
+}
+
+static inline bool cursor_copy(struct cursor *cursor, void *destination, size_t size) {
+    const uint8_t *bytes = cursor_take(cursor, size);
+    if (bytes)
+        memcpy(destination, bytes, size);
+    else
+        memset(destination, 0, size);
+    return bytes;
+}
+
+static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size) {
+    uint64_t value = 0;
+    cursor_copy(cursor, &value, size);
+    return value;
+}
+
+static inline uint8_t cursor_u8(struct cursor *cursor) {
+    return (uint8_t)cursor_unsigned(cursor, 1);
+}
+
+static inline uint16_t cursor_u16(struct cursor *cursor) {
+    return (uint16_t)cursor_unsigned(cursor, 2);
+}
+
+static inline uint32_t cursor_u32(struct cursor *cursor) {
+    return (uint32_t)cursor_unsigned(cursor, 4);
+}
+
+static inline uint64_t cursor_u64(struct cursor *cursor) {
+    return cursor_unsigned(cursor, 8);
+}
+
+// Unsigned LEB128.
+static inline uint64_t cursor_varint(struct cursor *cursor) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+        uint8_t byte = *cursor->at++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    cursor_fail(cursor);
+    return 0;
+}
+
+// A zero-terminated string in place, or "" when the terminator is missing.
+static inline const char *cursor_string(struct cursor *cursor) {
+    const uint8_t *zero = memchr(cursor->at, 0, cursor_left(cursor));
+    if (!zero) {
+        cursor_fail(cursor);
+        return "";
+    }
+    return (const char *)cursor_take(cursor, (size_t)(zero - cursor->at) + 1);
+}

@@ -1,0 +1,18 @@
+// Writes events to a .hwk file as they come, in bounded memory. docs/file-format.md has the layout.
+#pragma once
+
+#include "base/error.h"
+#include "profile/event.h"
+
+struct hwk_writer;
+
+// Borrows the descriptor, and only appends to it. `name` is for messages.
+struct hwk_writer *hwk_writer_create(int descriptor, const char *name);
+void hwk_writer_destroy(struct hwk_writer *writer);
+
+// EVENT_FLUSH and EVENT_END write out all that came before. After a failure, events are dropped.
+struct sink *hwk_writer_sink(struct hwk_writer *writer);
+
+// False once a write has failed.
+bool hwk_writer_check(const struct hwk_writer *writer, struct error *error);
+uint64_t hwk_writer_size(const struct hwk_writer *writer);

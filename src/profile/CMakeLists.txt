@@ -1,0 +1,1 @@
+hotwick_layer(profile hotwick_base)

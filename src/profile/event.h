@@ -1,0 +1,158 @@
+// The events that every source yields, and the sink that takes them.
+//
+// Modules, locations, stacks, processes and threads have ids that count up from 1, each kind on its
+// own; 0 means none. An event refers only to ids already defined. Sinks rely on that, so a source
+// that reads untrusted input checks it. Strings are borrowed for the call; null equals "".
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Names for time, or for callers, that no stack shows.
+#define MARKER_KERNEL "[kernel]"       // Kernel time whose caller is hidden from us.
+#define MARKER_LOST "[lost]"           // Samples that did not fit a ring.
+#define MARKER_UNSAMPLED "[unsampled]" // CPU time that no sample covers.
+#define MARKER_TRUNCATED "[truncated]" // The outer part of a stack that does not reach its root.
+#define MARKER_UNKNOWN "[unknown]"     // Code outside every known file.
+#define MARKER_PROFILER "[profiler]"   // Hotwick's own runtime.
+
+// The values of these enums are stored in files.
+enum function_kind {
+    FUNCTION_NAMED,
+    FUNCTION_UNNAMED, // Called "module+0xSTART" for want of a symbol.
+    FUNCTION_MARKER,
+};
+
+enum sample_kind {
+    SAMPLE_CPU,    // The thread was seen running.
+    SAMPLE_KERNEL, // The same, in the kernel on behalf of the stack's leaf.
+    SAMPLE_UNSEEN, // CPU time known from a clock alone. Its stack is one marker.
+    SAMPLE_WAIT,   // The thread was not running.
+};
+
+enum note_level { NOTE_INFO, NOTE_WARNING };
+
+// Functions are the same when all their fields are. Lines and columns start at 1; 0 is unknown.
+struct function {
+    const char *name;
+    const char *file;         // Where it is defined.
+    const char *deopt_reason; // Why a runtime did not optimise it.
+    uint32_t line, column;
+    uint32_t script_id;
+    uint32_t module;
+    enum function_kind kind;
+};
+
+// A function, and the place in it that is running or calling.
+struct event_frame {
+    struct function function;
+    const char *file;
+    uint32_t line;
+};
+
+// Comes first.
+struct event_start {
+    const char *engine;  // "perf" or "signal".
+    const char *command; // Quoted as for a shell.
+    int64_t time_ns;
+    int64_t epoch_ns;  // CLOCK_REALTIME at time_ns.
+    int64_t period_ns; // The CPU time asked for between samples.
+};
+
+struct event_module {
+    uint32_t id;
+    const char *path;
+    const char *build_id; // Lower-case hexadecimal.
+};
+
+// One address. Sent again, it replaces the earlier frames.
+struct event_location {
+    uint32_t id;
+    uint32_t module;
+    uint64_t address; // As the module's ELF file counts. For a caller, inside the call instruction.
+    // The real function, then those inlined into it, inwards. None while the address awaits a name.
+    const struct event_frame *frames;
+    uint32_t frame_count;
+};
+
+// The stack `caller`, continued by one location.
+struct event_stack {
+    uint32_t id, caller, location;
+};
+
+// An exec starts a new process with the same pid. Sent again, a process or thread is renamed.
+struct event_process {
+    uint32_t id, parent;
+    int32_t pid;
+    const char *name;
+};
+
+// Tid 0 holds time that is known only for a whole process or the whole run.
+struct event_thread {
+    uint32_t id, process;
+    int32_t tid;
+    const char *name;
+};
+
+// Stands for weight_ns of one thread's time, ending at time_ns. Samples come roughly in time order.
+struct sample {
+    int64_t time_ns;
+    int64_t weight_ns; // Not negative.
+    uint32_t stack;    // Not 0.
+    uint32_t thread : 28;
+    uint32_t kind : 4; // enum sample_kind
+};
+
+// Something the source found out that a reader should know, with its remedy.
+struct event_note {
+    enum note_level level;
+    const char *code; // A stable key such as "unreached-process".
+    const char *text;
+};
+
+// Comes last, unless the source was cut short.
+struct event_end {
+    int64_t time_ns;
+    int64_t user_ns, system_ns; // The kernel's figures for all that was profiled; -1 if unknown.
+    int32_t exit_status;        // As a shell gives it; -1 if the program did not end.
+};
+
+enum event_type {
+    EVENT_START,
+    EVENT_MODULE,
+    EVENT_LOCATION,
+    EVENT_STACK,
+    EVENT_STACK_RESET, // Stack ids start from 1 again. This bounds the memory of a long recording.
+    EVENT_PROCESS,
+    EVENT_THREAD,
+    EVENT_SAMPLE,
+    EVENT_LOSS, // More samples were dropped. Their time comes separately, as MARKER_LOST.
+    EVENT_NOTE,
+    EVENT_FLUSH, // A sink that writes should write out what it holds. Not stored.
+    EVENT_END,
+};
+
+struct event {
+    enum event_type type;
+    union {
+        struct event_start start;
+        struct event_module module;
+        struct event_location location;
+        struct event_stack stack;
+        struct event_process process;
+        struct event_thread thread;
+        struct sample sample;
+        uint64_t lost_samples;
+        struct event_note note;
+        struct event_end end;
+    };
+};
+
+// Embedded in whatever takes events. A sink that can fail keeps its error for its owner to ask.
+struct sink {
+    void (*take)(struct sink *sink, const struct event *event);
+};
+
+// sink_emit(sink, EVENT_STACK, .stack = {id, caller, location})
+#define sink_emit(sink, ...) (sink)->take((sink), &(struct event){.type = __VA_ARGS__})

@@ -1,0 +1,195 @@
+#include "profile/profile.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *path_basename(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static const char *keep(struct profile *profile, const char *text) {
+    return intern_copy(&profile->strings, text);
+}
+
+static uint32_t add_function(struct profile *profile, struct function function) {
+    uint32_t key[] = {intern_string(&profile->strings, function.name),
+                      intern_string(&profile->strings, function.file),
+                      intern_string(&profile->strings, function.deopt_reason),
+                      function.line,
+                      function.column,
+                      function.script_id,
+                      function.module,
+                      function.kind};
+    uint32_t id = intern_bytes(&profile->function_keys, key, sizeof key) - 1;
+    if (id == profile->functions.count) {
+        function.name = interned_text(&profile->strings, key[0]);
+        function.file = interned_text(&profile->strings, key[1]);
+        function.deopt_reason = interned_text(&profile->strings, key[2]);
+        array_push(&profile->functions, function);
+    }
+    return id;
+}
+
+static void add_frame(struct profile *profile, const struct event_frame *frame) {
+    struct frame kept = {add_function(profile, frame->function), frame->line,
+                         keep(profile, frame->file)};
+    array_push(&profile->frames, kept);
+}
+
+static void add_address_frame(struct profile *profile, const struct event_location *location) {
+    const char *module = path_basename(profile->modules.items[location->module].path);
+    AUTO_FREE char *name = xasprintf("%s+0x%" PRIx64, module, location->address);
+    struct function function = {.name = name, .module = location->module, .kind = FUNCTION_UNNAMED};
+    add_frame(profile, &(struct event_frame){.function = function});
+}
+
+static void add_location(struct profile *profile, const struct event_location *location) {
+    uint32_t first = (uint32_t)profile->frames.count;
+    for (uint32_t i = 0; i < location->frame_count; i++)
+        add_frame(profile, &location->frames[i]);
+    if (!location->frame_count)
+        add_address_frame(profile, location);
+    array_extend(&profile->locations, (size_t)location->id + 1);
+    profile->locations.items[location->id] = (struct location){
+        location->address, location->module, first, (uint32_t)profile->frames.count - first};
+}
+
+static void add_stack(struct profile *profile, const struct event_stack *stack) {
+    uint32_t caller = profile->stack_of_source_id.items[stack->caller];
+    uint64_t key = id_pair(caller, stack->location);
+    uint32_t id = id_map_get(&profile->stack_ids, key);
+    if (!id) {
+        id = (uint32_t)profile->stacks.count;
+        array_push(&profile->stacks, (struct stack){caller, stack->location});
+        id_map_put(&profile->stack_ids, key, id);
+    }
+    array_push(&profile->stack_of_source_id, id);
+}
+
+static void add_sample(struct profile *profile, struct sample sample) {
+    sample.stack = profile->stack_of_source_id.items[sample.stack];
+    array_push(&profile->samples, sample);
+    if (sample.time_ns > profile->end.time_ns)
+        profile->end.time_ns = sample.time_ns;
+}
+
+static void set_start(struct profile *profile, struct event_start start) {
+    start.engine = keep(profile, start.engine);
+    start.command = keep(profile, start.command);
+    profile->start = start;
+    if (start.time_ns > profile->end.time_ns)
+        profile->end.time_ns = start.time_ns;
+}
+
+static void set_end(struct profile *profile, struct event_end end) {
+    if (end.time_ns < profile->end.time_ns)
+        end.time_ns = profile->end.time_ns;
+    profile->end = end;
+    profile->complete = true;
+}
+
+static void add_module(struct profile *profile, struct event_module module) {
+    module.path = keep(profile, module.path);
+    module.build_id = keep(profile, module.build_id);
+    array_push(&profile->modules, module);
+}
+
+static void set_process(struct profile *profile, struct event_process process) {
+    process.name = keep(profile, process.name);
+    array_extend(&profile->processes, (size_t)process.id + 1);
+    profile->processes.items[process.id] = process;
+}
+
+static void set_thread(struct profile *profile, struct event_thread thread) {
+    thread.name = keep(profile, thread.name);
+    array_extend(&profile->threads, (size_t)thread.id + 1);
+    profile->threads.items[thread.id] = thread;
+}
+
+static void add_note(struct profile *profile, struct event_note note) {
+    note.code = keep(profile, note.code);
+    note.text = keep(profile, note.text);
+    array_push(&profile->notes, note);
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct profile *profile = container_of(sink, struct profile, sink);
+    switch (event->type) {
+    case EVENT_START:
+        set_start(profile, event->start);
+        break;
+    case EVENT_MODULE:
+        add_module(profile, event->module);
+        break;
+    case EVENT_LOCATION:
+        add_location(profile, &event->location);
+        break;
+    case EVENT_STACK:
+        add_stack(profile, &event->stack);
+        break;
+    case EVENT_STACK_RESET:
+        profile->stack_of_source_id.count = 1;
+        break;
+    case EVENT_PROCESS:
+        set_process(profile, event->process);
+        break;
+    case EVENT_THREAD:
+        set_thread(profile, event->thread);
+        break;
+    case EVENT_SAMPLE:
+        add_sample(profile, event->sample);
+        break;
+    case EVENT_LOSS:
+        profile->lost_samples += event->lost_samples;
+        break;
+    case EVENT_NOTE:
+        add_note(profile, event->note);
+        break;
+    case EVENT_FLUSH:
+        break;
+    case EVENT_END:
+        set_end(profile, event->end);
+        break;
+    }
+}
+
+struct profile *profile_create(void) {
+    struct profile *profile = xcalloc(1, sizeof *profile);
+    profile->sink.take = take;
+    profile->end = (struct event_end){.user_ns = -1, .system_ns = -1, .exit_status = -1};
+    set_start(profile, (struct event_start){0});
+    add_module(profile, (struct event_module){0});
+    set_process(profile, (struct event_process){0});
+    set_thread(profile, (struct event_thread){0});
+    struct event_frame root = {.function = {.name = "(root)", .kind = FUNCTION_MARKER}};
+    add_location(profile, &(struct event_location){.frames = &root, .frame_count = 1});
+    array_extend(&profile->stacks, 1);
+    array_extend(&profile->stack_of_source_id, 1);
+    return profile;
+}
+
+void profile_destroy(struct profile *profile) {
+    if (!profile)
+        return;
+    array_deinit(&profile->modules);
+    array_deinit(&profile->functions);
+    array_deinit(&profile->locations);
+    array_deinit(&profile->stacks);
+    array_deinit(&profile->processes);
+    array_deinit(&profile->threads);
+    array_deinit(&profile->frames);
+    array_deinit(&profile->samples);
+    array_deinit(&profile->notes);
+    array_deinit(&profile->stack_of_source_id);
+    intern_table_deinit(&profile->strings);
+    intern_table_deinit(&profile->function_keys);
+    id_map_deinit(&profile->stack_ids);
+    free(profile);
+}
+
+void profile_forget_stacks(struct profile *profile) {
+    profile->samples.count = 0;
+    profile->stacks.count = 1;
+    id_map_clear(&profile->stack_ids);
+}

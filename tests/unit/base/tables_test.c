@@ -1,0 +1,58 @@
+#include "support/test.h"
+
+#include "base/cursor.h"
+#include "base/id_map.h"
+#include "base/intern.h"
+
+static void id_map_agrees_with_an_array(void **state) {
+    (void)state;
+    enum { KEYS = 500 };
+    uint32_t expected[KEYS] = {0};
+    struct id_map map = {0};
+    uint64_t seed = 1;
+    for (uint32_t step = 1; step < 100000; step++) {
+        uint32_t key = (uint32_t)random_below(&seed, KEYS);
+        assert_int_equal(id_map_get(&map, id_pair(key, 0)), expected[key]);
+        expected[key] = random_below(&seed, 2) ? step : 0;
+        if (expected[key])
+            id_map_put(&map, id_pair(key, 0), step);
+        else
+            id_map_remove(&map, id_pair(key, 0));
+    }
+    size_t present = 0;
+    for (size_t key = 0; key < KEYS; key++)
+        present += expected[key] != 0;
+    assert_int_equal(map.count, present);
+    id_map_deinit(&map);
+}
+
+static void equal_strings_share_an_id(void **state) {
+    (void)state;
+    struct intern_table table = {0};
+    assert_int_equal(intern_string(&table, NULL), 0);
+    assert_int_equal(intern_string(&table, "main"), 1);
+    assert_int_equal(intern_string(&table, "mai"), 2);
+    assert_int_equal(intern_bytes(&table, "mainly", 4), 1);
+    assert_string_equal(interned_text(&table, 2), "mai");
+    intern_table_deinit(&table);
+}
+
+static void cursor_stays_failed_after_a_short_read(void **state) {
+    (void)state;
+    struct cursor cursor = cursor_over("\xac\x02hi\0\x01\x02", 7);
+    assert_int_equal(cursor_varint(&cursor), 300);
+    assert_string_equal(cursor_string(&cursor), "hi");
+    assert_false(cursor.failed);
+    assert_int_equal(cursor_u32(&cursor), 0);
+    assert_int_equal(cursor_u8(&cursor), 0);
+    assert_true(cursor.failed);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(id_map_agrees_with_an_array),
+        cmocka_unit_test(equal_strings_share_an_id),
+        cmocka_unit_test(cursor_stays_failed_after_a_short_read),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
