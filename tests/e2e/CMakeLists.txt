@@ -1,0 +1,11 @@
+find_program(NODE NAMES node nodejs REQUIRED)
+
+# NAME.test.mjs becomes the test e2e.NAME. support/ reads these variables.
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.test.mjs)
+foreach(source ${tests})
+    string(REPLACE .test.mjs "" name ${source})
+    add_test(NAME e2e.${name}
+        COMMAND ${NODE} --test --test-reporter=tap ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+    set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+        "HOTWICK_BUILD=${PROJECT_BINARY_DIR};HOTWICK_SANITIZED=$<BOOL:${HOTWICK_SANITIZE}>")
+endforeach()

@@ -1,0 +1,47 @@
+// Running commands, never through a shell.
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import os from 'node:os';
+
+/**
+ * @typedef {object} RunOptions
+ * @property {string} [cwd]
+ * @property {Record<string, string>} [env] Added to this process's environment.
+ * @property {string | Buffer} [input]
+ * @property {number | null} [status] The expected exit status: 0 unless given, any if null.
+ * @property {number} [timeout] In milliseconds.
+ *
+ * @typedef {object} RunResult
+ * @property {number | null} status Null if a signal ended the command.
+ * @property {string | null} signal
+ * @property {string} stdout
+ * @property {string} stderr
+ * @property {Buffer} bytes Standard output, not decoded.
+ */
+
+/**
+ * Runs a command to its end. Throws on a time-out, an unexpected status or a sanitizer's report.
+ * @param {string[]} command
+ * @param {RunOptions} [options]
+ * @returns {RunResult}
+ */
+export function run(command, { cwd = os.tmpdir(), env, input, status = 0, timeout = 120e3 } = {}) {
+  const result = spawnSync(command[0], command.slice(1), {
+    cwd, input, timeout, env: { ...process.env, ...env }, killSignal: 'SIGKILL', maxBuffer: 2 ** 30,
+  });
+  const stderr = String(result.stderr ?? '');
+  const context = `${command.join(' ')}\n${stderr}`;
+  if (result.error) throw new Error(`${result.error.message}: ${context}`);
+  assert.doesNotMatch(stderr, /ERROR: \w+Sanitizer|: runtime error: /, context);
+  if (status !== null) {
+    const actual = result.status ?? result.signal;
+    assert.equal(actual, status, `ended with ${actual}, not ${status}: ${context}`);
+  }
+  return {
+    status: result.status,
+    signal: result.signal,
+    stdout: String(result.stdout),
+    stderr,
+    bytes: result.stdout,
+  };
+}

@@ -1,0 +1,17 @@
+// Margins for judging sampled numbers. Four standard deviations fail one check in 16,000.
+import assert from 'node:assert/strict';
+
+/**
+ * @param {number} share The true share, from 0 to 1.
+ * @param {number} samples How many samples the whole is made of.
+ * @returns {number} Four standard deviations of the measured share.
+ */
+export function shareMargin(share, samples) {
+  return 4 * Math.sqrt(share * (1 - share) / samples);
+}
+
+/** @param {number} actual @param {number} expected @param {number} margin @param {string} what */
+export function assertNear(actual, expected, margin, what) {
+  assert.ok(Math.abs(actual - expected) <= margin,
+    `${what} is ${actual}, not within ${margin} of ${expected}`);
+}

@@ -1,0 +1,69 @@
+// build: -pthread -Wl,-z,now
+// hot: tiny_stack_crunch
+// Four threads get PTHREAD_STACK_MIN bytes of stack and keep an 8 KiB buffer on
+// it. With a 16 KiB minimum that leaves about 4 KiB, which is ample for a program
+// without signal handlers. Disturbed: a stack overflow, or pthread_create fails
+// because added thread-local storage no longer fits.
+#define _GNU_SOURCE
+#include <limits.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CHECK(cond) \
+    do { \
+        if (!(cond)) { \
+            fprintf(stderr, "FAIL line %d: %s\n", __LINE__, #cond); \
+            _exit(1); \
+        } \
+    } while (0)
+
+static inline int64_t clock_us(clockid_t id) {
+    struct timespec t;
+    clock_gettime(id, &t);
+    return (int64_t)t.tv_sec * 1000000 + t.tv_nsec / 1000;
+}
+
+// Uses about cpu_us microseconds of this thread's CPU time and checks its own sums.
+__attribute__((noinline)) void tiny_stack_crunch(int64_t cpu_us) {
+    const uint64_t n = 100000;
+    int64_t end = clock_us(CLOCK_THREAD_CPUTIME_ID) + cpu_us;
+    do {
+        uint64_t sum = 0;
+        for (uint64_t i = 0; i < n; i++) {
+            sum += i;
+            __asm__ volatile("" : "+r"(sum));
+        }
+        CHECK(sum == n * (n - 1) / 2);
+    } while (clock_us(CLOCK_THREAD_CPUTIME_ID) < end);
+}
+
+static void *worker(void *arg) {
+    volatile unsigned char buffer[8192];
+    unsigned seed = (unsigned)(uintptr_t)arg;
+    for (unsigned i = 0; i < sizeof buffer; i++)
+        buffer[i] = (unsigned char)(i + seed);
+    tiny_stack_crunch(200000);
+    for (unsigned i = 0; i < sizeof buffer; i++)
+        if (buffer[i] != (unsigned char)(i + seed))
+            return NULL;
+    return arg;
+}
+
+int main(void) {
+    pthread_attr_t attr;
+    pthread_t t[4];
+    CHECK(pthread_attr_init(&attr) == 0);
+    CHECK(pthread_attr_setstacksize(&attr, PTHREAD_STACK_MIN) == 0);
+    for (uintptr_t i = 0; i < 4; i++)
+        CHECK(pthread_create(&t[i], &attr, worker, (void *)(i + 1)) == 0);
+    for (uintptr_t i = 0; i < 4; i++) {
+        void *result;
+        CHECK(pthread_join(t[i], &result) == 0 && result == (void *)(i + 1));
+    }
+    puts("ok");
+    return 0;
+}
