@@ -32,7 +32,7 @@
 #define array_last(array) ((array)->items[(array)->count - 1])
 
 #define array_each(array, item) \
-    for (typeof((array)->items) item = (array)->items; \
+    for (typeof(*(array)->items) *item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
 
 #define array_sort(array, compare) \

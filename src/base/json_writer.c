@@ -1,0 +1,104 @@
+// yajl's generator stops at 128 levels, so it gets one scalar at a time and the nesting is ours.
+#include "base/json_writer.h"
+
+#include <math.h>
+#include <string.h>
+#include <yajl/yajl_gen.h>
+
+#include "base/text.h"
+
+static void write_bytes(void *stream, const char *bytes, size_t size) {
+    fwrite_unlocked(bytes, 1, size, stream);
+}
+
+void json_writer_init(struct json_writer *json, FILE *stream) {
+    *json = (struct json_writer){.stream = stream, .generator = yajl_gen_alloc(NULL)};
+    if (!json->generator)
+        out_of_memory();
+    yajl_gen_config(json->generator, yajl_gen_print_callback, write_bytes, stream);
+}
+
+void json_writer_deinit(struct json_writer *json) {
+    fputc('\n', json->stream);
+    yajl_gen_free(json->generator);
+    *json = (struct json_writer){0};
+}
+
+static yajl_gen fresh_generator(struct json_writer *json) {
+    yajl_gen_reset(json->generator, NULL);
+    return json->generator;
+}
+
+static void write_string(struct json_writer *json, const char *text) {
+    AUTO_FREE char *cleaned = text_is_utf8(text) ? NULL : text_clean_utf8(text);
+    const char *valid = cleaned ? cleaned : text;
+    yajl_gen_string(fresh_generator(json), (const unsigned char *)valid, strlen(valid));
+}
+
+static void begin_value(struct json_writer *json, const char *key) {
+    if (json->after_value)
+        fputc_unlocked(',', json->stream);
+    if (key) {
+        write_string(json, key);
+        fputc_unlocked(':', json->stream);
+    }
+    json->after_value = true;
+}
+
+static void begin_container(struct json_writer *json, const char *key, char bracket) {
+    begin_value(json, key);
+    fputc_unlocked(bracket, json->stream);
+    json->after_value = false;
+}
+
+static void end_container(struct json_writer *json, char bracket) {
+    fputc_unlocked(bracket, json->stream);
+    json->after_value = true;
+}
+
+void json_begin_object(struct json_writer *json, const char *key) {
+    begin_container(json, key, '{');
+}
+
+void json_end_object(struct json_writer *json) {
+    end_container(json, '}');
+}
+
+void json_begin_array(struct json_writer *json, const char *key) {
+    begin_container(json, key, '[');
+}
+
+void json_end_array(struct json_writer *json) {
+    end_container(json, ']');
+}
+
+void json_string(struct json_writer *json, const char *key, const char *value) {
+    begin_value(json, key);
+    write_string(json, value);
+}
+
+void json_integer(struct json_writer *json, const char *key, int64_t value) {
+    begin_value(json, key);
+    yajl_gen_integer(fresh_generator(json), value);
+}
+
+void json_double(struct json_writer *json, const char *key, double value) {
+    if (!isfinite(value)) {
+        json_null(json, key);
+        return;
+    }
+    char digits[32];
+    int size = snprintf(digits, sizeof digits, "%.15g", value);
+    begin_value(json, key);
+    yajl_gen_number(fresh_generator(json), digits, (size_t)size);
+}
+
+void json_bool(struct json_writer *json, const char *key, bool value) {
+    begin_value(json, key);
+    yajl_gen_bool(fresh_generator(json), value);
+}
+
+void json_null(struct json_writer *json, const char *key) {
+    begin_value(json, key);
+    yajl_gen_null(fresh_generator(json));
+}

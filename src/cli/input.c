@@ -1,0 +1,102 @@
+#include "cli/input.h"
+
+#include <unistd.h>
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "formats/import.h"
+
+void input_deinit(struct input *input) {
+    selection_deinit(&input->selection);
+    profile_destroy(input->profile);
+    input->profile = NULL;
+}
+
+// A second pattern would silently replace the first, where the user may expect both to apply.
+static bool set_once(const char *option, const char **pattern, const char *value,
+                     struct error *error) {
+    if (*pattern)
+        return error_set(error, "%s can be given only once; a pattern may hold * and ?", option);
+    if (!*value)
+        return error_set(error, "%s needs a value", option);
+    *pattern = value;
+    return true;
+}
+
+static bool parse_metric(const char *text, enum metric *metric, struct error *error) {
+    static const char *const names[] = {[METRIC_CPU] = "cpu", [METRIC_WALL] = "wall", NULL};
+    int index;
+    if (!parse_choice("--metric", text, names, &index, error))
+        return false;
+    *metric = (enum metric)index;
+    return true;
+}
+
+bool input_take_option(struct input *input, int option, const char *value, struct error *error) {
+    struct filter *filter = &input->filter;
+    switch (option) {
+    case OPTION_PROCESS:
+        return set_once("--process", &filter->process, value, error);
+    case OPTION_THREAD:
+        return set_once("--thread", &filter->thread, value, error);
+    case OPTION_FOCUS:
+        return set_once("--focus", &filter->focus, value, error);
+    case OPTION_FROM:
+        return parse_duration("--from", value, &filter->from_ns, error);
+    case OPTION_TO:
+        filter->has_to = true;
+        return parse_duration("--to", value, &filter->to_ns, error);
+    case OPTION_METRIC:
+        return parse_metric(value, &filter->metric, error);
+    default:
+        return false;
+    }
+}
+
+bool input_take_path(struct input *input, int argc, char **argv, struct error *error) {
+    if (argc - optind > 1)
+        return error_set(error, "expected one file, but got '%s' and '%s'", argv[optind],
+                         argv[optind + 1]);
+    if (optind == argc && access(DEFAULT_RECORDING, F_OK))
+        return error_set(error, "no file was given, and there is no " DEFAULT_RECORDING " here");
+    input->path = optind < argc ? argv[optind] : DEFAULT_RECORDING;
+    return true;
+}
+
+struct watched_sink {
+    struct sink sink;
+    struct input *input;
+    struct progress progress;
+    uint16_t events; // The clock is read each time this wraps.
+};
+
+static void take_and_show_progress(struct sink *sink, const struct event *event) {
+    struct watched_sink *watched = container_of(sink, struct watched_sink, sink);
+    struct profile *profile = watched->input->profile;
+    profile->sink.take(&profile->sink, event);
+    if (!++watched->events)
+        progress_update(&watched->progress, "Reading %s: %s samples", watched->input->path,
+                        format_count(profile->samples.count).text);
+}
+
+static bool read_profile(struct input *input, struct error *error) {
+    input->profile = profile_create();
+    struct watched_sink watched = {.sink.take = take_and_show_progress, .input = input};
+    progress_init(&watched.progress);
+    struct sink *sink = watched.progress.enabled ? &watched.sink : &input->profile->sink;
+    bool read = import_file(input->path, sink, error);
+    progress_deinit(&watched.progress);
+    return read;
+}
+
+bool input_load(struct input *input, struct error *error) {
+    if (!read_profile(input, error))
+        return false;
+    array_each (&input->profile->notes, note)
+        if (note->level == NOTE_WARNING && !input->keep_quiet)
+            print_message("warning: %s", note->text);
+    struct error cause;
+    return selection_init(&input->selection, input->profile, &input->filter, &cause) ||
+           error_set(error, "%s: %s", input->path, cause.message);
+}

@@ -1,0 +1,56 @@
+// What every command that reads a profile shares: the file, and the filters.
+#pragma once
+
+#include "cli/options.h"
+#include "profile/selection.h"
+
+enum {
+    OPTION_PROCESS = OPTION_FIRST_LONG + 256,
+    OPTION_THREAD,
+    OPTION_FROM,
+    OPTION_TO,
+    OPTION_FOCUS,
+    OPTION_METRIC,
+};
+
+// For a command's table of options.
+// clang-format off
+#define INPUT_OPTIONS \
+    {"process", required_argument, NULL, OPTION_PROCESS}, \
+    {"thread", required_argument, NULL, OPTION_THREAD}, \
+    {"from", required_argument, NULL, OPTION_FROM}, \
+    {"to", required_argument, NULL, OPTION_TO}, \
+    {"focus", required_argument, NULL, OPTION_FOCUS}, \
+    {"metric", required_argument, NULL, OPTION_METRIC}
+// clang-format on
+
+// For its help.
+#define INPUT_HELP \
+    "Filters:\n" \
+    "  --process PID|NAME    only these processes; a name may hold * and ?\n" \
+    "  --thread TID|NAME     only these threads\n" \
+    "  --from TIME           only from this time after the start: 2.5, 300ms, 1m\n" \
+    "  --to TIME             only up to this time\n" \
+    "  --focus PATTERN       only stacks with a matching function\n" \
+    "  --metric cpu|wall     CPU time (default), or that and waiting\n"
+
+// Starts zeroed.
+struct input {
+    const char *path;
+    struct filter filter;
+    bool keep_quiet; // The command shows the profile's warnings itself.
+
+    struct profile *profile;
+    struct selection selection;
+};
+
+void input_deinit(struct input *input);
+
+// For the `default:` of a switch over options_next. For OPTION_BAD it fails and keeps the error.
+bool input_take_option(struct input *input, int option, const char *value, struct error *error);
+
+// Takes the one operand left after the options, or DEFAULT_RECORDING if there is none.
+bool input_take_path(struct input *input, int argc, char **argv, struct error *error);
+
+// Reads the file with progress, prints its warnings, and fills `profile` and `selection`.
+bool input_load(struct input *input, struct error *error);

@@ -1,0 +1,112 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose;
+};
+
+static int help_command(int argc, char **argv);
+
+// In the order of the help. Each command answers --help itself.
+static const struct command commands[] = {
+    {"help", help_command, "Show the options of a command"},
+};
+
+static void print_help(FILE *stream) {
+    fputs("Hotwick shows where a native Linux program spends its time.\n"
+          "\n"
+          "Usage: hotwick COMMAND [OPTION...]\n"
+          "       hotwick --version\n"
+          "\n"
+          "Commands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\n"
+          "Examples:\n"
+          "  hotwick record -- ./app --its-option       profile a program\n"
+          "  hotwick report profile.hwk --top-down      see its call tree\n"
+          "  hotwick export profile.hwk -o flame.svg    draw a flame graph\n"
+          "  hotwick help record                        see all options of record\n",
+          stream);
+}
+
+static const struct command *find_command(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static int refuse_command(const char *name) {
+    char guesses[128] = "";
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (is_near_miss(name, commands[i].name))
+            snprintf(guesses + strlen(guesses), sizeof guesses - strlen(guesses), "%s'%s'",
+                     *guesses ? " or " : "", commands[i].name);
+    if (*name == '-')
+        print_message("expected a command before '%s'", name);
+    else if (*guesses)
+        print_message("unknown command '%s'; did you mean %s?", name, guesses);
+    else
+        print_message("unknown command '%s'; to profile a program, put 'record --' before it",
+                      name);
+    fputs("Try 'hotwick --help'.\n", stderr);
+    return STATUS_BAD_INPUT;
+}
+
+static bool asks_for_help(const char *argument) {
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static int help_command(int argc, char **argv) {
+    if (argc < 2 || asks_for_help(argv[1])) {
+        print_help(stdout);
+        return 0;
+    }
+    const struct command *command = find_command(argv[1]);
+    return command ? command->run(2, (char *[]){argv[1], "--help", NULL}) : refuse_command(argv[1]);
+}
+
+static int run(int argc, char **argv) {
+    if (argc < 1) {
+        print_help(stderr);
+        return STATUS_BAD_INPUT;
+    }
+    if (asks_for_help(argv[0]))
+        return help_command(argc, argv);
+    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
+        puts("hotwick " HOTWICK_VERSION);
+        return 0;
+    }
+    const struct command *command = find_command(argv[0]);
+    return command ? command->run(argc, argv) : refuse_command(argv[0]);
+}
+
+// Keeps our files off the numbers of closed standard streams, where messages would land in them.
+// Using a placeholder fails as using a closed descriptor does, and no program inherits one.
+static void hold_closed_streams(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) < 0)
+            return;
+}
+
+int main(int argc, char **argv) {
+    hold_closed_streams();
+    int status = run(argc - 1, argv + 1);
+    errno = 0;
+    if ((fflush(stdout) || ferror(stdout)) && status != STATUS_BAD_INPUT) {
+        print_message("cannot write to standard output%s%s", errno ? ": " : "",
+                      errno ? strerror(errno) : "");
+        return STATUS_BAD_INPUT;
+    }
+    return status;
+}
