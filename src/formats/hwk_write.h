@@ -10,7 +10,8 @@ struct hwk_writer;
 struct hwk_writer *hwk_writer_create(int descriptor, const char *name);
 void hwk_writer_destroy(struct hwk_writer *writer);
 
-// EVENT_FLUSH and EVENT_END write out all that came before. After a failure, events are dropped.
+// EVENT_START, EVENT_FLUSH and EVENT_END write out all that came before. After a failure, events
+// are dropped. Samples may be read back after definitions and notes that followed them.
 struct sink *hwk_writer_sink(struct hwk_writer *writer);
 
 // False once a write has failed.

@@ -1,0 +1,1 @@
+hotwick_layer(formats hotwick_profile PkgConfig::xxhash PkgConfig::zstd)

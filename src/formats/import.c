@@ -1,0 +1,87 @@
+#include "formats/import.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/hwk_read.h"
+
+static const struct importer {
+    bool (*recognise)(const uint8_t *head, size_t size);
+    bool (*read)(struct import_source *source, struct sink *sink, struct error *error);
+} importers[] = {
+    {hwk_recognise, hwk_read},
+};
+
+// Files that people are likely to try, by their first bytes.
+static const struct {
+    const char *magic, *description;
+} foreign_files[] = {
+    {"PERFILE2", "a perf.data file, which `perf report` reads; record with `hotwick record`"},
+    {"\177ELF", "a program or library; to profile a program, run `hotwick record -- PROGRAM`"},
+    {"#!", "a script; to profile it, run `hotwick record -- SCRIPT`"},
+    {"\x1f\x8b", "gzip data; unpack it first if it holds a recording (pprof files cannot be read)"},
+    {"\x28\xb5\x2f\xfd", "zstd data; unpack it first if it holds a recording"},
+    {"\3757zXZ", "xz data; unpack it first if it holds a recording"},
+    {"BZh", "bzip2 data; unpack it first if it holds a recording"},
+    {"PK\3\4", "a zip archive; unpack it first if it holds a recording"},
+    {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
+    {"{", "JSON, such as a .cpuprofile or a trace, which Hotwick cannot read"},
+    {"[", "JSON, such as a trace, which Hotwick cannot read"},
+    {"<", "markup, such as a flame graph or a web page; open it in a browser"},
+};
+
+// A change of encoding or line ends spoils the magic number, but leaves its letters near the front.
+static bool is_mangled_recording(const uint8_t *head, size_t size) {
+    size = size < 24 ? size : 24;
+    return (memmem(head, size, "HWK", 3) || memmem(head, size, "H\0W\0K", 5)) &&
+           memchr(head, 0x1a, size);
+}
+
+static bool is_text(const uint8_t *head, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (head[i] < '\t')
+            return false;
+    return true;
+}
+
+static const char *describe_foreign(const uint8_t *head, size_t size) {
+    for (size_t i = 0; i < COUNT_OF(foreign_files); i++) {
+        size_t length = strlen(foreign_files[i].magic);
+        if (size >= length && memcmp(head, foreign_files[i].magic, length) == 0)
+            return foreign_files[i].description;
+    }
+    return is_text(head, size) ? "text" : "binary data of an unknown kind";
+}
+
+bool import_stream(FILE *stream, const char *name, struct sink *sink, struct error *error) {
+    struct import_source source;
+    import_source_init(&source, stream, name);
+    if (!import_source_check(&source, error))
+        return false;
+    if (!source.head_size)
+        return error_set(error, "%s is empty", name);
+    for (size_t i = 0; i < COUNT_OF(importers); i++)
+        if (importers[i].recognise(source.head, source.head_size))
+            return importers[i].read(&source, sink, error);
+    if (is_mangled_recording(source.head, source.head_size))
+        return error_set(error,
+                         "%s is damaged at byte 0: it looks like a recording that was "
+                         "changed as if it were text; copy it again in binary mode",
+                         name);
+    return error_set(error, "%s is not a Hotwick recording: it looks like %s", name,
+                     describe_foreign(source.head, source.head_size));
+}
+
+bool import_file(const char *path, struct sink *sink, struct error *error) {
+    if (strcmp(path, "-") == 0) {
+        if (isatty(STDIN_FILENO))
+            return error_set(error, "standard input is a terminal; name a file or pipe one in");
+        return import_stream(stdin, "standard input", sink, error);
+    }
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return error_set_errno(error, "cannot open %s", path);
+    bool imported = import_stream(stream, path, sink, error);
+    fclose(stream);
+    return imported;
+}
