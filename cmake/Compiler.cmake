@@ -11,7 +11,8 @@ add_library(hotwick_warnings INTERFACE)
 target_compile_definitions(hotwick_warnings INTERFACE _GNU_SOURCE HOTWICK_VERSION="${PROJECT_VERSION}")
 target_include_directories(hotwick_warnings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(hotwick_warnings INTERFACE
-    -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wformat=2
+    $<$<BOOL:${HOTWICK_WERROR}>:-Werror>
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wformat=2
     -Wno-format-nonliteral $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 
 add_library(hotwick_options INTERFACE)

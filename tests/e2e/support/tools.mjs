@@ -2,6 +2,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 
+import { publicDir } from './files.mjs';
+
 /** @param {string} name @returns {string | undefined} Its path, looked up on PATH if bare. */
 export function findTool(name) {
   const dirs = path.isAbsolute(name) ? [''] : process.env.PATH.split(':');
@@ -39,4 +41,9 @@ export function findPprof() {
 /** @returns {string | false} */
 export function missingPprof() {
   return findPprof() ? false : "Go's pprof is not installed";
+}
+
+/** @returns {string | false} */
+export function missingPublicFiles() {
+  return publicDir ? false : machineLimit("HOTWICK_PUBLIC_FILES names no other projects' files");
 }
