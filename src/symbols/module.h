@@ -1,9 +1,11 @@
 // An executable or library that a profiled process has mapped.
 //
 // The file is mapped when the module is opened, so deleting or replacing it later does no harm, and
-// no descriptor is held. One thread may unwind with a module while another names its addresses.
+// no descriptor is held. If it is overwritten in place, what had not been read yet is lost, and is
+// never taken from the new contents. One thread may unwind with a module while another names it.
 #pragma once
 
+#include <elfutils/libdw.h>
 #include <libelf.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,20 +26,35 @@ struct module;
 struct module *module_open(const struct module_hint *hint);
 // For the vDSO. Copies the image.
 struct module *module_from_image(const char *name, const void *image, size_t size);
+// For JIT code that a process lists in /tmp/perf-PID.map; its addresses are the process's own.
+// Null while there is no such file. Asking takes some 20 microseconds.
+struct module *module_open_perf_map(pid_t pid);
 void module_destroy(struct module *module);
 
 const char *module_path(const struct module *module);
 const char *module_build_id(const struct module *module); // "" if it has none.
 // Why the file cannot be used, as in "was replaced by another build", or null.
 const char *module_problem(const struct module *module);
+// False once the file has been overwritten in place. Ask before reusing a module that was found by
+// its inode for a new mapping.
+bool module_is_current(const struct module *module);
 
 // The ELF address of the code at a file offset, which may lie in the page before its segment.
 bool module_address_of_offset(const struct module *module, uint64_t offset, uint64_t *address);
 
-// The bytes of executable segments from `address` on, or null. Any thread may call this.
+// The bytes of an executable segment from `address` on, or null: MODULE_CODE_WINDOW of them, or
+// fewer where the segment ends. They last as long as the module. Any thread may call this.
+enum { MODULE_CODE_WINDOW = 4096 };
 const uint8_t *module_code(const struct module *module, uint64_t address, size_t *available);
 
 // The rest is for the unwinding thread alone.
 
-// A handle that naming does not share. Null without a file.
+// A handle that naming does not share. Null without a file. It holds the headers, .eh_frame and
+// .eh_frame_hdr, which is what dwarf_getcfi_elf needs; other sections may read as zeros.
 Elf *module_unwind_elf(struct module *module);
+
+// The rules in .debug_frame, or null. They belong to the module.
+Dwarf_CFI *module_debug_frame(struct module *module);
+
+// The function around an address, from the unwind tables or else from the symbol tables.
+bool module_function_range(struct module *module, uint64_t address, uint64_t *start, uint64_t *end);

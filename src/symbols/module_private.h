@@ -1,0 +1,33 @@
+// What the files of this layer know about a module.
+#pragma once
+
+#include "symbols/debug_frame.h"
+#include "symbols/module.h"
+#include "symbols/symbol_table.h"
+#include "symbols/unwind_table.h"
+
+struct module {
+    char *path, *build_id, *problem;
+    struct elf_file *file;
+
+    // Only for a process that has its own mounts: "/proc/PID/root", and the debug file found there
+    // while the process lived. Its checksum has not been compared.
+    char *root;
+    struct elf_file *debug_file_in_root;
+
+    struct perf_map *perf_map; // For the naming thread alone.
+
+    struct {
+        Elf *elf;
+        struct unwind_table table;
+        struct symbol_table symbols;
+        struct debug_frame debug_frame;
+        bool symbols_read, debug_frame_read;
+    } unwinding;
+};
+
+// Takes over the file, which may be null.
+struct module *module_create(const char *path, const char *build_id, struct elf_file *file);
+
+// Whether the process sees other files than we do.
+bool process_has_own_root(pid_t pid);

@@ -1,0 +1,9 @@
+// Turns the names that compilers and linkers write into those that people do.
+#pragma once
+
+// Drops the symbol version and clone suffixes, demangles C++ and Rust, and drops parameter lists,
+// return types, ABI tags and hashes. A name that cannot be demangled stays. Free the result.
+char *plain_name(const char *symbol);
+
+// Go's names are plain already, and their dots are no clone suffixes. Free the result.
+char *plain_go_name(const char *symbol);
