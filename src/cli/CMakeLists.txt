@@ -1,7 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/formats/import.h)
-    list(FILTER sources EXCLUDE REGEX "/(input|report).c$")
-endif()
 add_executable(hotwick ${sources})
 set_target_properties(hotwick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 foreach(layer capture report formats collect unwind symbols profile base)

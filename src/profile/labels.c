@@ -105,12 +105,10 @@ static enum fit rate_fit(const char *pattern, const char *name, const char *labe
     return FIT_NONE;
 }
 
-function_list labels_match(const struct labels *labels, const char *pattern, const bool *eligible) {
+function_list labels_match(const struct labels *labels, const char *pattern) {
     function_list matches = {0};
     enum fit best = FIT_PART;
     for (uint32_t id = ROOT_FUNCTION + 1; id < labels->profile->functions.count; id++) {
-        if (eligible && !eligible[id])
-            continue;
         const char *name = labels->profile->functions.items[id].name;
         enum fit fit = rate_fit(pattern, name, function_label(labels, id));
         if (fit > best) {

@@ -23,5 +23,4 @@ typedef ARRAY(uint32_t) function_list;
 
 // The functions that fit best: those with this very label or name, else with this name before
 // their parameters, else with a label that holds the pattern or fits its * and ?.
-// Looks only at functions whose item of `eligible` is set, unless that is null.
-function_list labels_match(const struct labels *labels, const char *pattern, const bool *eligible);
+function_list labels_match(const struct labels *labels, const char *pattern);

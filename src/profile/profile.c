@@ -67,11 +67,11 @@ static void add_stack(struct profile *profile, const struct event_stack *stack) 
     array_push(&profile->stack_of_source_id, id);
 }
 
-static void add_sample(struct profile *profile, struct sample sample) {
+struct sample profile_pass_sample(struct profile *profile, struct sample sample) {
     sample.stack = profile->stack_of_source_id.items[sample.stack];
-    array_push(&profile->samples, sample);
     if (sample.time_ns > profile->end.time_ns)
         profile->end.time_ns = sample.time_ns;
+    return sample;
 }
 
 static void set_start(struct profile *profile, struct event_start start) {
@@ -138,7 +138,7 @@ static void take(struct sink *sink, const struct event *event) {
         set_thread(profile, event->thread);
         break;
     case EVENT_SAMPLE:
-        add_sample(profile, event->sample);
+        array_push(&profile->samples, profile_pass_sample(profile, event->sample));
         break;
     case EVENT_LOSS:
         profile->lost_samples += event->lost_samples;

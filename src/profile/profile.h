@@ -54,6 +54,9 @@ struct profile {
 struct profile *profile_create(void);
 void profile_destroy(struct profile *profile);
 
+// Takes a source's sample without keeping it, and returns it as `samples` would hold it.
+struct sample profile_pass_sample(struct profile *profile, struct sample sample);
+
 // Drops samples and stacks and keeps the rest. Only valid right after EVENT_STACK_RESET.
 void profile_forget_stacks(struct profile *profile);
 

@@ -109,7 +109,7 @@ static bool narrow_stacks(struct selection *selection, const char *pattern, stru
     const struct profile *profile = selection->profile;
     struct labels labels;
     labels_init(&labels, profile);
-    function_list matches = labels_match(&labels, pattern, NULL);
+    function_list matches = labels_match(&labels, pattern);
     labels_deinit(&labels);
     AUTO_FREE bool *wanted = xcalloc(profile->functions.count, sizeof(bool));
     array_each (&matches, function)

@@ -1,0 +1,187 @@
+#include "profile/breakdown.h"
+
+#include <string.h>
+
+static function_costs list_costs(const struct cost *costs, size_t count) {
+    function_costs list = {0};
+    for (uint32_t function = 0; function < count; function++)
+        if (times_any(costs[function].total))
+            array_push(&list, (struct function_cost){function, costs[function]});
+    return list;
+}
+
+function_costs list_functions(const struct digest *digest) {
+    return list_costs(digest->functions.items, digest->functions.count);
+}
+
+struct function_order {
+    const struct profile *profile;
+    enum measure measure;
+    enum ranking ranking;
+};
+
+static int compare_functions(const void *left, const void *right, void *context) {
+    const struct function_cost *a = left;
+    const struct function_cost *b = right;
+    const struct function_order *order = context;
+    int by_self = compare_descending(times_measure(a->cost.self, order->measure),
+                                     times_measure(b->cost.self, order->measure));
+    int by_total = compare_descending(times_measure(a->cost.total, order->measure),
+                                      times_measure(b->cost.total, order->measure));
+    if (by_self && (order->ranking == RANK_BY_SELF || !by_total))
+        return by_self;
+    if (by_total)
+        return by_total;
+    const struct function *functions = order->profile->functions.items;
+    int by_name = strcmp(functions[a->function].name, functions[b->function].name);
+    return by_name ? by_name : compare_descending(b->function, a->function);
+}
+
+void rank_functions(function_costs *list, const struct profile *profile, enum measure measure,
+                    enum ranking ranking) {
+    struct function_order order = {profile, measure, ranking};
+    if (list->count)
+        qsort_r(list->items, list->count, sizeof *list->items, compare_functions, &order);
+}
+
+struct call_counter {
+    uint32_t function;
+    struct cost *callers, *callees;
+};
+
+static void count_call(void *context, const struct frame_visit *visit) {
+    struct call_counter *counter = context;
+    if (visit->frame->function == counter->function)
+        cost_count(&counter->callers[visit->caller], visit);
+    if (visit->caller == counter->function)
+        cost_count(&counter->callees[visit->frame->function], visit);
+}
+
+void list_calls(const struct digest *digest, uint32_t function, function_costs *callers,
+                function_costs *callees) {
+    size_t count = digest->functions.count;
+    AUTO_FREE struct cost *costs = xcalloc(2 * count, sizeof *costs);
+    struct call_counter counter = {function, costs, costs + count};
+    digest_walk(digest, count_call, &counter);
+    *callers = list_costs(counter.callers, count);
+    *callees = list_costs(counter.callees, count);
+}
+
+struct line_counter {
+    uint32_t function;
+    struct intern_table places;
+    line_costs lines;
+};
+
+static void count_line(void *context, const struct frame_visit *visit) {
+    struct line_counter *counter = context;
+    const struct frame *frame = visit->frame;
+    if (frame->function != counter->function)
+        return;
+    struct line_cost place = {.file = ""};
+    if (*frame->file && frame->line)
+        place = (struct line_cost){.file = frame->file, .line = frame->line};
+    uint64_t key[] = {place.line ? (uintptr_t)place.file : 0, place.line};
+    uint32_t index = intern_bytes(&counter->places, key, sizeof key) - 1;
+    if (index == counter->lines.count)
+        array_push(&counter->lines, place);
+    cost_count(&counter->lines.items[index].cost, visit);
+}
+
+static int compare_lines(const void *left, const void *right, void *own_file) {
+    const struct line_cost *a = left;
+    const struct line_cost *b = right;
+    if (a->file == b->file)
+        return compare_descending(b->line, a->line);
+    if (!a->line || !b->line)
+        return a->line ? -1 : 1;
+    if (a->file == own_file || b->file == own_file)
+        return a->file == own_file ? -1 : 1;
+    return strcmp(a->file, b->file);
+}
+
+line_costs list_lines(const struct digest *digest, uint32_t function) {
+    struct line_counter counter = {.function = function};
+    digest_walk(digest, count_line, &counter);
+    intern_table_deinit(&counter.places);
+    if (counter.lines.count)
+        qsort_r(counter.lines.items, counter.lines.count, sizeof(struct line_cost), compare_lines,
+                (void *)digest->profile->functions.items[function].file);
+    return counter.lines;
+}
+
+static uint32_t group_id(const struct groups *groups, const struct profile *profile,
+                         uint32_t thread) {
+    return groups->grouping == GROUP_BY_THREAD ? thread : profile->threads.items[thread].process;
+}
+
+static int compare_groups(const void *left, const void *right, void *measure_pointer) {
+    const struct group *a = left;
+    const struct group *b = right;
+    enum measure measure = *(enum measure *)measure_pointer;
+    int order =
+        compare_descending(times_measure(a->times, measure), times_measure(b->times, measure));
+    return order ? order : compare_descending(b->id, a->id);
+}
+
+void groups_init(struct groups *groups, const struct digest *digest, enum grouping grouping,
+                 enum measure measure) {
+    *groups = (struct groups){.grouping = grouping, .measure = measure};
+    struct id_map numbers = {0};
+    for (uint32_t thread = 0; thread < digest->threads.count; thread++) {
+        const struct thread_time *time = &digest->threads.items[thread];
+        if (!times_any(time->times))
+            continue;
+        uint32_t id = group_id(groups, digest->profile, thread);
+        if (!id_map_get(&numbers, id)) {
+            array_push(&groups->list, (struct group){.id = id});
+            id_map_put(&numbers, id, (uint32_t)groups->list.count);
+        }
+        struct group *group = &groups->list.items[id_map_get(&numbers, id) - 1];
+        times_add(&group->times, time->times);
+        group->samples += time->samples;
+        group->threads += digest->profile->threads.items[thread].tid != 0;
+    }
+    id_map_deinit(&numbers);
+    if (groups->list.count)
+        qsort_r(groups->list.items, groups->list.count, sizeof(struct group), compare_groups,
+                &measure);
+}
+
+void groups_deinit(struct groups *groups) {
+    array_each (&groups->list, group)
+        array_deinit(&group->functions);
+    array_deinit(&groups->list);
+}
+
+void groups_add_functions(struct groups *groups, const struct selection *selection) {
+    const struct profile *profile = selection->profile;
+    AUTO_FREE uint32_t *index_of_id =
+        xcalloc(profile->threads.count + profile->processes.count, sizeof(uint32_t));
+    for (uint32_t index = 0; index < groups->list.count; index++)
+        index_of_id[groups->list.items[index].id] = index;
+    AUTO_FREE uint32_t *leaves = xcalloc(profile->stacks.count, sizeof(uint32_t));
+    for (uint32_t stack = 1; stack < profile->stacks.count; stack++)
+        leaves[stack] = stack_leaf(profile, stack)->function;
+
+    struct selection with_waiting = *selection;
+    with_waiting.metric = METRIC_WALL;
+    struct id_map numbers = {0};
+    array_each (&profile->samples, sample) {
+        if (!sample->weight_ns || !selection_has(&with_waiting, sample))
+            continue;
+        uint32_t id = group_id(groups, profile, sample->thread);
+        uint32_t function = leaves[sample->stack];
+        function_costs *functions = &groups->list.items[index_of_id[id]].functions;
+        uint32_t number = id_map_get(&numbers, id_pair(id, function));
+        if (!number) {
+            array_push(functions, (struct function_cost){.function = function});
+            number = (uint32_t)functions->count;
+            id_map_put(&numbers, id_pair(id, function), number);
+        }
+        times_add(&functions->items[number - 1].cost.self, sample_times(sample));
+    }
+    id_map_deinit(&numbers);
+    array_each (&groups->list, group)
+        rank_functions(&group->functions, profile, groups->measure, RANK_BY_SELF);
+}

@@ -1,0 +1,1 @@
+hotwick_layer(report hotwick_profile)

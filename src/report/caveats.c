@@ -1,0 +1,159 @@
+// Says what a profile does not show, and how to get it.
+#include <string.h>
+
+#include "base/text.h"
+#include "report/overview.h"
+
+// The shares of CPU time above which a line is worth the reader's attention.
+#define NOTABLE_TRUNCATED 0.005
+#define NOTABLE_UNSAMPLED 0.05
+#define NOTABLE_KERNEL 0.05
+#define NOTABLE_UNNAMED 0.01
+
+enum { LISTED_MODULES = 3 };
+
+struct caveats {
+    const struct page *page;
+    const struct digest *digest;
+    bool signal_engine;
+    bool started;
+};
+
+static void say(struct caveats *caveats, char *text) {
+    if (!caveats->started)
+        fputc('\n', caveats->page->stream);
+    caveats->started = true;
+    page_paragraph(caveats->page, "* ", "%s", text);
+    free(text);
+}
+
+static bool is_notable(const struct caveats *caveats, int64_t ns, double share) {
+    return (double)ns > share * (double)caveats->digest->all.cpu_ns;
+}
+
+static struct short_text share_of_cpu(const struct caveats *caveats, int64_t ns) {
+    return format_share(ns, caveats->digest->all.cpu_ns);
+}
+
+static int64_t marker_ns(const struct digest *digest, const char *marker) {
+    int64_t ns = 0;
+    for (size_t id = 0; id < digest->functions.count; id++) {
+        const struct function *function = &digest->profile->functions.items[id];
+        const struct cost *cost = &digest->functions.items[id];
+        // Only [truncated] stands for callers; the others matter where time ends in them.
+        if (function->kind == FUNCTION_MARKER && strcmp(function->name, marker) == 0)
+            ns += strcmp(marker, MARKER_TRUNCATED) == 0 ? cost->total.cpu_ns : cost->self.cpu_ns;
+    }
+    return ns;
+}
+
+static const char *more_samples_remedy(const struct caveats *caveats) {
+    return caveats->signal_engine
+               ? "The signal engine cannot sample faster than the kernel's tick, but the perf "
+                 "engine can: see `hotwick doctor`."
+               : "Raise the rate with -F.";
+}
+
+static void mention_scarcity(struct caveats *caveats) {
+    const struct digest *digest = caveats->digest;
+    if (digest->samples || digest->profile->lost_samples)
+        return;
+    const struct event_end *end = &digest->profile->end;
+    int64_t ns = digest->all.cpu_ns;
+    if (end->user_ns > ns)
+        ns = end->user_ns;
+    if (!ns && end->user_ns < 0) {
+        say(caveats, xstrdup("The recording has no samples of running code."));
+        return;
+    }
+    say(caveats,
+        xasprintf("No samples were taken in the program's %s of CPU time: a thread is sampled only "
+                  "while it runs. Give it more work. %s",
+                  format_duration(ns).text, more_samples_remedy(caveats)));
+}
+
+static void mention_losses(struct caveats *caveats) {
+    uint64_t count = caveats->digest->profile->lost_samples;
+    int64_t ns = marker_ns(caveats->digest, MARKER_LOST);
+    if (count || ns)
+        say(caveats,
+            xasprintf(MARKER_LOST " is %s of CPU time: %s sample%s came faster than Hotwick could "
+                                  "take them. Lower the rate with -F.",
+                      share_of_cpu(caveats, ns).text, format_count(count).text, plural(count)));
+}
+
+static void mention_markers(struct caveats *caveats) {
+    const struct digest *digest = caveats->digest;
+    int64_t ns = marker_ns(digest, MARKER_TRUNCATED);
+    if (is_notable(caveats, ns, NOTABLE_TRUNCATED))
+        say(caveats, xasprintf(MARKER_TRUNCATED " is %s of CPU time: these stacks lack their "
+                                                "outer callers.",
+                               share_of_cpu(caveats, ns).text));
+    ns = marker_ns(digest, MARKER_UNSAMPLED);
+    if (is_notable(caveats, ns, NOTABLE_UNSAMPLED))
+        say(caveats, xasprintf(MARKER_UNSAMPLED " is %s of CPU time: no sample covers it, as when "
+                                                "threads are short-lived. %s",
+                               share_of_cpu(caveats, ns).text, more_samples_remedy(caveats)));
+    ns = marker_ns(digest, MARKER_KERNEL);
+    if (is_notable(caveats, ns, NOTABLE_KERNEL))
+        say(caveats,
+            xasprintf(MARKER_KERNEL " is %s of CPU time: the kernel hides its callers from this "
+                                    "user. To see them, record with %smore rights "
+                                    "(`hotwick doctor`).",
+                      share_of_cpu(caveats, ns).text,
+                      caveats->signal_engine ? "" : "`--engine signal`, or with "));
+    ns = marker_ns(digest, MARKER_UNKNOWN);
+    if (is_notable(caveats, ns, NOTABLE_UNNAMED))
+        say(caveats, xasprintf(MARKER_UNKNOWN " is %s of CPU time: code that belongs to no file, "
+                                              "such as a JIT compiler's output.",
+                               share_of_cpu(caveats, ns).text));
+}
+
+static void mention_unnamed(struct caveats *caveats) {
+    const struct profile *profile = caveats->digest->profile;
+    AUTO_FREE int64_t *module_ns = xcalloc(profile->modules.count, sizeof(int64_t));
+    for (size_t id = 0; id < caveats->digest->functions.count; id++)
+        if (profile->functions.items[id].kind == FUNCTION_UNNAMED)
+            module_ns[profile->functions.items[id].module] +=
+                caveats->digest->functions.items[id].self.cpu_ns;
+
+    AUTO_FREE char *list = xstrdup("");
+    size_t count = 0;
+    for (; count <= LISTED_MODULES; count++) {
+        size_t worst = 0;
+        for (size_t module = 1; module < profile->modules.count; module++)
+            if (module_ns[module] > module_ns[worst])
+                worst = module;
+        if (!is_notable(caveats, module_ns[worst], NOTABLE_UNNAMED))
+            break;
+        AUTO_FREE char *before = list;
+        list = count == LISTED_MODULES
+                   ? xasprintf("%s and others", before)
+                   : xasprintf("%s%s%s (%s%s)", before, count ? ", " : "",
+                               path_basename(profile->modules.items[worst].path),
+                               share_of_cpu(caveats, module_ns[worst]).text,
+                               count ? "" : " of CPU time");
+        module_ns[worst] = 0;
+    }
+    if (count)
+        say(caveats, xasprintf("Functions have no names in %s. Install %s debug symbols, or build "
+                               "without stripping, and record again.",
+                               list, count == 1 ? "its" : "their"));
+}
+
+void print_caveats(const struct page *page, const struct digest *whole) {
+    struct caveats caveats = {
+        .page = page,
+        .digest = whole,
+        .signal_engine = strcmp(whole->profile->start.engine, "signal") == 0,
+    };
+    mention_scarcity(&caveats);
+    mention_losses(&caveats);
+    if (whole->samples) {
+        mention_markers(&caveats);
+        mention_unnamed(&caveats);
+    }
+    array_each (&whole->profile->notes, note)
+        say(&caveats,
+            xasprintf("%s%s", note->level == NOTE_WARNING ? "Warning: " : "", note->text));
+}

@@ -1,0 +1,236 @@
+#include "report/page.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum {
+    USUAL_WIDTH = 80,
+    WIDEST_PARAGRAPH = 100,
+    NARROWEST_NAME = 20,
+    WIDEST_MODULE = 16,
+    WIDEST_PADDING = 60, // One long name must not push every module far out.
+};
+
+static bool locale_is_utf8(void) {
+    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (value && *value)
+            return strcasestr(value, "utf-8") || strcasestr(value, "utf8");
+    }
+    return false;
+}
+
+struct page page_for(FILE *stream) {
+    size_t width = terminal_width(stream);
+    const char *terminal = getenv("TERM");
+    const char *no_color = getenv("NO_COLOR");
+    return (struct page){
+        .stream = stream,
+        .width = width ? width : USUAL_WIDTH,
+        .clips = width > 0,
+        .styled = width && terminal && strcmp(terminal, "dumb") != 0 && !(no_color && *no_color),
+        .unicode = locale_is_utf8(),
+    };
+}
+
+void page_style(const struct page *page, enum style style) {
+    static const char *const codes[] = {
+        [STYLE_PLAIN] = "\033[0m", [STYLE_BOLD] = "\033[0;1m", [STYLE_DIM] = "\033[0;2m"};
+    if (page->styled)
+        fputs(codes[style], page->stream);
+}
+
+// Puts ".." for template arguments and parameters nested deeper than `kept_depth`. Brackets that
+// follow no name are part of one, as in "(anonymous namespace)" and "<T as Trait>::method".
+static char *drop_arguments(const char *name, size_t kept_depth) {
+    char *shorter = xmalloc(3 * strlen(name) + 1);
+    char *out = shorter;
+    size_t depth = 0;
+    char previous = ' ';
+    for (const char *at = name; *at; previous = *at++) {
+        if (depth && (*at == ')' || (*at == '>' && previous != '-')))
+            depth--;
+        if (depth <= kept_depth)
+            *out++ = *at;
+        bool follows_name = isalnum((unsigned char)previous) || strchr("_>]", previous);
+        if ((*at == '(' || *at == '<') && (depth || follows_name) && depth++ == kept_depth &&
+            at[1] != ')')
+            out = stpcpy(out, "..");
+    }
+    *out = '\0';
+    if (!depth)
+        return shorter;
+    free(shorter); // Unbalanced, as with operator<.
+    return xstrdup(name);
+}
+
+static char *shorten_name(const char *name, size_t width) {
+    AUTO_FREE char *shorter = xstrdup(name);
+    for (size_t depth = 2; depth-- && text_width(shorter) > width;) {
+        free(shorter);
+        shorter = drop_arguments(name, depth);
+    }
+    return text_fit(shorter, width);
+}
+
+static size_t room_after(const struct page *page, size_t used) {
+    if (!page->clips)
+        return SIZE_MAX;
+    return page->width > used + NARROWEST_NAME ? page->width - used : NARROWEST_NAME;
+}
+
+size_t page_name(const struct page *page, const char *name, size_t used) {
+    AUTO_FREE char *shown = shorten_name(name, room_after(page, used));
+    fputs(shown, page->stream);
+    return text_width(shown);
+}
+
+static void print_wrapped(const struct page *page, const char *prefix, const char *format,
+                          va_list arguments) {
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        out_of_memory();
+    text_print_wrapped(page->stream, prefix, text,
+                       page->width < WIDEST_PARAGRAPH ? page->width : WIDEST_PARAGRAPH);
+    free(text);
+}
+
+void page_paragraph(const struct page *page, const char *prefix, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_wrapped(page, prefix, format, arguments);
+    va_end(arguments);
+}
+
+void page_title(const struct page *page, const char *format, ...) {
+    fputc('\n', page->stream);
+    page_style(page, STYLE_BOLD);
+    va_list arguments;
+    va_start(arguments, format);
+    print_wrapped(page, "", format, arguments);
+    va_end(arguments);
+    page_style(page, STYLE_PLAIN);
+}
+
+const char *measure_name(enum measure measure) {
+    static const char *const names[] = {
+        [MEASURE_CPU] = "CPU time", [MEASURE_WAIT] = "waiting time", [MEASURE_WALL] = "wall time"};
+    return names[measure];
+}
+
+enum { SHARE_WIDTH = 7, DURATION_WIDTH = 8 };
+
+static size_t print_right(const struct page *page, const char *text, int width) {
+    fprintf(page->stream, " %*s", width - 1, text);
+    return (size_t)width;
+}
+
+size_t share_heading(const struct page *page, const char *heading) {
+    return print_right(page, heading, SHARE_WIDTH);
+}
+
+size_t share_cell(const struct page *page, struct scale scale, struct times times) {
+    int64_t ns = times_measure(times, scale.measure);
+    return print_right(page, ns ? format_share(ns, scale.whole_ns).text : "", SHARE_WIDTH);
+}
+
+static size_t duration_cell(const struct page *page, int64_t ns) {
+    return print_right(page, ns ? format_duration(ns).text : "", DURATION_WIDTH);
+}
+
+size_t time_heading(const struct page *page, const char *heading) {
+    size_t used = share_heading(page, heading);
+    return used + duration_cell(page, 0);
+}
+
+size_t time_cell(const struct page *page, struct scale scale, struct times times) {
+    size_t used = share_cell(page, scale, times);
+    return used + duration_cell(page, times_measure(times, scale.measure));
+}
+
+size_t waiting_heading(const struct page *page, struct scale scale) {
+    return scale.measure == MEASURE_WALL ? print_right(page, "Waiting", DURATION_WIDTH) : 0;
+}
+
+size_t waiting_cell(const struct page *page, struct scale scale, struct times times) {
+    return scale.measure == MEASURE_WALL ? duration_cell(page, times.wait_ns) : 0;
+}
+
+// Without a library's ".so.6", which says little and takes room from names.
+static char *short_module(const struct profile *profile, uint32_t function) {
+    uint32_t module = profile->functions.items[function].module;
+    char *name = xstrdup(path_basename(profile->modules.items[module].path));
+    char *version = strstr(name, ".so.");
+    if (version)
+        version[strlen(".so")] = '\0';
+    char *fitted = text_fit(name, WIDEST_MODULE);
+    free(name);
+    return fitted;
+}
+
+static size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+struct name_columns {
+    size_t used;   // By all but the label.
+    size_t padded; // The label's width where a module follows.
+};
+
+static void print_names(const struct page *page, struct name_columns columns, const char *label,
+                        const char *module) {
+    fputs("  ", page->stream);
+    size_t width = page_name(page, label, columns.used);
+    if (*module) {
+        page_style(page, STYLE_DIM);
+        fprintf(page->stream, "%*s  %s", (int)(larger(columns.padded, width) - width), "", module);
+    }
+    page_style(page, STYLE_PLAIN);
+    fputc('\n', page->stream);
+}
+
+size_t print_function_table(const struct page *page, const struct labels *labels,
+                            struct scale scale, const function_costs *list, size_t limit) {
+    function_costs rows = {0};
+    size_t left_out = 0;
+    size_t label_width = strlen("Function");
+    size_t module_width = 0;
+    array_each (list, entry) {
+        if (!times_measure(entry->cost.total, scale.measure))
+            continue;
+        if (limit && rows.count == limit) {
+            left_out++;
+            continue;
+        }
+        array_push(&rows, *entry);
+        AUTO_FREE char *module = short_module(labels->profile, entry->function);
+        label_width = larger(label_width, text_width(function_label(labels, entry->function)));
+        module_width = larger(module_width, text_width(module));
+    }
+
+    page_style(page, STYLE_DIM);
+    struct name_columns columns = {.used = time_heading(page, "Self")};
+    columns.used += time_heading(page, "Total");
+    columns.used += waiting_heading(page, scale) + 2;
+    columns.used += module_width ? larger(module_width, strlen("Module")) + 2 : 0;
+    columns.padded =
+        smaller(label_width, page->clips ? room_after(page, columns.used) : (size_t)WIDEST_PADDING);
+    print_names(page, columns, "Function", module_width ? "Module" : "");
+    array_each (&rows, row) {
+        time_cell(page, scale, row->cost.self);
+        time_cell(page, scale, row->cost.total);
+        waiting_cell(page, scale, row->cost.total);
+        AUTO_FREE char *module = short_module(labels->profile, row->function);
+        print_names(page, columns, function_label(labels, row->function), module);
+    }
+    array_deinit(&rows);
+    return left_out;
+}
