@@ -90,12 +90,23 @@ static bool read_profile(struct input *input, struct error *error) {
     return read;
 }
 
+static bool has_waiting(const struct profile *profile) {
+    array_each (&profile->samples, sample)
+        if (sample->kind == SAMPLE_WAIT)
+            return true;
+    return false;
+}
+
 bool input_load(struct input *input, struct error *error) {
     if (!read_profile(input, error))
         return false;
     array_each (&input->profile->notes, note)
         if (note->level == NOTE_WARNING && !input->keep_quiet)
             print_message("warning: %s", note->text);
+    if (input->filter.metric == METRIC_WALL && !has_waiting(input->profile))
+        print_message("warning: %s has no waiting time, so this shows CPU time alone; "
+                      "`hotwick record --wall` records both",
+                      input->path);
     struct error cause;
     return selection_init(&input->selection, input->profile, &input->filter, &cause) ||
            error_set(error, "%s: %s", input->path, cause.message);

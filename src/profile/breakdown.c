@@ -110,6 +110,13 @@ line_costs list_lines(const struct digest *digest, uint32_t function) {
     return counter.lines;
 }
 
+size_t end_of_file(const line_costs *lines, size_t first) {
+    size_t end = first;
+    while (end < lines->count && lines->items[end].file == lines->items[first].file)
+        end++;
+    return end;
+}
+
 static uint32_t group_id(const struct groups *groups, const struct profile *profile,
                          uint32_t thread) {
     return groups->grouping == GROUP_BY_THREAD ? thread : profile->threads.items[thread].process;

@@ -35,6 +35,9 @@ typedef ARRAY(struct line_cost) line_costs;
 // By file, the function's own first, and then by line. The unknown place comes last.
 line_costs list_lines(const struct digest *digest, uint32_t function);
 
+// The index after the lines that share a file with item `first`.
+size_t end_of_file(const line_costs *lines, size_t first);
+
 enum grouping { GROUP_BY_THREAD, GROUP_BY_PROCESS };
 
 struct group {

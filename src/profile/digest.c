@@ -35,6 +35,14 @@ void digest_init(struct digest *digest, const struct selection *selection) {
     digest_sum_functions(digest);
 }
 
+void digest_init_whole(struct digest *digest, const struct profile *profile) {
+    *digest = (struct digest){.profile = profile};
+    fit_profile(digest);
+    array_each (&profile->samples, sample)
+        add_sample(digest, sample);
+    digest_sum_functions(digest);
+}
+
 void digest_deinit(struct digest *digest) {
     array_deinit(&digest->stacks);
     array_deinit(&digest->threads);

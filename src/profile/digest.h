@@ -29,6 +29,7 @@ struct digest {
 
 // Takes the selected threads, stacks and window, and their waiting too, whatever the metric.
 void digest_init(struct digest *digest, const struct selection *selection);
+void digest_init_whole(struct digest *digest, const struct profile *profile);
 void digest_deinit(struct digest *digest);
 
 void digest_add_sample(struct digest *digest, const struct sample *sample);

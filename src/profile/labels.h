@@ -19,6 +19,10 @@ static inline const char *function_label(const struct labels *labels, uint32_t f
     return qualified ? qualified : labels->profile->functions.items[function].name;
 }
 
+// A format for errors, which takes the pattern.
+#define NO_FUNCTION_MATCHES \
+    "no sampled function matches '%.200s'; `hotwick report --limit 0` lists them all"
+
 typedef ARRAY(uint32_t) function_list;
 
 // The functions that fit best: those with this very label or name, else with this name before

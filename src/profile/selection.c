@@ -126,10 +126,7 @@ static bool narrow_stacks(struct selection *selection, const char *pattern, stru
         selection->stacks[stack] = kept;
         any |= kept;
     }
-    return any || error_set(error,
-                            "no sampled function matches '%.200s'; `hotwick report --limit 0` "
-                            "lists them all",
-                            pattern);
+    return any || error_set(error, NO_FUNCTION_MATCHES, pattern);
 }
 
 static int64_t instant_after(int64_t start_ns, int64_t offset_ns) {

@@ -1,0 +1,292 @@
+// docs/report.md describes the keys.
+#include "base/clock.h"
+#include "base/json_writer.h"
+#include "profile/outline.h"
+#include "report/overview.h"
+#include "report/report.h"
+
+static void write_us(struct json_writer *json, const char *key, int64_t ns) {
+    if (ns < 0)
+        json_null(json, key);
+    else
+        json_integer(json, key, ns_to_us(ns));
+}
+
+static void write_times(struct json_writer *json, const char *prefix, struct times times) {
+    char key[32];
+    snprintf(key, sizeof key, "%s_us", prefix);
+    write_us(json, key, times.cpu_ns);
+    snprintf(key, sizeof key, "%s_wait_us", prefix);
+    write_us(json, key, times.wait_ns);
+}
+
+static void write_identity(struct json_writer *json, const struct report *report, uint32_t id) {
+    json_string(json, "name", report->profile->functions.items[id].name);
+    json_string(json, "label", function_label(&report->labels, id));
+}
+
+static void write_rate(struct json_writer *json, const char *key, double hz) {
+    if (hz > 0)
+        json_double(json, key, (double)(int64_t)(hz * 100 + 0.5) / 100);
+    else
+        json_null(json, key);
+}
+
+static void write_run(struct json_writer *json, const struct report *report) {
+    const struct profile *profile = report->profile;
+    json_string(json, "command", profile->start.command);
+    json_string(json, "engine", profile->start.engine);
+    json_bool(json, "complete", profile->complete);
+    if (profile->end.exit_status < 0)
+        json_null(json, "exit_status");
+    else
+        json_integer(json, "exit_status", profile->end.exit_status);
+    write_us(json, "duration_us", profile->end.time_ns - profile->start.time_ns);
+    write_us(json, "user_us", profile->end.user_ns);
+    write_us(json, "system_us", profile->end.system_ns);
+    json_integer(json, "lost", (int64_t)profile->lost_samples);
+    write_rate(json, "requested_rate_hz", requested_rate_hz(profile));
+
+    const struct digest *selected = &report->selected;
+    json_integer(json, "samples", (int64_t)selected->samples);
+    write_rate(json, "rate_hz", real_rate_hz(selected));
+    write_us(json, "cpu_us", selected->all.cpu_ns);
+    write_us(json, "sampled_us", selected->sampled_ns);
+    write_us(json, "wait_us", selected->all.wait_ns);
+
+    json_begin_array(json, "notes");
+    array_each (&profile->notes, note) {
+        json_begin_object(json, NULL);
+        json_string(json, "level", note->level == NOTE_WARNING ? "warning" : "info");
+        json_string(json, "code", note->code);
+        json_string(json, "text", note->text);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static int compare_remainders(const void *left, const void *right) {
+    const int64_t *a = *(int64_t *const *)left;
+    const int64_t *b = *(int64_t *const *)right;
+    int order = compare_descending(*a % NS_PER_US, *b % NS_PER_US);
+    return order ? order : (a > b) - (a < b);
+}
+
+// Rounds the times at `first`, and every `stride` bytes on, to whole microseconds that add up to
+// their rounded sum. Those nearest to the next microsecond go up, which keeps a sorted list sorted.
+static void round_column(int64_t *first, size_t count, size_t stride) {
+    AUTO_FREE int64_t **parts = xcalloc(count, sizeof *parts);
+    int64_t remainders = 0;
+    for (size_t i = 0; i < count; i++) {
+        parts[i] = (int64_t *)((char *)first + i * stride);
+        remainders += *parts[i] % NS_PER_US;
+    }
+    qsort((void *)parts, count, sizeof *parts, compare_remainders);
+    for (size_t i = 0; i < count; i++)
+        *parts[i] += ((int64_t)i < ns_to_us(remainders) ? NS_PER_US : 0) - *parts[i] % NS_PER_US;
+}
+
+static void round_parts(struct times *first, size_t count, size_t stride) {
+    round_column(&first->cpu_ns, count, stride);
+    round_column(&first->wait_ns, count, stride);
+}
+
+// A total stays equal to the rounded self time if it was, and never falls below it.
+static int64_t total_beside(int64_t total_ns, int64_t self_ns, int64_t rounded_self_ns) {
+    return total_ns == self_ns || total_ns < rounded_self_ns ? rounded_self_ns : total_ns;
+}
+
+static void write_place(struct json_writer *json, const struct profile *profile, uint32_t id) {
+    static const char *const kinds[] = {
+        [FUNCTION_NAMED] = "named", [FUNCTION_UNNAMED] = "unnamed", [FUNCTION_MARKER] = "marker"};
+    const struct function *function = &profile->functions.items[id];
+    json_string(json, "kind", kinds[function->kind]);
+    json_string(json, "module", profile->modules.items[function->module].path);
+    json_string(json, "file", function->file);
+    json_integer(json, "line", function->line);
+}
+
+static void write_functions(struct json_writer *json, const struct report *report) {
+    function_costs list = list_functions(&report->selected);
+    rank_functions(&list, report->profile, report->measure, report->options->ranking);
+    if (list.count)
+        round_parts(&list.items->cost.self, list.count, sizeof *list.items);
+    json_begin_array(json, "functions");
+    array_each (&list, entry) {
+        struct cost exact = report->selected.functions.items[entry->function];
+        struct times self = entry->cost.self;
+        struct times total = {total_beside(exact.total.cpu_ns, exact.self.cpu_ns, self.cpu_ns),
+                              total_beside(exact.total.wait_ns, exact.self.wait_ns, self.wait_ns)};
+        json_begin_object(json, NULL);
+        write_identity(json, report, entry->function);
+        write_place(json, report->profile, entry->function);
+        write_times(json, "self", self);
+        write_times(json, "total", total);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    array_deinit(&list);
+}
+
+static void write_costs(struct json_writer *json, const struct report *report, const char *key,
+                        const function_costs *list, bool with_totals) {
+    json_begin_array(json, key);
+    array_each (list, entry) {
+        json_begin_object(json, NULL);
+        write_identity(json, report, entry->function);
+        write_times(json, "self", entry->cost.self);
+        if (with_totals)
+            write_times(json, "total", entry->cost.total);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_group_identity(struct json_writer *json, const struct profile *profile,
+                                 enum grouping grouping, const struct group *group) {
+    if (grouping == GROUP_BY_THREAD) {
+        const struct event_thread *thread = &profile->threads.items[group->id];
+        json_string(json, "name", thread->name);
+        json_integer(json, "tid", thread->tid);
+        json_integer(json, "pid", profile->processes.items[thread->process].pid);
+    } else {
+        json_string(json, "name", profile->processes.items[group->id].name);
+        json_integer(json, "pid", profile->processes.items[group->id].pid);
+    }
+}
+
+static void write_groups(struct json_writer *json, const struct report *report,
+                         enum grouping grouping) {
+    bool by_thread = grouping == GROUP_BY_THREAD;
+    bool detailed = report->options->view == (by_thread ? VIEW_THREADS : VIEW_PROCESSES);
+    struct groups groups;
+    groups_init(&groups, &report->selected, grouping, report->measure);
+    if (detailed)
+        groups_add_functions(&groups, report->selection);
+    if (groups.list.count)
+        round_parts(&groups.list.items->times, groups.list.count, sizeof(struct group));
+    json_begin_array(json, by_thread ? "threads" : "processes");
+    array_each (&groups.list, group) {
+        json_begin_object(json, NULL);
+        write_group_identity(json, report->profile, grouping, group);
+        json_integer(json, "samples", (int64_t)group->samples);
+        write_us(json, "cpu_us", group->times.cpu_ns);
+        write_us(json, "wait_us", group->times.wait_ns);
+        if (detailed)
+            write_costs(json, report, "functions", &group->functions, false);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    groups_deinit(&groups);
+}
+
+// A list with parents, because JSON readers choke on deep nesting.
+static void write_tree(struct json_writer *json, const struct report *report,
+                       enum direction direction) {
+    outline rows =
+        make_outline(&report->selected, direction, report->measure, report->options->least_share);
+    json_begin_array(json, direction == TOP_DOWN ? "top_down" : "bottom_up");
+    array_each (&rows, row) {
+        json_begin_object(json, NULL);
+        write_identity(json, report, row->function);
+        if (row == rows.items)
+            json_null(json, "parent");
+        else
+            json_integer(json, "parent", row->parent);
+        write_times(json, "total", row->total);
+        write_times(json, "self", row->self);
+        write_times(json, "pruned", row->pruned);
+        json_bool(json, "inlined", row->inlined);
+        json_bool(json, "recursive", row->recursive);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    array_deinit(&rows);
+}
+
+static void write_chosen_function(struct json_writer *json, const struct report *report) {
+    const struct cost *cost = &report->selected.functions.items[report->function];
+    json_begin_object(json, "function");
+    write_identity(json, report, report->function);
+    write_place(json, report->profile, report->function);
+    write_times(json, "self", cost->self);
+    write_times(json, "total", cost->total);
+    json_end_object(json);
+}
+
+static void write_calls(struct json_writer *json, const struct report *report) {
+    function_costs callers;
+    function_costs callees;
+    list_calls(&report->selected, report->function, &callers, &callees);
+    rank_functions(&callers, report->profile, report->measure, RANK_BY_TOTAL);
+    rank_functions(&callees, report->profile, report->measure, RANK_BY_TOTAL);
+    write_costs(json, report, "callers", &callers, true);
+    write_costs(json, report, "callees", &callees, true);
+    array_deinit(&callers);
+    array_deinit(&callees);
+}
+
+static void write_source_file(struct json_writer *json, const struct report *report,
+                              const struct line_cost *first, const struct line_cost *end) {
+    static const char *const statuses[] = {
+        [SOURCE_CURRENT] = "current", [SOURCE_NEWER] = "newer", [SOURCE_MISSING] = "missing"};
+    struct source_file source;
+    source_file_init(&source, first->file, &report->options->source_maps, report->profile);
+    json_begin_object(json, NULL);
+    json_string(json, "file", source.path);
+    json_string(json, "status", statuses[source.status]);
+    json_begin_array(json, "lines");
+    for (const struct line_cost *line = first; line < end; line++) {
+        json_begin_object(json, NULL);
+        json_integer(json, "line", line->line);
+        write_times(json, "self", line->cost.self);
+        write_times(json, "total", line->cost.total);
+        if (source_line(&source, line->line))
+            json_string(json, "text", source_line(&source, line->line));
+        else
+            json_null(json, "text");
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    source_file_deinit(&source);
+}
+
+static void write_source(struct json_writer *json, const struct report *report) {
+    line_costs lines = list_lines(&report->selected, report->function);
+    json_begin_array(json, "source");
+    for (size_t first = 0, end; first < lines.count; first = end) {
+        end = end_of_file(&lines, first);
+        write_source_file(json, report, &lines.items[first], &lines.items[end]);
+    }
+    json_end_array(json);
+    array_deinit(&lines);
+}
+
+static void write_empty_array(struct json_writer *json, const char *key) {
+    json_begin_array(json, key);
+    json_end_array(json);
+}
+
+void report_print_json(const struct report *report, FILE *stream) {
+    enum view view = report->options->view;
+    struct json_writer json;
+    json_writer_init(&json, stream);
+    json_begin_object(&json, NULL);
+    write_run(&json, report);
+    write_groups(&json, report, GROUP_BY_PROCESS);
+    write_groups(&json, report, GROUP_BY_THREAD);
+    write_functions(&json, report);
+    write_empty_array(&json, "zones");
+    write_empty_array(&json, "slow");
+    if (view == VIEW_TOP_DOWN || view == VIEW_BOTTOM_UP)
+        write_tree(&json, report, view == VIEW_TOP_DOWN ? TOP_DOWN : BOTTOM_UP);
+    if (report->options->function)
+        write_chosen_function(&json, report);
+    if (view == VIEW_CALLS)
+        write_calls(&json, report);
+    if (view == VIEW_SOURCE)
+        write_source(&json, report);
+    json_end_object(&json);
+    json_writer_deinit(&json);
+}
