@@ -1,4 +1,3 @@
-// build:
 // hot: frame_major_crunch
 // A control loop locked to the monotonic clock. In every millisecond the first
 // 750 us go to frame_major_crunch and the last 250 us to frame_minor_crunch.
@@ -11,19 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CHECK(cond) \
-    do { \
-        if (!(cond)) { \
-            fprintf(stderr, "FAIL line %d: %s\n", __LINE__, #cond); \
-            _exit(1); \
-        } \
-    } while (0)
-
-static inline int64_t clock_us(clockid_t id) {
-    struct timespec t;
-    clock_gettime(id, &t);
-    return (int64_t)t.tv_sec * 1000000 + t.tv_nsec / 1000;
-}
+#include "common.h"
 
 enum { PERIOD_US = 1000, MAJOR_US = 750 };
 

@@ -13,32 +13,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CHECK(cond) \
-    do { \
-        if (!(cond)) { \
-            fprintf(stderr, "FAIL line %d: %s\n", __LINE__, #cond); \
-            _exit(1); \
-        } \
-    } while (0)
+#include "common.h"
 
-static inline int64_t clock_us(clockid_t id) {
-    struct timespec t;
-    clock_gettime(id, &t);
-    return (int64_t)t.tv_sec * 1000000 + t.tv_nsec / 1000;
-}
-
-// Uses about cpu_us microseconds of this thread's CPU time and checks its own sums.
 __attribute__((noinline)) void tiny_stack_crunch(int64_t cpu_us) {
-    const uint64_t n = 100000;
-    int64_t end = clock_us(CLOCK_THREAD_CPUTIME_ID) + cpu_us;
-    do {
-        uint64_t sum = 0;
-        for (uint64_t i = 0; i < n; i++) {
-            sum += i;
-            __asm__ volatile("" : "+r"(sum));
-        }
-        CHECK(sum == n * (n - 1) / 2);
-    } while (clock_us(CLOCK_THREAD_CPUTIME_ID) < end);
+    crunch(cpu_us);
 }
 
 static void *worker(void *arg) {

@@ -1,6 +1,7 @@
 // Running commands, never through a shell.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import os from 'node:os';
 
 /**
@@ -19,6 +20,8 @@ import os from 'node:os';
  * @property {Buffer} bytes Standard output, not decoded.
  */
 
+const sanitizerReport = /ERROR: \w+Sanitizer|: runtime error: /;
+
 /**
  * Runs a command to its end. Throws on a time-out, an unexpected status or a sanitizer's report.
  * @param {string[]} command
@@ -32,7 +35,7 @@ export function run(command, { cwd = os.tmpdir(), env, input, status = 0, timeou
   const stderr = String(result.stderr ?? '');
   const context = `${command.join(' ')}\n${stderr}`;
   if (result.error) throw new Error(`${result.error.message}: ${context}`);
-  assert.doesNotMatch(stderr, /ERROR: \w+Sanitizer|: runtime error: /, context);
+  assert.doesNotMatch(stderr, sanitizerReport, context);
   if (status !== null) {
     const actual = result.status ?? result.signal;
     assert.equal(actual, status, `ended with ${actual}, not ${status}: ${context}`);
@@ -44,4 +47,34 @@ export function run(command, { cwd = os.tmpdir(), env, input, status = 0, timeou
     stderr,
     bytes: result.stdout,
   };
+}
+
+/**
+ * Starts a command, to deal with it while it runs.
+ * @param {string[]} command
+ * @param {{timeout?: number}} [options]
+ * @returns {{
+ *   child: import('node:child_process').ChildProcess,
+ *   printed: (pattern: RegExp) => Promise<void>,
+ *   finished: Promise<Omit<RunResult, 'bytes'>>,
+ * }} `printed` waits for standard output to match.
+ */
+export function start(command, { timeout = 120e3 } = {}) {
+  const child = spawn(command[0], command.slice(1),
+    { cwd: os.tmpdir(), timeout, killSignal: 'SIGKILL' });
+  const output = { stdout: '', stderr: '' };
+  for (const name of Object.keys(output)) {
+    child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+  }
+  const finished = once(child, 'close').then(([status, signal]) => {
+    assert.doesNotMatch(output.stdout + output.stderr, sanitizerReport);
+    return { status, signal, ...output };
+  });
+  async function printed(pattern) {
+    while (!pattern.test(output.stdout)) {
+      const ended = await Promise.race([once(child.stdout, 'data').then(() => false), finished]);
+      assert.ok(!ended, `ended without printing ${pattern}:\n${output.stdout}${output.stderr}`);
+    }
+  }
+  return { child, printed, finished };
 }

@@ -6,6 +6,8 @@ import path from 'node:path';
 import { buildDir, memoize, readableCopy, sourceDir, tempFile } from './files.mjs';
 import { run } from './processes.mjs';
 
+export const programsDir = path.join(sourceDir, 'tests/programs');
+
 const compilers = {
   '.c': ['gcc', '-O2'],
   '.cpp': ['g++', '-O2'],
@@ -19,7 +21,7 @@ const compilers = {
  * @returns {string} An executable called NAME that every user can run.
  */
 export function program(name, { compiler, flags = [] } = {}) {
-  const stem = path.join(sourceDir, 'tests/programs', name);
+  const stem = path.join(programsDir, name);
   const extension = Object.keys(compilers).find((each) => fs.existsSync(stem + each));
   if (!extension) throw new Error(`tests/programs has no ${name}`);
   const text = fs.readFileSync(stem + extension, 'utf8');
@@ -27,7 +29,8 @@ export function program(name, { compiler, flags = [] } = {}) {
   const [usual, ...usualFlags] = compilers[extension];
   const command = [compiler ?? usual, ...usualFlags, stem + extension, ...ownFlags, ...flags];
 
-  const key = createHash('sha256').update(JSON.stringify([command, text])).digest('hex');
+  const header = fs.readFileSync(path.join(programsDir, 'common.h'), 'utf8');
+  const key = createHash('sha256').update(JSON.stringify([command, text, header])).digest('hex');
   const cached = path.join(buildDir(), 'tests/programs', key.slice(0, 16), name);
   if (!fs.existsSync(cached)) {
     // Another test may be compiling the same program.
@@ -71,3 +74,21 @@ export const realPrograms = [
   { name: 'python3', args: () => [workload('mixed.py')] },
   { name: 'zstd', args: () => ['-T2', '-9', '-qo', tempFile('z'), compressibleFile()] },
 ].map((each) => ({ ...each, path: `/usr/bin/${each.name}` }));
+
+/**
+ * Wraps a command so that the kernel's own figures for it can be read after it has run.
+ * @param {string[]} command
+ * @returns {{command: string[], read: () => KernelTimes}}
+ *
+ * @typedef {{userUs: number, systemUs: number, cpuUs: number, endedUs: number}} KernelTimes
+ */
+export function withKernelTimes(command) {
+  const file = tempFile('times.json');
+  return {
+    command: [program('cpu_time'), file, ...command],
+    read() {
+      const times = JSON.parse(fs.readFileSync(file, 'utf8'));
+      return { ...times, cpuUs: times.userUs + times.systemUs };
+    },
+  };
+}

@@ -35,6 +35,15 @@ export function refused(command) {
   return status === 0 ? false : machineLimit(stderr.split('\n')[0]);
 }
 
+/**
+ * @param {...string} flags For unshare.
+ * @returns {{prefix: string[], skip: string | false}} How to run a command in new namespaces.
+ */
+export function inNamespaces(...flags) {
+  const prefix = ['unshare', ...(isRoot ? [] : ['--map-root-user']), ...flags];
+  return { prefix, skip: refused([...prefix, 'true']) };
+}
+
 const perfRefused = memoize((user) => refused([...setupPrefix({ user }), program('perf_allowed')]));
 
 /** @param {Setup} setup @returns {NamedSetup} */

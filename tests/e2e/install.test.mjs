@@ -1,0 +1,43 @@
+// An installed Hotwick works wherever its prefix is moved.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import { test } from 'node:test';
+
+import {
+  assertCpuTime, buildDir, engines, folded, install, program, reportJson, run, tempFile, timeUnder,
+} from './support/index.mjs';
+
+function movedPrefix(name) {
+  const [first, moved] = [tempFile('first'), tempFile(name)];
+  install(first);
+  fs.renameSync(first, moved);
+  return moved;
+}
+
+for (const setup of engines()) {
+  function assertRecords(hotwick, prefix) {
+    const file = tempFile('profile.hwk');
+    // The shell's children must find the runtime too.
+    const command = ['sh', '-c', '"$0" 200 && cat /proc/self/maps', program('spin')];
+    const { stdout }
+      = run([hotwick, 'record', '-o', file, '--engine', setup.engine, '--', ...command]);
+    assert.equal(reportJson(file).engine, setup.engine);
+    assertCpuTime(timeUnder(folded(file), 'spin_crunch'), 200_000, 'spin_crunch');
+    assert.ok(!stdout.includes(buildDir()), `${prefix} still uses the build folder`);
+  }
+
+  // The loader splits LD_PRELOAD at spaces and colons.
+  for (const name of ['moved', 'with a space', 'with:colon']) {
+    test(`moved to "${name}": ${setup.name}`, { skip: setup.skip }, () => {
+      const prefix = movedPrefix(name);
+      assertRecords(path.join(prefix, 'bin/hotwick'), prefix);
+    });
+  }
+
+  test(`started through a link: ${setup.name}`, { skip: setup.skip }, () => {
+    const [prefix, link] = [movedPrefix('moved'), tempFile('hotwick')];
+    fs.symlinkSync(path.join(prefix, 'bin/hotwick'), link);
+    assertRecords(link, prefix);
+  });
+}

@@ -1,0 +1,32 @@
+// Stock binaries without frame pointers give whole stacks and the kernel's total.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import {
+  allSetups, assertNear, measureCoverage, missing, realPrograms, shareMargin,
+} from './support/index.mjs';
+
+const SLOWEST_TICK_US = 10_000;
+
+for (const real of realPrograms) {
+  for (const setup of allSetups()) {
+    test(`${real.name}: ${setup.name}`, { skip: setup.skip || missing(real.path) }, () => {
+      const { report, kernel, totalUs, rooted, covered, strayStacks }
+        = measureCoverage(real, setup);
+      assert.equal(report.engine, setup.expectedEngine);
+
+      const strays = strayStacks.slice(0, 10).map(({ frames, us }) => `${frames.join(';')} ${us}`);
+      assert.ok(rooted >= 0.99, `only ${rooted} reaches a root, unlike:\n${strays.join('\n')}`);
+
+      // The kernel knows the sum exactly, but splits it into user and system time by sampling.
+      const userShare = kernel.userUs / kernel.cpuUs;
+      const margin = report.engine === 'perf'
+        ? shareMargin(userShare, kernel.cpuUs / SLOWEST_TICK_US) / userShare
+        : 0;
+      assert.ok(covered >= 0.95 - margin, `only ${covered} of the CPU time has a stack`);
+
+      assertNear(totalUs / kernel.cpuUs, 1, 0.03, "the total over the kernel's");
+      assertNear(report.cpu_us / kernel.cpuUs, 1, 0.03, "cpu_us over the kernel's total");
+    });
+  }
+}
