@@ -21,6 +21,7 @@ export default [
       'prefer-const': 'error',
     },
   },
+  { files: ['src/**/*.js'], languageOptions: { sourceType: 'script', globals: globals.browser } },
   // Tests hand functions to the browser, which runs them in the page.
   { files: ['tests/e2e/**'], languageOptions: { globals: { document: false, window: false } } },
 ];

@@ -18,6 +18,7 @@ static int help_command(int argc, char **argv);
 // In the order of the help. Each command answers --help itself.
 static const struct command commands[] = {
     {"report", report_command, "Show where the time in a profile went"},
+    {"export", export_command, "Write a flame graph, or a file for another tool"},
     {"help", help_command, "Show the options of a command"},
 };
 

@@ -1,0 +1,11 @@
+# Gives the target each file's content as a C string: a.css becomes `const char a_css[]`.
+function(hotwick_embed target)
+    foreach(file ${ARGN})
+        string(MAKE_C_IDENTIFIER ${file} name)
+        file(READ ${file} hex HEX)
+        string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${hex}")
+        file(CONFIGURE OUTPUT ${name}.c CONTENT "const char @name@[] = {@bytes@ 0};\n" @ONLY)
+        target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    endforeach()
+endfunction()

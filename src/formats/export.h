@@ -1,0 +1,52 @@
+// Writes the selected samples of a profile in any format that we know.
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/call_tree.h"
+
+struct export_job {
+    const struct selection *selection;
+    const char *filters; // What narrowed the selection, for people; "" if nothing did.
+    FILE *stream;        // Write errors may be left on it, for its owner to find with ferror.
+    const char *name;    // The stream's, for messages.
+    char remark[512];    // Set by a format that has something to tell the user.
+};
+
+struct export_format {
+    const char *name;
+    const char *extensions[4]; // Ends with null.
+    bool binary;
+    bool (*write)(struct export_job *job, struct error *error);
+};
+
+// Ends with a format whose name is null.
+extern const struct export_format export_formats[];
+
+// Both return null when there is none.
+const struct export_format *export_format_named(const char *name);
+const struct export_format *export_format_of_path(const char *path);
+
+bool cpuprofile_write(struct export_job *job, struct error *error);
+bool folded_write(struct export_job *job, struct error *error);
+bool hwk_export(struct export_job *job, struct error *error);
+bool pprof_write(struct export_job *job, struct error *error);
+bool svg_write(struct export_job *job, struct error *error);
+
+// What the formats share.
+
+struct time_range {
+    int64_t from_ns, to_ns;
+};
+
+// The selection's window, within the recording.
+struct time_range export_window(const struct selection *selection);
+
+// The profile's warnings, and one for lost samples. The items and the array are the caller's.
+typedef ARRAY(char *) warning_list;
+warning_list export_warnings(const struct profile *profile);
+void warning_list_deinit(warning_list *warnings);
+
+// Adds a duration to a running total, and returns it in microseconds. Rounding the total rather
+// than each part keeps the error of any run of parts below one microsecond.
+int64_t advance_us(int64_t *total_ns, int64_t ns);

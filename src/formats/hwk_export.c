@@ -1,0 +1,151 @@
+// A selection as a .hwk file of its own. It holds only the names that its samples need.
+#include "formats/export.h"
+#include "formats/hwk_write.h"
+
+// Each array gives the id in the new file, by the id in the profile. It is 0 for what is left out.
+struct replay {
+    const struct profile *profile;
+    struct sink *sink;
+    uint32_t *modules, *locations, *stacks, *processes, *threads;
+};
+
+// Ids are first marked with 1, and numbered when they are sent.
+static bool mark_used(struct replay *replay, const struct selection *selection) {
+    const struct profile *profile = replay->profile;
+    bool whole = true;
+    array_each (&profile->samples, sample) {
+        if (selection_has(selection, sample))
+            replay->stacks[sample->stack] = replay->threads[sample->thread] = 1;
+        else
+            whole &= sample->kind == SAMPLE_WAIT;
+    }
+    for (size_t id = profile->stacks.count - 1; id > 0; id--) {
+        replay->stacks[profile->stacks.items[id].caller] |= replay->stacks[id];
+        replay->locations[profile->stacks.items[id].location] |= replay->stacks[id];
+    }
+    for (size_t id = 1; id < profile->locations.count; id++) {
+        const struct location *location = &profile->locations.items[id];
+        replay->modules[location->module] |= replay->locations[id];
+        for (uint32_t i = 0; i < location->frame_count; i++) {
+            uint32_t function = location_frames(profile, location)[i].function;
+            replay->modules[profile->functions.items[function].module] |= replay->locations[id];
+        }
+    }
+    for (size_t id = 1; id < profile->threads.count; id++) {
+        replay->threads[id] |= whole;
+        replay->processes[profile->threads.items[id].process] |= replay->threads[id];
+    }
+    replay->modules[0] = replay->stacks[0] = replay->processes[0] = replay->threads[0] = 0;
+    return whole;
+}
+
+static void send_tasks(struct replay *replay) {
+    const struct profile *profile = replay->profile;
+    for (uint32_t id = 1, sent = 0; id < profile->processes.count; id++) {
+        if (!replay->processes[id])
+            continue;
+        struct event_process process = profile->processes.items[id];
+        process.id = replay->processes[id] = ++sent;
+        process.parent = replay->processes[process.parent];
+        sink_emit(replay->sink, EVENT_PROCESS, .process = process);
+    }
+    for (uint32_t id = 1, sent = 0; id < profile->threads.count; id++) {
+        if (!replay->threads[id])
+            continue;
+        struct event_thread thread = profile->threads.items[id];
+        thread.id = replay->threads[id] = ++sent;
+        thread.process = replay->processes[thread.process];
+        sink_emit(replay->sink, EVENT_THREAD, .thread = thread);
+    }
+}
+
+static void send_location(struct replay *replay, uint32_t id) {
+    const struct profile *profile = replay->profile;
+    const struct location *location = &profile->locations.items[id];
+    AUTO_FREE struct event_frame *frames = xcalloc(location->frame_count, sizeof *frames);
+    for (uint32_t i = 0; i < location->frame_count; i++) {
+        const struct frame *frame = &location_frames(profile, location)[i];
+        frames[i] = (struct event_frame){profile->functions.items[frame->function], frame->file,
+                                         frame->line};
+        frames[i].function.module = replay->modules[frames[i].function.module];
+    }
+    sink_emit(replay->sink, EVENT_LOCATION,
+              .location = {replay->locations[id], replay->modules[location->module],
+                           location->address, frames, location->frame_count});
+}
+
+static void send_code(struct replay *replay) {
+    const struct profile *profile = replay->profile;
+    for (uint32_t id = 1, sent = 0; id < profile->modules.count; id++) {
+        if (!replay->modules[id])
+            continue;
+        struct event_module module = profile->modules.items[id];
+        module.id = replay->modules[id] = ++sent;
+        sink_emit(replay->sink, EVENT_MODULE, .module = module);
+    }
+    for (uint32_t id = 1, sent = 0; id < profile->locations.count; id++) {
+        if (!replay->locations[id])
+            continue;
+        replay->locations[id] = ++sent;
+        send_location(replay, id);
+    }
+    for (uint32_t id = 1, sent = 0; id < profile->stacks.count; id++) {
+        if (!replay->stacks[id])
+            continue;
+        const struct stack *stack = &profile->stacks.items[id];
+        replay->stacks[id] = ++sent;
+        sink_emit(
+            replay->sink, EVENT_STACK,
+            .stack = {sent, replay->stacks[stack->caller], replay->locations[stack->location]});
+    }
+}
+
+static void send_samples(struct replay *replay, const struct selection *selection) {
+    array_each (&replay->profile->samples, sample) {
+        if (!selection_has(selection, sample))
+            continue;
+        struct sample copy = *sample;
+        copy.stack = replay->stacks[sample->stack];
+        copy.thread = replay->threads[sample->thread];
+        sink_emit(replay->sink, EVENT_SAMPLE, .sample = copy);
+    }
+}
+
+static void send_selection(struct replay *replay, const struct export_job *job) {
+    const struct profile *profile = replay->profile;
+    bool whole = mark_used(replay, job->selection);
+    sink_emit(replay->sink, EVENT_START, .start = profile->start);
+    array_each (&profile->notes, note)
+        sink_emit(replay->sink, EVENT_NOTE, .note = *note);
+    if (*job->filters) {
+        AUTO_FREE char *text = xasprintf("This is part of a recording: %s.", job->filters);
+        sink_emit(replay->sink, EVENT_NOTE, .note = {NOTE_INFO, "filtered", text});
+    }
+    if (profile->lost_samples)
+        sink_emit(replay->sink, EVENT_LOSS, .lost_samples = profile->lost_samples);
+    send_tasks(replay);
+    send_code(replay);
+    send_samples(replay, job->selection);
+
+    struct event_end end = profile->end;
+    end.time_ns = export_window(job->selection).to_ns;
+    if (!whole) // The kernel's figures are for the whole run.
+        end.user_ns = end.system_ns = -1;
+    sink_emit(replay->sink, EVENT_END, .end = end);
+}
+
+bool hwk_export(struct export_job *job, struct error *error) {
+    const struct profile *profile = job->selection->profile;
+    AUTO_FREE uint32_t *modules = xcalloc(profile->modules.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *locations = xcalloc(profile->locations.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *processes = xcalloc(profile->processes.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *threads = xcalloc(profile->threads.count, sizeof(uint32_t));
+    struct hwk_writer *writer = hwk_writer_create(fileno(job->stream), job->name);
+    struct replay replay = {profile, hwk_writer_sink(writer), modules, locations, stacks, processes,
+                            threads};
+    send_selection(&replay, job);
+    bool written = hwk_writer_check(writer, error);
+    hwk_writer_destroy(writer);
+    return written;
+}

@@ -1,0 +1,276 @@
+// pprof's gzipped protocol buffer.
+//
+// Messages that follow each other merge, with their lists joined. So each item is written as a
+// profile of its own, and the whole is never held in memory.
+#define ZLIB_CONST
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "formats/export.h"
+#include "pprof.pb-c.h"
+
+enum { CHUNK_SIZE = 32 << 10, GZIP_WINDOW_BITS = 15 + 16, GZIP_MEMORY_LEVEL = 8 };
+
+// The samples of one thread with one stack.
+struct bucket {
+    uint32_t stack, thread;
+    int64_t count, ns;
+};
+
+struct writer {
+    const struct profile *profile;
+    FILE *stream;
+    z_stream gzip;
+    struct buffer pending;
+    struct intern_table strings;
+    struct id_map functions; // By function and file.
+    ARRAY(struct bucket) buckets;
+    ARRAY(uint64_t) path;
+    bool *written_locations, *used_modules;
+};
+
+static void compress_pending(struct writer *writer, int flush) {
+    writer->gzip.next_in = writer->pending.items;
+    writer->gzip.avail_in = (uInt)writer->pending.count;
+    do {
+        uint8_t chunk[CHUNK_SIZE];
+        writer->gzip.next_out = chunk;
+        writer->gzip.avail_out = sizeof chunk;
+        deflate(&writer->gzip, flush);
+        fwrite(chunk, 1, sizeof chunk - writer->gzip.avail_out, writer->stream);
+    } while (!writer->gzip.avail_out);
+    writer->pending.count = 0;
+}
+
+static void write_part(struct writer *writer, const Pprof__Profile *part) {
+    struct buffer *pending = &writer->pending;
+    array_reserve(pending, pending->count + pprof__profile__get_packed_size(part) + 1);
+    pending->count += pprof__profile__pack(part, pending->items + pending->count);
+    if (pending->count >= CHUNK_SIZE)
+        compress_pending(writer, Z_NO_FLUSH);
+}
+
+// Writes a profile whose only content is one item of one list.
+#define write_item(writer, list, item) \
+    do { \
+        Pprof__Profile part = PPROF__PROFILE__INIT; \
+        typeof(*part.list) items[] = {item}; \
+        part.list = items; \
+        part.n_##list = 1; \
+        write_part(writer, &part); \
+    } while (0)
+
+static int64_t string_index(struct writer *writer, const char *text) {
+    AUTO_FREE char *cleaned = text_is_utf8(text) ? NULL : text_clean_utf8(text);
+    return intern_string(&writer->strings, cleaned ? cleaned : text);
+}
+
+// A line in pprof has no file of its own, so a function that spans files is written once for each.
+static uint64_t function_id(struct writer *writer, const struct frame *frame) {
+    const struct function *source = &writer->profile->functions.items[frame->function];
+    const char *file = *frame->file ? frame->file : source->file;
+    int64_t file_index = string_index(writer, file);
+    uint64_t key = id_pair(frame->function, (uint32_t)file_index);
+    uint32_t id = id_map_get(&writer->functions, key);
+    if (id)
+        return id;
+    id = (uint32_t)writer->functions.count + 1;
+    id_map_put(&writer->functions, key, id);
+
+    // Given a system name too, pprof would shorten C++ names, and merge overloads.
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    function.id = id;
+    function.name = string_index(writer, source->name);
+    function.filename = file_index;
+    function.start_line = file == source->file ? source->line : 0;
+    write_item(writer, functions, &function);
+    return id;
+}
+
+static void write_location(struct writer *writer, uint32_t id) {
+    const struct location *source = &writer->profile->locations.items[id];
+    const struct frame *frames = location_frames(writer->profile, source);
+    AUTO_FREE Pprof__Line *lines = xcalloc(source->frame_count, sizeof *lines);
+    AUTO_FREE Pprof__Line **pointers = xcalloc(source->frame_count, sizeof *pointers);
+    for (uint32_t i = 0; i < source->frame_count; i++) {
+        pprof__line__init(&lines[i]);
+        lines[i].function_id = function_id(writer, &frames[i]);
+        lines[i].line = frames[i].line;
+        pointers[source->frame_count - 1 - i] = &lines[i];
+    }
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = id;
+    location.mapping_id = source->module;
+    location.address = source->address;
+    location.lines = pointers;
+    location.n_lines = source->frame_count;
+    write_item(writer, locations, &location);
+    writer->written_locations[id] = writer->used_modules[source->module] = true;
+}
+
+static Pprof__Label label(struct writer *writer, const char *key, const char *text) {
+    Pprof__Label made = PPROF__LABEL__INIT;
+    made.key = string_index(writer, key);
+    made.text = string_index(writer, text);
+    return made;
+}
+
+// As text: pprof takes numeric labels for sizes.
+static Pprof__Label id_label(struct writer *writer, const char *key, int32_t id) {
+    char text[16];
+    snprintf(text, sizeof text, "%" PRId32, id);
+    return label(writer, key, text);
+}
+
+static void write_sample(struct writer *writer, const struct bucket *bucket) {
+    const struct profile *profile = writer->profile;
+    writer->path.count = 0;
+    for (uint32_t stack = bucket->stack; stack; stack = profile->stacks.items[stack].caller) {
+        uint32_t location = profile->stacks.items[stack].location;
+        if (!writer->written_locations[location])
+            write_location(writer, location);
+        array_push(&writer->path, location);
+    }
+    const struct event_thread *thread = &profile->threads.items[bucket->thread];
+    const struct event_process *process = &profile->processes.items[thread->process];
+    Pprof__Label labels[4];
+    labels[0] = label(writer, "process", process->name);
+    labels[1] = id_label(writer, "pid", process->pid);
+    labels[2] = label(writer, "thread", thread->name);
+    labels[3] = id_label(writer, "tid", thread->tid);
+
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.location_ids = writer->path.items;
+    sample.n_location_ids = writer->path.count;
+    sample.values = (int64_t[]){bucket->count, bucket->ns};
+    sample.n_values = 2;
+    sample.labels = (Pprof__Label *[]){&labels[0], &labels[1], &labels[2], &labels[3]};
+    sample.n_labels = COUNT_OF(labels);
+    write_item(writer, samples, &sample);
+}
+
+static void write_samples(struct writer *writer, const struct selection *selection) {
+    struct id_map ids = {0};
+    array_each (&writer->profile->samples, sample) {
+        if (!selection_has(selection, sample))
+            continue;
+        uint64_t key = id_pair(sample->stack, sample->thread);
+        uint32_t id = id_map_get(&ids, key);
+        if (!id) {
+            array_push(&writer->buckets, (struct bucket){sample->stack, sample->thread, 0, 0});
+            id = (uint32_t)writer->buckets.count;
+            id_map_put(&ids, key, id);
+        }
+        writer->buckets.items[id - 1].count += sample->kind != SAMPLE_UNSEEN;
+        writer->buckets.items[id - 1].ns += sample->weight_ns;
+    }
+    id_map_deinit(&ids);
+    array_each (&writer->buckets, bucket)
+        if (!ferror(writer->stream))
+            write_sample(writer, bucket);
+}
+
+// A mapping over all addresses tells pprof that they are those of the ELF file.
+static void write_mapping(struct writer *writer, const struct event_module *module) {
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = module->id;
+    mapping.memory_limit = UINT64_MAX;
+    mapping.filename = string_index(writer, module->path);
+    mapping.build_id = string_index(writer, module->build_id);
+    mapping.has_functions = mapping.has_filenames = true;
+    mapping.has_line_numbers = mapping.has_inline_frames = true;
+    write_item(writer, mappings, &mapping);
+}
+
+// pprof takes the first mapping for the program, so libraries go last.
+static void write_mappings(struct writer *writer) {
+    for (int libraries = 0; libraries <= 1; libraries++) {
+        array_each (&writer->profile->modules, module) {
+            const char *name = path_basename(module->path);
+            bool is_library = *name == '[' || strstr(name, ".so");
+            if (module->id && writer->used_modules[module->id] && is_library == libraries)
+                write_mapping(writer, module);
+        }
+    }
+}
+
+static Pprof__ValueType value_type(struct writer *writer, const char *type, const char *unit) {
+    Pprof__ValueType made = PPROF__VALUE_TYPE__INIT;
+    made.type = string_index(writer, type);
+    made.unit = string_index(writer, unit);
+    return made;
+}
+
+static void write_summary(struct writer *writer, const struct selection *selection) {
+    const struct event_start *start = &writer->profile->start;
+    struct time_range window = export_window(selection);
+    const char *metric = selection->metric == METRIC_WALL ? "wall" : "cpu";
+    Pprof__ValueType count = value_type(writer, "samples", "count");
+    Pprof__ValueType time = value_type(writer, metric, "nanoseconds");
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.sample_types = (Pprof__ValueType *[]){&count, &time};
+    part.n_sample_types = 2;
+    part.time_nanos = start->epoch_ns ? start->epoch_ns + (window.from_ns - start->time_ns) : 0;
+    part.duration_nanos = window.to_ns - window.from_ns;
+    part.period_type = &time;
+    part.period = start->period_ns;
+    write_part(writer, &part);
+}
+
+// pprof prints comments as they are.
+static void write_comment(struct writer *writer, const char *heading, const char *text) {
+    AUTO_FREE char *safe = text_for_terminal(text);
+    AUTO_FREE char *comment = xasprintf("%s: %s", heading, safe);
+    if (*text)
+        write_item(writer, comments, string_index(writer, comment));
+}
+
+static void write_comments(struct writer *writer, const struct export_job *job) {
+    write_comment(writer, "Command", writer->profile->start.command);
+    write_comment(writer, "Filters", job->filters);
+    warning_list warnings = export_warnings(writer->profile);
+    array_each (&warnings, warning)
+        write_comment(writer, "Warning", *warning);
+    warning_list_deinit(&warnings);
+}
+
+static void write_strings(struct writer *writer) {
+    for (uint32_t id = 0; id <= intern_count(&writer->strings); id++) {
+        const char *text = interned_text(&writer->strings, id);
+        ProtobufCBinaryData bytes = {strlen(text), (uint8_t *)text};
+        write_item(writer, strings, bytes);
+    }
+}
+
+bool pprof_write(struct export_job *job, struct error *error) {
+    (void)error;
+    const struct profile *profile = job->selection->profile;
+    struct writer writer = {
+        .profile = profile,
+        .stream = job->stream,
+        .written_locations = xcalloc(profile->locations.count, sizeof(bool)),
+        .used_modules = xcalloc(profile->modules.count, sizeof(bool)),
+    };
+    if (deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        out_of_memory();
+
+    write_summary(&writer, job->selection);
+    write_comments(&writer, job);
+    write_samples(&writer, job->selection);
+    write_mappings(&writer);
+    write_strings(&writer);
+    compress_pending(&writer, Z_FINISH);
+
+    deflateEnd(&writer.gzip);
+    array_deinit(&writer.pending);
+    array_deinit(&writer.buckets);
+    array_deinit(&writer.path);
+    intern_table_deinit(&writer.strings);
+    id_map_deinit(&writer.functions);
+    free(writer.written_locations);
+    free(writer.used_modules);
+    return true;
+}

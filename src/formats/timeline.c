@@ -1,0 +1,130 @@
+#include "formats/timeline.h"
+
+#include "base/clock.h"
+#include "formats/export.h"
+
+// A pause is shown once it exceeds the next sample's length, or this.
+enum { MAX_SLACK_US = 10000 };
+
+struct layout {
+    timeline spans;
+    timeline gaps; // Idle so far. A binary heap with the shortest on top.
+    int64_t cursor_us;
+};
+
+static void push_gap(timeline *gaps, struct span gap) {
+    array_push(gaps, gap);
+    size_t index = gaps->count - 1;
+    for (; index && gaps->items[(index - 1) / 2].length_us > gap.length_us; index = (index - 1) / 2)
+        gaps->items[index] = gaps->items[(index - 1) / 2];
+    gaps->items[index] = gap;
+}
+
+static void pop_gap(timeline *gaps) {
+    struct span *items = gaps->items, moved = items[--gaps->count];
+    size_t index = 0;
+    for (size_t child = 1; child < gaps->count; child = 2 * index + 1) {
+        child += child + 1 < gaps->count && items[child + 1].length_us < items[child].length_us;
+        if (items[child].length_us >= moved.length_us)
+            break;
+        items[index] = items[child];
+        index = child;
+    }
+    items[index] = moved;
+}
+
+static void idle_until(struct layout *layout, int64_t time_us) {
+    if (time_us <= layout->cursor_us)
+        return;
+    push_gap(&layout->gaps,
+             (struct span){layout->cursor_us, time_us - layout->cursor_us, TIMELINE_IDLE});
+    layout->cursor_us = time_us;
+}
+
+static void append(struct layout *layout, uint32_t node, int64_t length_us) {
+    array_push(&layout->spans, (struct span){layout->cursor_us, length_us, node});
+    layout->cursor_us += length_us;
+}
+
+static void place_seen(struct layout *layout, uint32_t node, int64_t end_us, int64_t length_us) {
+    int64_t slack_us = length_us < MAX_SLACK_US ? length_us : MAX_SLACK_US;
+    if (end_us - length_us - layout->cursor_us > slack_us)
+        idle_until(layout, end_us - length_us);
+    append(layout, node, length_us);
+}
+
+// Unseen time passed at some point before it was reported, and looked like a pause. Short pauses
+// are likelier to be such time than sleep, so they are filled first.
+static void place_unseen(struct layout *layout, uint32_t node, int64_t end_us, int64_t length_us) {
+    idle_until(layout, end_us);
+    while (length_us && layout->gaps.count) {
+        struct span *gap = &layout->gaps.items[0];
+        int64_t part_us = length_us < gap->length_us ? length_us : gap->length_us;
+        array_push(&layout->spans, (struct span){gap->start_us, part_us, node});
+        length_us -= part_us;
+        gap->start_us += part_us;
+        gap->length_us -= part_us;
+        if (!gap->length_us)
+            pop_gap(&layout->gaps);
+    }
+    if (length_us)
+        append(layout, node, length_us);
+}
+
+static int compare(int64_t a, int64_t b) {
+    return (a > b) - (a < b);
+}
+
+static int compare_samples(const void *left, const void *right) {
+    const struct sample *a = *(const struct sample *const *)left;
+    const struct sample *b = *(const struct sample *const *)right;
+    return a->time_ns != b->time_ns ? compare(a->time_ns, b->time_ns) : compare(a - b, 0);
+}
+
+static int compare_spans(const void *left, const void *right) {
+    const struct span *a = left, *b = right;
+    return a->start_us != b->start_us ? compare(a->start_us, b->start_us)
+                                      : compare(a->length_us, b->length_us);
+}
+
+// Each node's running total starts where the nodes before it end. Rounding then gives every node
+// the same microseconds as in folded stacks.
+static int64_t *starting_totals(const struct call_tree *tree) {
+    int64_t *totals = xcalloc(tree->nodes.count, sizeof *totals), total_ns = 0;
+    uint32_t depth = 0;
+    for (uint32_t node = 0; (node = call_tree_next(tree, node, &depth));) {
+        totals[node] = total_ns;
+        total_ns += tree->nodes.items[node].self_ns;
+    }
+    return totals;
+}
+
+timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree) {
+    ARRAY(const struct sample *) samples = {0};
+    array_each (&selection->profile->samples, sample)
+        if (selection_has(selection, sample))
+            array_push(&samples, sample);
+    array_sort(&samples, compare_samples);
+
+    struct time_range window = export_window(selection);
+    struct layout layout = {.cursor_us = ns_to_us(window.from_ns)};
+    AUTO_FREE int64_t *totals = starting_totals(tree);
+    for (size_t i = 0; i < samples.count; i++) {
+        const struct sample *sample = samples.items[i];
+        uint32_t node = tree->node_of_stack[sample->stack];
+        int64_t length_us = advance_us(&totals[node], sample->weight_ns);
+        if (sample->kind == SAMPLE_UNSEEN)
+            place_unseen(&layout, node, ns_to_us(sample->time_ns), length_us);
+        else
+            place_seen(&layout, node, ns_to_us(sample->time_ns), length_us);
+    }
+    idle_until(&layout, ns_to_us(window.to_ns));
+    array_each (&layout.gaps, gap)
+        array_push(&layout.spans, *gap);
+    array_sort(&layout.spans, compare_spans);
+    append(&layout, TIMELINE_IDLE, 0);
+
+    array_deinit(&layout.gaps);
+    array_deinit(&samples);
+    return layout.spans;
+}

@@ -1,0 +1,20 @@
+// Lays one thread's samples end to end, for viewers that charge a sample the time until the next.
+//
+// Every node gets exactly its own time. Positions give way instead: a sample may move by up to its
+// own length, so that jitter leaves neither overlaps nor slivers of idle time.
+#pragma once
+
+#include "profile/call_tree.h"
+
+#define TIMELINE_IDLE UINT32_MAX
+
+struct span {
+    int64_t start_us, length_us;
+    uint32_t node; // In the call tree, or TIMELINE_IDLE.
+};
+
+// In order, without holes. The last span is idle and has no length: it marks the end.
+typedef ARRAY(struct span) timeline;
+
+// The tree must have been made from this selection. Free the result with array_deinit.
+timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree);
