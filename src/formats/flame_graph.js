@@ -76,7 +76,7 @@ function search() {
   page.classList.toggle('searching', wanted !== '');
   const bound = 'partial' in graph.dataset ? 'at least ' : '';
   const share = (100 * matched / root.total).toFixed(matched < root.total / 1000 ? 3 : 1);
-  const result = matched ? `${bound}${share}% of all matches` : 'no box matches';
+  const result = matched ? `matches ${bound}${share}% of the time` : 'no box matches';
   matchedLine.textContent = wanted && result;
 }
 

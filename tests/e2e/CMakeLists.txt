@@ -9,3 +9,6 @@ foreach(source ${tests})
     set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
         "HOTWICK_BUILD=${PROJECT_BINARY_DIR};HOTWICK_SANITIZED=$<BOOL:${HOTWICK_SANITIZE}>")
 endforeach()
+
+add_executable(make_recording make_recording.c)
+target_link_libraries(make_recording PRIVATE hotwick_formats)

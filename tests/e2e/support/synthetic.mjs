@@ -1,0 +1,92 @@
+// Recordings with exactly known content, written by make_recording.c.
+import fs from 'node:fs';
+import path from 'node:path';
+
+import { buildDir, tempFile } from './files.mjs';
+import { run } from './processes.mjs';
+
+/**
+ * Each character of a string stands for one byte, so that names may be bad UTF-8.
+ * @typedef {object} Frame
+ * @property {string} name
+ * @property {string} [file] Where the function is defined, at line `start`.
+ * @property {number} [start]
+ * @property {number} [line] What is running, in `lineFile` or else in `file`.
+ * @property {string} [lineFile]
+ * @property {string} [deopt]
+ * @property {boolean} [inlined] Into the frame before it.
+ * @property {boolean} [library] In libc rather than the program.
+ *
+ * @typedef {object} Sample
+ * @property {(string | Frame)[]} stack From the root. A name in brackets is a marker.
+ * @property {number} us Its weight.
+ * @property {number} [at] When it ends, in microseconds from the start. Else it follows the last.
+ * @property {'cpu' | 'kernel' | 'unseen' | 'wait'} [kind]
+ * @property {string} [thread] Tids count from 100 in order of appearance; '' has tid 0.
+ */
+
+export const syntheticStartUs = 5e6;
+
+const sampleKinds = ['cpu', 'kernel', 'unseen', 'wait'];
+const instant = (us) => Math.round((syntheticStartUs + us) * 1000);
+
+function frameFields({ name, file = '', start = 0, deopt = '', lineFile = file, line = 0 }) {
+  const kind = name.startsWith('[') ? 2 : Number(name.includes('+0x'));
+  return [name, kind, file, start, deopt, lineFile, line];
+}
+
+function groupByLocation(stack) {
+  const groups = [];
+  for (const frame of stack.map((each) => (typeof each === 'string' ? { name: each } : each))) {
+    if (frame.inlined) groups.at(-1).push(frame);
+    else groups.push([frame]);
+  }
+  return groups;
+}
+
+/**
+ * @param {Sample[]} samples
+ * @param {{command?: string, lost?: number, warnings?: string[], endUs?: number}} [options]
+ * @returns {string} The path of a new .hwk file.
+ */
+export function synthetic(samples, { command = './app', lost = 0, warnings = [], endUs = 0 } = {}) {
+  const events = [
+    ['start', 'perf', command, instant(0), '1700000000000000000', 1e6],
+    ['module', 1, '/lib/libc.so.6', 'c0ffee'],
+    ['module', 2, '/bin/app', '0123abcd'],
+    ['process', 1, 100, 'app'],
+    ['loss', lost],
+    ...warnings.map((text) => ['note', text]),
+  ];
+  const ids = { location: new Map(), stack: new Map(), thread: new Map() };
+  const define = (type, key, fieldsOf) => {
+    if (!ids[type].has(key)) {
+      ids[type].set(key, ids[type].size + 1);
+      events.push([type, ids[type].size, ...fieldsOf(ids[type].size)]);
+    }
+    return ids[type].get(key);
+  };
+  const addCall = (caller, frames) => {
+    const module = frames[0].name.startsWith('[') ? 0 : 2 - Boolean(frames[0].library);
+    const location = define('location', JSON.stringify(frames),
+      (id) => [module, id * 16, frames.length, ...frames.flatMap(frameFields)]);
+    return define('stack', `${caller} ${location}`, () => [caller, location]);
+  };
+
+  let now = 0;
+  let userNs = 0;
+  for (const { stack, us, at = now + us, kind = 'cpu', thread = 'main' } of samples) {
+    const threadId = define('thread', thread, (id) => [1, thread ? 99 + id : 0, thread]);
+    const stackId = groupByLocation(stack).reduce(addCall, 0);
+    const ns = Math.round(us * 1000);
+    events.push(['sample', instant(at), ns, stackId, threadId, sampleKinds.indexOf(kind)]);
+    now = at;
+    userNs += kind === 'wait' ? 0 : ns;
+  }
+  events.push(['end', instant(endUs), userNs]);
+
+  const input = Buffer.from(`${events.flat().join('\0')}\0`, 'latin1');
+  const file = tempFile('synthetic.hwk');
+  fs.writeFileSync(file, run([path.join(buildDir(), 'tests/e2e/make_recording')], { input }).bytes);
+  return file;
+}

@@ -1,0 +1,323 @@
+#include "formats/export.h"
+#include "formats/hwk_encode.h"
+#include "formats/hwk_layout.h"
+#include "formats/recordings.h"
+
+enum { FIRST_BLOCK = sizeof(struct hwk_file_header) };
+
+// The outcome of reading some bytes: a profile, or an error.
+struct reading {
+    struct profile *profile;
+    struct error error;
+};
+
+static void reading_deinit(struct reading *reading) {
+    profile_destroy(reading->profile);
+}
+#define READING __attribute__((cleanup(reading_deinit))) struct reading
+
+static struct reading read_bytes(const void *bytes, size_t size) {
+    struct reading reading = {.profile = profile_create()};
+    if (!import_bytes(bytes, size, &reading.profile->sink, &reading.error)) {
+        profile_destroy(reading.profile);
+        reading.profile = NULL;
+        assert_contains(reading.error.message, "test.hwk");
+    }
+    return reading;
+}
+
+// The error, or else the last note.
+static const char *complaint(const struct reading *reading) {
+    if (!reading->profile)
+        return reading->error.message;
+    return reading->profile->notes.count ? array_last(&reading->profile->notes).text : "";
+}
+
+static void assert_samples_are_a_prefix(const struct profile *part, const struct profile *whole) {
+    assert_in_range(part->samples.count, 0, whole->samples.count);
+    if (part->samples.count)
+        assert_memory_equal(part->samples.items, whole->samples.items,
+                            part->samples.count * sizeof(struct sample));
+}
+
+static struct hwk_block_header header_at(const struct buffer *file, size_t offset) {
+    struct hwk_block_header header;
+    memcpy(&header, file->items + offset, sizeof header);
+    return header;
+}
+
+static size_t block_after(const struct buffer *file, size_t offset) {
+    return offset + sizeof(struct hwk_block_header) + header_at(file, offset).packed_size;
+}
+
+static void repair_checksums(struct buffer *file) {
+    uint32_t checksum = 0;
+    for (size_t at = FIRST_BLOCK; at + sizeof(struct hwk_block_header) <= file->count;
+         at = block_after(file, at)) {
+        struct hwk_block_header header = header_at(file, at);
+        if (block_after(file, at) <= file->count)
+            header.body_checksum =
+                hwk_checksum(file->items + at + sizeof header, header.packed_size, checksum);
+        checksum = header.header_checksum = hwk_header_checksum(&header, checksum);
+        memcpy(file->items + at, &header, sizeof header);
+    }
+}
+
+// A file of one block, in which zstd stores the records as they are.
+static struct buffer file_of_records(const void *records, size_t size) {
+    static const uint8_t frame_header[] = {0x28, 0xb5, 0x2f, 0xfd, 0, 7 << 3};
+    struct hwk_block_header header = {.packed_size = sizeof frame_header + 3 + size, .size = size};
+    uint32_t raw_block = (uint32_t)size << 3;
+    struct buffer file = {0};
+    buffer_add(&file, HWK_MAGIC "\1\0\7\0", FIRST_BLOCK); // Version 1.7.
+    buffer_add(&file, &header, sizeof header);
+    buffer_add(&file, frame_header, sizeof frame_header);
+    buffer_add(&file, &raw_block, 3);
+    buffer_add(&file, records, size);
+    repair_checksums(&file);
+    return file;
+}
+
+static struct reading read_records(const void *records, size_t size) {
+    struct buffer file = file_of_records(records, size);
+    struct reading reading = read_bytes(file.items, file.count);
+    array_deinit(&file);
+    return reading;
+}
+
+static void a_file_cut_anywhere_opens_up_to_its_last_whole_block(void **state) {
+    (void)state;
+    struct buffer file = write_random_recording(7, 300);
+    READING whole = read_bytes(file.items, file.count);
+    size_t first_end = block_after(&file, FIRST_BLOCK), next_end = first_end, samples = 0;
+    for (size_t size = 0; size < file.count; size++) {
+        READING cut = read_bytes(file.items, size);
+        AUTO_FREE char *place = xasprintf("cut short at byte %zu", size);
+        assert_contains(complaint(&cut), size ? place : "is empty");
+        assert_int_equal(cut.profile != NULL, size >= first_end);
+        if (!cut.profile)
+            continue;
+        if (size == next_end) {
+            samples = cut.profile->samples.count;
+            next_end = block_after(&file, size);
+        }
+        assert_false(cut.profile->complete);
+        assert_int_equal(cut.profile->samples.count, samples);
+        assert_samples_are_a_prefix(cut.profile, whole.profile);
+    }
+    assert_true(samples > whole.profile->samples.count / 2);
+    array_deinit(&file);
+}
+
+static void damage_anywhere_is_named_and_what_precedes_it_is_kept(void **state) {
+    (void)state;
+    uint64_t seed = 8;
+    struct buffer file = write_random_recording(seed, 300);
+    for (size_t block = FIRST_BLOCK; block < file.count; block = block_after(&file, block)) {
+        READING before = read_bytes(file.items, block);
+        AUTO_FREE char *place = xasprintf("damaged at byte %zu: ", block);
+        for (size_t at = block, end = block_after(&file, block); at < end; at++) {
+            uint8_t flip = 1 << random_below(&seed, 8);
+            file.items[at] ^= flip;
+            READING damaged = read_bytes(file.items, file.count);
+            file.items[at] ^= flip;
+            assert_contains(complaint(&damaged), place);
+            assert_int_equal(damaged.profile ? damaged.profile->samples.count : 0,
+                             before.profile ? before.profile->samples.count : 0);
+            assert_true(!damaged.profile || damaged.profile->samples.count);
+        }
+    }
+    array_deinit(&file);
+}
+
+static void a_missing_block_and_trailing_data_are_noticed(void **state) {
+    (void)state;
+    struct buffer file = write_random_recording(9, 300);
+    size_t size = file.count;
+    buffer_add(&file, "\n", 1);
+    READING longer = read_bytes(file.items, file.count);
+    assert_true(longer.profile->complete);
+    assert_contains(complaint(&longer), "other data follows the end");
+
+    size_t second = block_after(&file, FIRST_BLOCK), third = block_after(&file, second);
+    memmove(file.items + second, file.items + third, size - third);
+    READING shorter = read_bytes(file.items, size - (third - second));
+    assert_contains(complaint(&shorter), "wrong checksum");
+    array_deinit(&file);
+}
+
+// Whatever the reader lets through must be safe for every query.
+static void export_in_every_format(const struct profile *profile) {
+    struct selection selection;
+    struct error error;
+    assert_true(selection_init(&selection, profile, &(struct filter){0}, &error));
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        struct export_job job = {&selection, "", fopen("/dev/null", "we"), "/dev/null", ""};
+        assert_true(format->write(&job, &error));
+        fclose(job.stream);
+    }
+    selection_deinit(&selection);
+}
+
+static void mutate(uint8_t *bytes, size_t size, uint64_t *seed) {
+    for (uint64_t count = 1 + random_below(seed, 3); count; count--) {
+        uint8_t *byte = &bytes[random_below(seed, size)];
+        *byte = random_below(seed, 2) ? *byte + 1 : (uint8_t)random_magnitude(seed, 8);
+    }
+}
+
+static void mutated_files_with_good_checksums_do_no_harm(void **state) {
+    (void)state;
+    size_t complaints = 0;
+    for (uint64_t round = 0, seed = 10; round < 500; round++) {
+        struct buffer file = write_random_recording(round, 100);
+        mutate(file.items + FIRST_BLOCK, file.count - FIRST_BLOCK, &seed);
+        repair_checksums(&file);
+        READING reading = read_bytes(file.items, file.count);
+        complaints += strstr(complaint(&reading), "damaged") != NULL;
+        array_deinit(&file);
+    }
+    assert_in_range(complaints, 100, 499);
+}
+
+struct encoding_sink {
+    struct sink sink;
+    struct hwk_encoder *encoder;
+};
+
+static void encode(struct sink *sink, const struct event *event) {
+    hwk_encoder_add(container_of(sink, struct encoding_sink, sink)->encoder, event);
+}
+
+static void mutated_records_do_no_harm(void **state) {
+    (void)state;
+    size_t opened = 0;
+    for (uint64_t round = 0, seed = 11; round < 2000; round++) {
+        struct encoding_sink encoding = {{encode}, hwk_encoder_create()};
+        emit_random_recording(&encoding.sink, round, 60);
+        struct buffer records = hwk_encoder_drain(encoding.encoder);
+        mutate(records.items, records.count, &seed);
+        READING reading = read_records(records.items, records.count);
+        if (reading.profile && opened++ % 2)
+            export_in_every_format(reading.profile);
+        hwk_encoder_destroy(encoding.encoder);
+    }
+    assert_in_range(opened, 200, 1800);
+}
+
+// Records by hand, as docs/file-format.md describes them.
+#define A_THREAD HWK_THREAD, 5, 1, 0, 14, 't', 0
+#define A_LOCATION HWK_LOCATIONS, 12, 1, 1, 2, 1, 0, 1, 0, 0, 0, 0, 1, 32
+#define A_STACK HWK_STACKS, 5, 1, 1, 0, 1, 1
+#define DEFINITIONS A_THREAD, A_LOCATION, A_STACK
+#define AN_END HWK_END, 4, 0, 1, 1, 0
+#define TWO_TO_THE_61 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x20
+#define RECORDS(...) (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__})
+
+static void later_minor_versions_are_read(void **state) {
+    (void)state;
+    // clang-format off
+    READING reading = read_records(RECORDS(
+        DEFINITIONS,
+        99, 3, 1, 2, 3,            // A new kind of record.
+        HWK_LOSS, 3, 5, 42, 42,    // New fields.
+        HWK_SAMPLES, 16, 2,        // A new kind of sample, then a plain one; and a new column.
+            2, 0x1f, 0x10,  2, 10, 4,  2, 0, 2,  2, 1, 2,  2, 42, 42,
+        AN_END));
+    // clang-format on
+    assert_true(reading.profile->complete);
+    assert_int_equal(reading.profile->lost_samples, 5);
+    assert_int_equal(reading.profile->samples.count, 1);
+    assert_int_equal(reading.profile->samples.items[0].weight_ns, 7);
+    assert_int_equal(reading.profile->samples.items[0].time_ns, 13);
+    assert_contains(complaint(&reading), "(format version 1.7)");
+    assert_contains(complaint(&reading), "2 were skipped");
+}
+
+static void invalid_records_are_named(void **state) {
+    (void)state;
+    const struct {
+        const char *cause;
+        const uint8_t *records;
+        size_t size;
+    } cases[] = {
+        {"never defined", RECORDS(A_STACK)},
+        {"never defined", RECORDS(DEFINITIONS, HWK_SAMPLES, 9, 1, 1, 0x20, 1, 0, 1, 0, 1, 1)},
+        {"never defined",
+         RECORDS(DEFINITIONS, HWK_STACK_RESET, 0, HWK_SAMPLES, 9, 1, 1, 0x10, 1, 0, 1, 0, 1, 1)},
+        {"never defined", RECORDS(HWK_PROCESS, 4, 1, 1, 0, 0)},
+        {"required id", RECORDS(DEFINITIONS, HWK_SAMPLES, 9, 1, 1, 0x10, 1, 0, 1, 0, 1, 0)},
+        {"out of sequence", RECORDS(HWK_THREAD, 4, 2, 0, 0, 0)},
+        {"time is out of range", RECORDS(DEFINITIONS, HWK_SAMPLES, 9, 1, 1, 0, 1, 0, 1, 1, 1, 1)},
+        {"36 years", RECORDS(DEFINITIONS, HWK_SAMPLES, 9, 1, 1, 0, 1, 1, 1, 2, 1, 1)},
+        {"2^60", RECORDS(HWK_LOSS, 9, TWO_TO_THE_61)},
+        {"shorter than its fields", RECORDS(HWK_STRINGS, 10, TWO_TO_THE_61, 0)},
+        {"reaches past", RECORDS(HWK_NOTE, 100, 0)},
+        {"not the first", RECORDS(A_THREAD, HWK_START, 5, 0, 0, 0, 0, 0)},
+        {"follows the end", RECORDS(AN_END, A_THREAD)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        READING reading = read_records(cases[i].records, cases[i].size);
+        assert_contains(complaint(&reading), "test.hwk is damaged at byte 12: ");
+        assert_contains(complaint(&reading), cases[i].cause);
+    }
+}
+
+static void bombs_are_refused_before_they_are_unpacked(void **state) {
+    (void)state;
+    const struct {
+        uint32_t size;
+        const char *cause;
+    } cases[] = {{UINT32_MAX, "larger than 16 MiB"}, {1 << 20, "64 times"}, {1, "stated size"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer file = file_of_records(RECORDS(AN_END));
+        memcpy(file.items + FIRST_BLOCK + offsetof(struct hwk_block_header, size), &cases[i].size,
+               sizeof cases[i].size);
+        repair_checksums(&file);
+        READING reading = read_bytes(file.items, file.count);
+        assert_null(reading.profile);
+        assert_contains(complaint(&reading), cases[i].cause);
+        array_deinit(&file);
+    }
+}
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+static void other_files_are_called_what_they_are(void **state) {
+    (void)state;
+    static const struct {
+        const char *cause, *bytes;
+        size_t size;
+    } cases[] = {
+        {"format version 2.3, and Hotwick", BYTES(HWK_MAGIC "\2\0\3\0")},
+        {"no format version 0", BYTES(HWK_MAGIC "\0\0\0\0")},
+        {"perf.data", BYTES("PERFILE2h\0\0\0")},
+        {"hotwick record -- PROGRAM", BYTES("\177ELF\2\1")},
+        {"gzip", BYTES("\x1f\x8b\x08")},
+        {"JSON", BYTES("{\"nodes\":[]}")},
+        {"like text", BYTES("main;work 12\n")},
+        {"unknown kind", BYTES("\0\0\0\0")},
+        {"binary mode", BYTES("\x89HWK\n\x1a\n\1\0")},
+        {"binary mode", BYTES("\xef\xbf\xbdHWK\r\n\x1a\n\1\0")},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        READING reading = read_bytes(cases[i].bytes, cases[i].size);
+        assert_null(reading.profile);
+        assert_contains(complaint(&reading), cases[i].cause);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_cut_anywhere_opens_up_to_its_last_whole_block),
+        cmocka_unit_test(damage_anywhere_is_named_and_what_precedes_it_is_kept),
+        cmocka_unit_test(a_missing_block_and_trailing_data_are_noticed),
+        cmocka_unit_test(mutated_files_with_good_checksums_do_no_harm),
+        cmocka_unit_test(mutated_records_do_no_harm),
+        cmocka_unit_test(later_minor_versions_are_read),
+        cmocka_unit_test(invalid_records_are_named),
+        cmocka_unit_test(bombs_are_refused_before_they_are_unpacked),
+        cmocka_unit_test(other_files_are_called_what_they_are),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
