@@ -172,13 +172,25 @@ void text_print(FILE *stream, const char *text) {
     fputs(safe, stream);
 }
 
+// Cuts the next word off the text. A `command in backquotes` is one word, so it can be copied.
+static char *take_word(char **rest) {
+    char *word = *rest + strspn(*rest, " ");
+    char *end = word + strcspn(word, " `");
+    if (*end == '`' && strchr(end + 1, '`'))
+        end = strchr(end + 1, '`');
+    end += strcspn(end, " ");
+    *rest = end + (*end != '\0');
+    *end = '\0';
+    return *word ? word : NULL;
+}
+
 void text_print_wrapped(FILE *stream, const char *prefix, const char *text, size_t width) {
     AUTO_FREE char *words = text_for_terminal(text);
     size_t indent = text_width(prefix);
     size_t column = indent;
     fputs(prefix, stream);
-    char *rest = NULL;
-    for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+    char *rest = words;
+    for (char *word = take_word(&rest); word; word = take_word(&rest)) {
         size_t needed = text_width(word);
         if (column > indent && column + 1 + needed > width) {
             fprintf(stream, "\n%*s", (int)indent, "");

@@ -67,9 +67,8 @@ static void print_cpu(const struct page *page, const struct digest *whole) {
     const struct event_end *end = &whole->profile->end;
     print_key(page, "CPU");
     fprintf(page->stream, "%s with stacks", format_duration(whole->sampled_ns).text);
-    if (end->user_ns >= 0 && end->system_ns >= 0 && (end->user_ns || end->system_ns))
-        fprintf(page->stream, ", %.1f%% of the kernel's %s user + %s system",
-                100 * (double)whole->sampled_ns / ((double)end->user_ns + (double)end->system_ns),
+    if (end->user_ns >= 0 && end->system_ns >= 0)
+        fprintf(page->stream, "; the kernel counted %s user + %s system",
                 format_duration(end->user_ns).text, format_duration(end->system_ns).text);
     else if (whole->all.cpu_ns > whole->sampled_ns)
         fprintf(page->stream, ", of %s in all", format_duration(whole->all.cpu_ns).text);
