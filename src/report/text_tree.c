@@ -12,7 +12,8 @@ struct tree_printer {
     const struct report *report;
     struct scale scale;
     bool top_down;
-    ARRAY(bool) continues; // For each fork above the current row: more branches follow.
+    size_t forks;    // Above the current row.
+    bool *continues; // For each of them: more branches follow.
 };
 
 static void print_tree_headings(const struct tree_printer *printer) {
@@ -47,13 +48,12 @@ static size_t print_branches(const struct tree_printer *printer, bool starts_bra
     static const char *const pieces[2][2][2] = {{{"  ", "| "}, {"`-", "|-"}},
                                                 {{"  ", "│ "}, {"└─", "├─"}}};
     const struct page *page = printer->page;
-    size_t forks = printer->continues.count;
+    size_t forks = printer->forks;
     size_t hidden = forks ? (forks - 1) / DRAWN_FORKS * DRAWN_FORKS : 0;
     page_style(page, STYLE_DIM);
     size_t used = hidden ? (size_t)fprintf(page->stream, "+%zu ", hidden) : 0;
     for (size_t fork = hidden; fork < forks; fork++)
-        fputs(pieces[page->unicode][starts_branch && fork == forks - 1]
-                    [printer->continues.items[fork]],
+        fputs(pieces[page->unicode][starts_branch && fork == forks - 1][printer->continues[fork]],
               page->stream);
     page_style(page, STYLE_PLAIN);
     return used + (forks - hidden) * FORK_WIDTH;
@@ -81,10 +81,10 @@ static bool print_rows(struct tree_printer *printer, const outline *rows) {
     for (size_t index = 1; index < rows->count; index++) {
         const struct outline_row *row = &rows->items[index];
         bool starts_branch = rows->items[row->parent].children > 1;
-        printer->continues.count = forks[row->parent];
+        printer->forks = forks[row->parent];
         if (starts_branch)
-            array_push(&printer->continues, !row->last);
-        forks[index] = printer->continues.count;
+            printer->continues[printer->forks++] = !row->last;
+        forks[index] = printer->forks;
         print_row(printer, row, starts_branch);
         pruned |= row->pruned_children > 0;
     }
@@ -105,6 +105,8 @@ void print_tree_view(const struct page *page, const struct report *report) {
     double least_share = report->options->least_share;
     outline rows = make_outline(&report->selected, printer.top_down ? TOP_DOWN : BOTTOM_UP,
                                 report->measure, least_share);
+    AUTO_FREE bool *continues = xcalloc(rows.count, sizeof *continues);
+    printer.continues = continues;
     print_tree_headings(&printer);
     bool pruned = print_rows(&printer, &rows);
     const struct outline_row *root = &rows.items[0];
@@ -116,6 +118,6 @@ void print_tree_view(const struct page *page, const struct report *report) {
     if (pruned || root->pruned_children)
         fprintf(page->stream, "  Pruned is the time of %s below %g%%; --min-share 0 shows all.\n",
                 printer.top_down ? "callees" : "callers", 100 * least_share);
-    array_deinit(&printer.continues);
+
     array_deinit(&rows);
 }

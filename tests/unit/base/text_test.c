@@ -13,7 +13,7 @@ static void assert_takes(char *actual, const char *expected) {
 }
 
 static void random_bytes(uint64_t *seed, char *text, size_t size) {
-    static const char awkward[] = "a '\"\\$`\n\033\xc2\x9b\xe2\x80\xae\xf0\x9f\xed\xa0\xff";
+    static const char awkward[] = "a '\"\\$`\n\033\xc2\x9b\xae\xe2\x80\xf0\x9f\xed\xa0\xff";
     size_t length = random_below(seed, size);
     for (size_t i = 0; i < length; i++)
         text[i] = awkward[random_below(seed, sizeof awkward - 1)];

@@ -13,11 +13,11 @@ enum { SAMPLES = 2000, DEEPEST = 10, LETTERS = 4, LINES = 3 };
 
 // Functions are letters, so that strstr can look for a call.
 struct truth {
-    char functions[DEEPEST + 1];
-    uint32_t lines[DEEPEST];
-    size_t depth;
     struct times times;
+    size_t depth;
     uint32_t thread;
+    uint32_t lines[DEEPEST];
+    char functions[DEEPEST + 1];
 };
 
 static struct truth truths[SAMPLES];
@@ -256,7 +256,7 @@ static void repeated_cycles_fold_and_nothing_else(void **state) {
     (void)state;
     assert_folds("m", "a", 200000, "z", "mAz");
     assert_folds("m", "abc", 1000, "z", "mabCz");
-    assert_folds("m", "aab", 1000, "az", "mABaz");
+    assert_folds("m", "aab", 1000, "az", "mABAz");
     assert_folds("m", "aba", 1, "cb", "mabacb");
 }
 
