@@ -56,7 +56,7 @@ static bool take_option(struct request *request, int option, struct error *error
     switch (option) {
     case 'o':
         request->output_path = optarg;
-        return *optarg || error_set(error, "-o needs a file name, or - for standard output");
+        return true;
     case 'f':
         request->format = export_format_named(optarg);
         return request->format || error_set(error, "unknown format '%.200s'; choose %s", optarg,
@@ -80,8 +80,8 @@ static bool parse_request(struct request *request, int argc, char **argv, struct
             return false;
     if (request->help)
         return true;
-    if (!request->output_path)
-        return error_set(error, "say where to write with -o OUT, such as -o flame.svg");
+    if (!*request->output_path)
+        return error_set(error, "say where to write with -o OUT, such as -o flame.svg or -o -");
     if (!request->format)
         request->format = export_format_of_path(request->output_path);
     if (!request->format)
@@ -159,7 +159,7 @@ static bool export_to(struct output_file *output, struct request *request, struc
 }
 
 int export_command(int argc, char **argv) {
-    struct request request = {0};
+    struct request request = {.output_path = ""};
     struct error error;
     if (!parse_request(&request, argc, argv, &error)) {
         print_usage_error("export", &error);

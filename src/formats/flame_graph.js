@@ -39,8 +39,8 @@ const searchField = add(searchFrame, 'input', { type: 'search', placeholder: 'Se
 
 function describe(box) {
   nameLine.textContent = (box ?? zoomed).name;
-  detailsLine.textContent = (box ?? zoomed).details +
-    (box ? '' : ' — Click a box to zoom in; Escape resets.');
+  detailsLine.textContent = (box ?? zoomed).details
+    + (box ? '' : ' — Click a box to zoom in; Escape resets.');
 }
 
 function zoom(target) {

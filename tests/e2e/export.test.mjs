@@ -70,7 +70,8 @@ test('awkward names stay one frame on one line', () => {
 
 test('a stack of 100,000 frames passes through .hwk and folded', () => {
   const stacks = folded(exported(deepRecording(), 'hwk'));
-  assert.deepEqual(stacks.map(({ frames, us }) => [frames.length, us]), [[1, 1000], [100002, 3000]]);
+  assert.deepEqual(stacks.map(({ frames, us }) => [frames.length, us]),
+    [[1, 1000], [100002, 3000]]);
 });
 
 test('a .hwk export holds the selection and no other names', () => {
@@ -109,7 +110,7 @@ test('-f overrides the extension', () => {
 
 test('bad usage is explained', () => {
   assert.match(refusal([small]), /-o OUT/);
-  assert.match(refusal([small, '-o', '']), /needs a file name/);
+  assert.match(refusal([small, '-o', '']), /-o OUT/);
   assert.match(refusal([small, '-o', 'x.txt']), /add -f with svg, folded, pprof, cpuprofile or hwk/);
   assert.match(refusal([small, '-f', 'png', '-o', '-']), /unknown format 'png'/);
   assert.match(refusal([small, small, '-o', 'x.svg']), /expected one file/);
@@ -161,7 +162,8 @@ test('a replaced file keeps its permissions, and a read-only one is refused', ()
 test('a symbolic link stays, even if its target is new', () => {
   const link = tempFile('link.folded');
   fs.symlinkSync('target', link);
-  for (const thread of ['main', 'worker']) hotwick(['export', small, '--thread', thread, '-o', link]);
+  hotwick(['export', small, '-o', link]);
+  hotwick(['export', small, '--thread', 'worker', '-o', link]);
   assert.equal(fs.readlinkSync(link), 'target');
   assert.equal(read(path.join(path.dirname(link), 'target')), 'run;compress 25000\n');
 });

@@ -16,7 +16,8 @@ function cpuprofile(file, flags = []) {
   const { bytes, stderr } = hotwick(['export', file, '-f', 'cpuprofile', '-o', '-', ...flags]);
   const profile = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   const { nodes, samples, timeDeltas, startTime, endTime } = profile;
-  assert.deepEqual(Object.keys(profile), ['nodes', 'startTime', 'endTime', 'samples', 'timeDeltas']);
+  assert.deepEqual(Object.keys(profile),
+    ['nodes', 'startTime', 'endTime', 'samples', 'timeDeltas']);
   assert.equal(nodes[0].callFrame.functionName, '(root)');
   assert.deepEqual(nodes.flatMap((node) => node.children ?? []).sort((a, b) => a - b),
     nodes.slice(1).map((node) => node.id));
@@ -33,14 +34,16 @@ function cpuprofile(file, flags = []) {
   return { ...profile, spans, node, stderr };
 }
 
-// A busy thread whose samples come up to 300 us early or late, and a lump of unseen time at its end.
+// A busy thread whose samples come up to 300 us early or late, and unseen time at its end.
 function jitteryRecording() {
   let state = 1;
   const random = () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
   const us = 1003.009;
-  const samples = Array.from({ length: 3000 }, (_, i) => (
-    { stack: ['main', `f${Math.floor(random() * 7)}`], us, at: (i + 1) * us + 600 * random() - 300 }));
-  return synthetic([...samples, { stack: ['[unsampled]'], us: 40000.4, kind: 'unseen', at: 3010e3 }]);
+  const samples = Array.from({ length: 3000 }, (_, i) => ({
+    stack: ['main', `f${Math.floor(random() * 7)}`], us, at: (i + 1) * us + 600 * random() - 300,
+  }));
+  const lump = { stack: ['[unsampled]'], us: 40000.4, kind: 'unseen', at: 3010e3 };
+  return synthetic([...samples, lump]);
 }
 
 test('nodes have the fields and line numbers of the Profiler domain', () => {
@@ -78,8 +81,8 @@ test('time that belongs to no thread is never the busiest thread', () => {
 });
 
 test('pauses become (idle), before, between and after the samples', () => {
-  const file = synthetic([{ stack: ['b'], us: 1000, at: 50000 }, { stack: ['a'], us: 1000, at: 6000 }],
-    { endUs: 70000 });
+  const unordered = [{ stack: ['b'], us: 1000, at: 50000 }, { stack: ['a'], us: 1000, at: 6000 }];
+  const file = synthetic(unordered, { endUs: 70000 });
   assert.deepEqual(cpuprofile(file).spans,
     [['(idle)', 5000], ['a', 1000], ['(idle)', 43000], ['b', 1000], ['(idle)', 20000]]);
   assert.deepEqual(cpuprofile(file, ['--from', '40ms', '--to', '60ms']).spans,
@@ -120,8 +123,8 @@ async function speedscopeTimes(page, file) {
   const home = path.join(sourceDir, 'node_modules/speedscope/dist/release/index.html');
   await page.goto(pathToFileURL(home).href);
   await page.locator('input[type=file]').first().setInputFiles(file);
-  await page.getByText('Export').waitFor();
-  const [download] = await Promise.all([page.waitForEvent('download'), page.getByText('Export').click()]);
+  const [download] = await Promise.all([
+    page.waitForEvent('download'), page.getByText('Export').click()]);
   const { shared, profiles } = JSON.parse(fs.readFileSync(await download.path(), 'utf8'));
   assert.equal(profiles[0].unit, 'microseconds');
   const [open, spans] = [[], []];

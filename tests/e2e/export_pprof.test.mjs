@@ -28,7 +28,8 @@ test('pprof shows our names and times', options, () => {
     const flags = ['--metric', metric];
     const output = exported(file, 'pprof', flags);
     assert.deepEqual(top(output), selfTimes(folded(file, flags)));
-    assert.match(pprof(output, '-top'), RegExp(`^File: app\nBuild ID: 0123abcd\n[^]*Type: ${metric}`));
+    assert.match(pprof(output, '-top'),
+      RegExp(`^File: app\nBuild ID: 0123abcd\n[^]*Type: ${metric}`));
   }
 });
 

@@ -5,8 +5,8 @@
 
 enum { FIRST_BLOCK = sizeof(struct hwk_file_header) };
 
-// The outcome of reading some bytes: a profile, or an error.
 struct reading {
+    bool opened; // Otherwise the profile is empty.
     struct profile *profile;
     struct error error;
 };
@@ -18,9 +18,10 @@ static void reading_deinit(struct reading *reading) {
 
 static struct reading read_bytes(const void *bytes, size_t size) {
     struct reading reading = {.profile = profile_create()};
-    if (!import_bytes(bytes, size, &reading.profile->sink, &reading.error)) {
+    reading.opened = import_bytes(bytes, size, &reading.profile->sink, &reading.error);
+    if (!reading.opened) {
         profile_destroy(reading.profile);
-        reading.profile = NULL;
+        reading.profile = profile_create();
         assert_contains(reading.error.message, "test.hwk");
     }
     return reading;
@@ -28,7 +29,7 @@ static struct reading read_bytes(const void *bytes, size_t size) {
 
 // The error, or else the last note.
 static const char *complaint(const struct reading *reading) {
-    if (!reading->profile)
+    if (!reading->opened)
         return reading->error.message;
     return reading->profile->notes.count ? array_last(&reading->profile->notes).text : "";
 }
@@ -94,8 +95,8 @@ static void a_file_cut_anywhere_opens_up_to_its_last_whole_block(void **state) {
         READING cut = read_bytes(file.items, size);
         AUTO_FREE char *place = xasprintf("cut short at byte %zu", size);
         assert_contains(complaint(&cut), size ? place : "is empty");
-        assert_int_equal(cut.profile != NULL, size >= first_end);
-        if (!cut.profile)
+        assert_int_equal(cut.opened, size >= first_end);
+        if (!cut.opened)
             continue;
         if (size == next_end) {
             samples = cut.profile->samples.count;
@@ -122,9 +123,8 @@ static void damage_anywhere_is_named_and_what_precedes_it_is_kept(void **state) 
             READING damaged = read_bytes(file.items, file.count);
             file.items[at] ^= flip;
             assert_contains(complaint(&damaged), place);
-            assert_int_equal(damaged.profile ? damaged.profile->samples.count : 0,
-                             before.profile ? before.profile->samples.count : 0);
-            assert_true(!damaged.profile || damaged.profile->samples.count);
+            assert_int_equal(damaged.profile->samples.count, before.profile->samples.count);
+            assert_int_equal(damaged.opened, before.profile->samples.count > 0);
         }
     }
     array_deinit(&file);
@@ -198,7 +198,7 @@ static void mutated_records_do_no_harm(void **state) {
         struct buffer records = hwk_encoder_drain(encoding.encoder);
         mutate(records.items, records.count, &seed);
         READING reading = read_records(records.items, records.count);
-        if (reading.profile && opened++ % 2)
+        if (reading.opened && opened++ % 2)
             export_in_every_format(reading.profile);
         hwk_encoder_destroy(encoding.encoder);
     }
@@ -275,7 +275,7 @@ static void bombs_are_refused_before_they_are_unpacked(void **state) {
                sizeof cases[i].size);
         repair_checksums(&file);
         READING reading = read_bytes(file.items, file.count);
-        assert_null(reading.profile);
+        assert_false(reading.opened);
         assert_contains(complaint(&reading), cases[i].cause);
         array_deinit(&file);
     }
@@ -302,7 +302,7 @@ static void other_files_are_called_what_they_are(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         READING reading = read_bytes(cases[i].bytes, cases[i].size);
-        assert_null(reading.profile);
+        assert_false(reading.opened);
         assert_contains(complaint(&reading), cases[i].cause);
     }
 }

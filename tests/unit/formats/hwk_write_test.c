@@ -135,7 +135,12 @@ static void a_file_size_limit_is_an_error_and_keeps_the_front(void **state) {
     array_deinit(&bytes);
 }
 
+// ASan has an allocator of its own, which mallinfo2 does not see.
+__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
+
 static size_t heap_in_use(void) {
+    if (__sanitizer_get_current_allocated_bytes)
+        return __sanitizer_get_current_allocated_bytes();
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 }
@@ -158,10 +163,6 @@ static void memory_stays_flat_while_threads_and_stacks_come_and_go(void **state)
     }
     size_t late = heap_in_use();
     hwk_writer_destroy(writer);
-    if (early == before) {
-        print_message("a sanitizer's allocator does not report its use\n");
-        skip();
-    }
     assert_in_range(early - before, 1, 1536 << 10);
     assert_in_range(late, early, early + (64 << 10));
 }
