@@ -69,6 +69,17 @@ static bool take_option(struct request *request, int option, struct error *error
     }
 }
 
+static bool settle_output(struct request *request, struct error *error) {
+    if (!request->format)
+        request->format = export_format_of_path(request->output_path);
+    if (!*request->output_path)
+        error_set(error, "say where to write with -o OUT, such as -o flame.svg or -o -");
+    else if (!request->format)
+        error_set(error, "'%.200s' does not tell the format; add -f with %s", request->output_path,
+                  format_names().message);
+    return *request->output_path && request->format;
+}
+
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"format", required_argument, NULL, 'f'},
@@ -78,16 +89,8 @@ static bool parse_request(struct request *request, int argc, char **argv, struct
     for (int option; (option = options_next(argc, argv, "o:f:h", options, error)) != OPTIONS_END;)
         if (!take_option(request, option, error))
             return false;
-    if (request->help)
-        return true;
-    if (!*request->output_path)
-        return error_set(error, "say where to write with -o OUT, such as -o flame.svg or -o -");
-    if (!request->format)
-        request->format = export_format_of_path(request->output_path);
-    if (!request->format)
-        return error_set(error, "'%.200s' does not tell the format; add -f with %s",
-                         request->output_path, format_names().message);
-    return input_take_path(&request->input, argc, argv, error);
+    return request->help ||
+           (settle_output(request, error) && input_take_path(&request->input, argc, argv, error));
 }
 
 static bool stat_operand(const char *path, int standard_stream, struct stat *status) {
