@@ -37,14 +37,14 @@ static bool read_file_header(struct reader *reader, struct error *error) {
     const char *name = reader->source->name;
     if (import_source_read(reader->source, header, sizeof *header) < sizeof *header)
         return cut_before_data(reader->source, error);
+    if (!header->major || header->major > UINT8_MAX)
+        return error_set(error, "%s is damaged at byte %d: there is no format version %u", name,
+                         HWK_MAGIC_SIZE, header->major);
     if (header->major > HWK_MAJOR)
         return error_set(error,
                          "%s has format version %u.%u, and Hotwick " HOTWICK_VERSION
                          " reads only version %d: open it with a newer Hotwick",
                          name, header->major, header->minor, HWK_MAJOR);
-    if (header->major < HWK_MAJOR)
-        return error_set(error, "%s is damaged at byte %d: there is no format version %u", name,
-                         HWK_MAGIC_SIZE, header->major);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/hwk_layout.h"
 #include "formats/hwk_read.h"
 
 static const struct importer {
@@ -50,6 +51,10 @@ static const char *describe_foreign(const uint8_t *head, size_t size) {
         if (size >= length && memcmp(head, foreign_files[i].magic, length) == 0)
             return foreign_files[i].description;
     }
+    if (memmem(head, size, HWK_MAGIC, HWK_MAGIC_SIZE))
+        return "a recording with other data before it, such as a program's output";
+    if (is_mangled_recording(head, size))
+        return "a recording that was changed as if it were text; copy it again in binary mode";
     return is_text(head, size) ? "text" : "binary data of an unknown kind";
 }
 
@@ -63,11 +68,6 @@ bool import_stream(FILE *stream, const char *name, struct sink *sink, struct err
     for (size_t i = 0; i < COUNT_OF(importers); i++)
         if (importers[i].recognise(source.head, source.head_size))
             return importers[i].read(&source, sink, error);
-    if (is_mangled_recording(source.head, source.head_size))
-        return error_set(error,
-                         "%s is damaged at byte 0: it looks like a recording that was "
-                         "changed as if it were text; copy it again in binary mode",
-                         name);
     return error_set(error, "%s is not a Hotwick recording: it looks like %s", name,
                      describe_foreign(source.head, source.head_size));
 }

@@ -291,9 +291,11 @@ static void other_files_are_called_what_they_are(void **state) {
     } cases[] = {
         {"format version 2.3, and Hotwick", BYTES(HWK_MAGIC "\2\0\3\0")},
         {"no format version 0", BYTES(HWK_MAGIC "\0\0\0\0")},
+        {"no format version 9985", BYTES(HWK_MAGIC "\1\47\0\0")},
+        {"other data before it", BYTES("hello\n" HWK_MAGIC)},
         {"perf.data", BYTES("PERFILE2h\0\0\0")},
         {"hotwick record -- PROGRAM", BYTES("\177ELF\2\1")},
-        {"gzip", BYTES("\x1f\x8b\x08")},
+        {"gzip", BYTES("\x1f\x8b\x08" HWK_MAGIC)},
         {"JSON", BYTES("{\"nodes\":[]}")},
         {"like text", BYTES("main;work 12\n")},
         {"unknown kind", BYTES("\0\0\0\0")},
