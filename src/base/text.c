@@ -277,6 +277,8 @@ struct short_text format_duration(int64_t ns) {
         return with_three_digits((double)ns / NS_PER_MS, "ms");
     else if (ns < 999500 * NS_PER_MS)
         return with_three_digits((double)ns / NS_PER_S, "s");
+    else if (ns >= 9999500 * NS_PER_MS)
+        return with_three_digits((double)ns / NS_PER_S / 3600, "h");
     else
         snprintf(out.text, sizeof out.text, "%s s",
                  format_count(((uint64_t)ns + NS_PER_S / 2) / NS_PER_S).text);

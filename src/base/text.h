@@ -41,7 +41,7 @@ struct short_text {
     char text[32];
 };
 
-struct short_text format_duration(int64_t ns);  // 850 us, 12.3 ms, 1.25 s, 3,600 s
+struct short_text format_duration(int64_t ns);  // 850 us, 12.3 ms, 1.25 s, 3,600 s, 2.78 h
 struct short_text format_count(uint64_t count); // 1,234,567
 struct short_text format_size(uint64_t bytes);  // 512 B, 12.3 KiB
 // 12.3%. Says 0.0% only for nothing, and 100.0% only for all.

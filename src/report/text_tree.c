@@ -118,6 +118,5 @@ void print_tree_view(const struct page *page, const struct report *report) {
     if (pruned || root->pruned_children)
         fprintf(page->stream, "  Pruned is the time of %s below %g%%; --min-share 0 shows all.\n",
                 printer.top_down ? "callees" : "callers", 100 * least_share);
-
     array_deinit(&rows);
 }

@@ -94,7 +94,8 @@ static void numbers_round_into_the_next_unit(void **state) {
     assert_string_equal(format_duration(9996 * NS_PER_US).text, "10.0 ms");
     assert_string_equal(format_duration(999600 * NS_PER_US).text, "1.00 s");
     assert_string_equal(format_duration(3600 * NS_PER_S).text, "3,600 s");
-    assert_string_equal(format_duration(INT64_MAX).text, "9,223,372,037 s");
+    assert_string_equal(format_duration(10000 * NS_PER_S).text, "2.78 h");
+    assert_string_equal(format_duration(INT64_MAX).text, "2562048 h");
     assert_string_equal(format_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
     assert_string_equal(format_count(100).text, "100");
     assert_string_equal(format_size(1023).text, "1023 B");
