@@ -1,18 +1,42 @@
 import js from '@eslint/js';
-import stylistic from '@stylistic/eslint-plugin';
+import stylistic from '@stylistic/eslint-plugin-js';
 import globals from 'globals';
+
+const layout = {
+  'array-bracket-spacing': [],
+  'arrow-parens': [],
+  'arrow-spacing': [],
+  'brace-style': ['1tbs', { allowSingleLine: true }],
+  'comma-dangle': ['always-multiline'],
+  'comma-spacing': [],
+  'eol-last': [],
+  indent: [2, { SwitchCase: 1 }],
+  'key-spacing': [],
+  'keyword-spacing': [],
+  'max-len': [{ code: 100, ignoreRegExpLiterals: true }],
+  'no-multi-spaces': [],
+  'no-multiple-empty-lines': [{ max: 1 }],
+  'no-trailing-spaces': [],
+  'object-curly-spacing': ['always'],
+  'operator-linebreak': ['before'],
+  'quote-props': ['as-needed'],
+  quotes: ['single', { avoidEscape: true }],
+  semi: [],
+  'space-before-blocks': [],
+  'space-in-parens': [],
+  'space-infix-ops': [],
+};
 
 export default [
   { ignores: ['build*/'] },
   js.configs.recommended,
-  stylistic.configs.customize({ semi: true, braceStyle: '1tbs', arrowParens: true }),
   {
+    plugins: { layout: stylistic },
     languageOptions: { ecmaVersion: 2023, globals: globals.nodeBuiltin },
     linterOptions: { reportUnusedDisableDirectives: 'error' },
     rules: {
-      '@stylistic/max-len': ['error', { code: 100, ignoreRegExpLiterals: true }],
-      '@stylistic/quote-props': ['error', 'as-needed'],
-      '@stylistic/quotes': ['error', 'single', { avoidEscape: true }],
+      ...Object.fromEntries(Object.entries(layout).map(([rule, options]) =>
+        [`layout/${rule}`, ['error', ...options]])),
       'array-callback-return': 'error',
       eqeqeq: 'error',
       'no-shadow': 'error',

@@ -47,11 +47,14 @@ for (const [runner, skipLines] of Object.entries({
   cmocka: (reason) => `[ RUN      ] shy\n${reason}\n[  SKIPPED ] shy\n`,
 })) {
   test(`the skip check tells a machine's limit from a missing tool in ${runner}'s output`, () => {
-    const check = (reason, forbid, status) => tool('check-skips.mjs',
-      path.join(tree({ log: skipLines(reason) }), 'log'),
-      { env: { HOTWICK_STRICT: forbid }, status });
+    const check = (reason, strict, status, sanitize = 'OFF') => tool('check-skips.mjs', tree({
+      'Testing/Temporary/LastTest.log': skipLines(reason),
+      'CMakeCache.txt': `HOTWICK_SANITIZE:BOOL=${sanitize}\n`,
+    }), { env: { HOTWICK_STRICT: strict }, status });
     assert.equal(check('no zstd', '', 0).stdout, 'Skipped shy: no zstd\n');
     assert.match(check('no zstd', '1', 1).stderr, /could have run: shy/);
     assert.match(check('machine limit: no perf', '1', 0).stdout, /no perf/);
+    check('not under a sanitizer', '1', 1);
+    check('not under a sanitizer', '1', 0, 'ON');
   });
 }
