@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "symbols/debug_search.h"
 #include "symbols/module_private.h"
+#include "symbols/perf_map.h"
 
 #define DELETED_SUFFIX " (deleted)"
 
@@ -113,6 +115,8 @@ struct module *module_open(const struct module_hint *hint) {
         snapshot_watch_time(search.file->snapshot, path);
     if (search.file && root) {
         module->root = xstrdup(root);
+        if (!elf_file_debug_section(search.file, ".debug_info"))
+            module->debug_file_in_root = debug_search_in_root(module);
     }
     return module;
 }
@@ -125,8 +129,12 @@ struct module *module_from_image(const char *name, const void *image, size_t siz
 }
 
 struct module *module_open_perf_map(pid_t pid) {
-    (void)pid;
-    return NULL;
+    struct perf_map *map = perf_map_open(pid);
+    if (!map)
+        return NULL;
+    struct module *module = module_create(perf_map_path(map), NULL, NULL);
+    module->perf_map = map;
+    return module;
 }
 
 void module_destroy(struct module *module) {
@@ -136,6 +144,7 @@ void module_destroy(struct module *module) {
     unwind_table_deinit(&module->unwinding.table);
     symbol_table_deinit(&module->unwinding.symbols);
     debug_frame_deinit(&module->unwinding.debug_frame);
+    perf_map_destroy(module->perf_map);
     elf_file_destroy(module->debug_file_in_root);
     elf_file_destroy(module->file);
     free(module->root);

@@ -1,58 +1,107 @@
 #include "symbols/naming_sink.h"
 
-#include <inttypes.h>
+#include "symbols/namer.h"
+#include "symbols/perf_map.h"
 
-#include "profile/profile.h"
-#include "symbols/module_private.h"
-#include "symbols/plain_name.h"
+// A JIT may list code only after running it, or even at exit, so its locations are named again.
+struct jit_location {
+    uint32_t id;
+    uint64_t address;
+    const char *name; // As last sent; null for none.
+};
 
 struct named_module {
     struct module *module;
-    struct symbol_table symbols;
-    struct unwind_table table;
-    bool read;
+    struct namer *namer; // Made for the first location.
+    ARRAY(struct jit_location) jit_locations;
 };
 
 struct naming_sink {
     struct sink input, *next;
+    struct symbol_options options;
+    struct debuginfod *debuginfod;
     ARRAY(struct named_module) modules;
 };
 
-static void take(struct sink *sink, const struct event *event) {
-    struct naming_sink *naming = container_of(sink, struct naming_sink, input);
-    const struct event_location *location = &event->location;
-    if (event->type != EVENT_LOCATION || location->frame_count ||
-        location->module >= naming->modules.count ||
-        !naming->modules.items[location->module].module) {
-        naming->next->take(naming->next, event);
+static void send_jit_location(struct naming_sink *naming, uint32_t module,
+                              const struct jit_location *location) {
+    struct event_frame frame = {.function = {.name = MARKER_UNKNOWN, .kind = FUNCTION_MARKER}};
+    if (location->name)
+        frame.function = (struct function){.name = location->name, .module = module};
+    sink_emit(naming->next, EVENT_LOCATION,
+              .location = {location->id, module, location->address, &frame, 1});
+}
+
+static void name_location(struct naming_sink *naming, struct event_location location) {
+    struct named_module *named = &naming->modules.items[location.module];
+    struct perf_map *map = named->module->perf_map;
+    if (map) {
+        perf_map_update(map);
+        array_push(&named->jit_locations,
+                   (struct jit_location){location.id, location.address,
+                                         perf_map_find(map, location.address)});
+        send_jit_location(naming, location.module, &array_last(&named->jit_locations));
         return;
     }
-    struct named_module *named = &naming->modules.items[location->module];
-    if (!named->read) {
-        named->read = true;
-        named->table.file = named->module->file;
-        symbol_table_add_file(&named->symbols, named->module->file);
-        symbol_table_sort(&named->symbols);
+    if (!named->namer)
+        named->namer =
+            namer_create(named->module, location.module, &naming->options, naming->debuginfod);
+    const frame_list *frames = namer_find(named->namer, location.address);
+    location.frames = frames->items;
+    location.frame_count = (uint32_t)frames->count;
+    sink_emit(naming->next, EVENT_LOCATION, .location = location);
+}
+
+static void finish_jit_module(struct naming_sink *naming, uint32_t id) {
+    struct named_module *named = &naming->modules.items[id];
+    struct perf_map *map = named->module->perf_map;
+    size_t reused = 0;
+    perf_map_update(map);
+    array_each (&named->jit_locations, location) {
+        const char *name = perf_map_find(map, location->address);
+        reused += perf_map_is_reused(map, location->address);
+        if (name != location->name) {
+            location->name = name;
+            send_jit_location(naming, id, location);
+        }
     }
-    struct symbol symbol;
-    uint64_t start = location->address, end;
-    bool found = symbol_table_find(&named->symbols, start, &symbol) && symbol.sized;
-    unwind_table_find(&named->table, location->address, &start, &end);
-    AUTO_FREE char *name =
-        found ? plain_name(symbol.name)
-              : xasprintf("%s+0x%" PRIx64, path_basename(named->module->path), start);
-    struct event_frame frame = {.function = {.name = name,
-                                             .module = location->module,
-                                             .kind = found ? FUNCTION_NAMED : FUNCTION_UNNAMED}};
-    sink_emit(naming->next, EVENT_LOCATION,
-              .location = {location->id, location->module, location->address, &frame, 1});
+    if (reused)
+        send_warning(naming->next, "jit-address-reused",
+                     "%s gives several names to %zu of the %zu addresses seen. Their time went to "
+                     "the latest name, though earlier code may have spent it.",
+                     perf_map_path(map), reused, named->jit_locations.count);
+}
+
+static void finish(struct naming_sink *naming) {
+    for (uint32_t id = 0; id < naming->modules.count; id++) {
+        if (naming->modules.items[id].namer)
+            namer_send_notes(naming->modules.items[id].namer, naming->next);
+        if (naming->modules.items[id].jit_locations.count)
+            finish_jit_module(naming, id);
+    }
+    send_debuginfod_note(naming->debuginfod, naming->next);
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct naming_sink *naming = container_of(sink, struct naming_sink, input);
+    if (event->type == EVENT_LOCATION && !event->location.frame_count &&
+        event->location.module < naming->modules.count &&
+        naming->modules.items[event->location.module].module) {
+        name_location(naming, event->location);
+        return;
+    }
+    if (event->type == EVENT_END)
+        finish(naming);
+    naming->next->take(naming->next, event);
 }
 
 struct naming_sink *naming_sink_create(struct sink *next, const struct symbol_options *options) {
-    (void)options;
     struct naming_sink *naming = xcalloc(1, sizeof *naming);
     naming->input.take = take;
     naming->next = next;
+    if (options)
+        naming->options = *options;
+    naming->debuginfod = debuginfod_create(&naming->options);
     return naming;
 }
 
@@ -60,10 +109,11 @@ void naming_sink_destroy(struct naming_sink *naming) {
     if (!naming)
         return;
     array_each (&naming->modules, named) {
-        symbol_table_deinit(&named->symbols);
-        unwind_table_deinit(&named->table);
+        namer_destroy(named->namer);
+        array_deinit(&named->jit_locations);
     }
     array_deinit(&naming->modules);
+    debuginfod_destroy(naming->debuginfod);
     free(naming);
 }
 

@@ -94,7 +94,8 @@ static void drop_inner_parameters(char *name, bool is_thunk) {
         if (c != ')' || !depth || --depth >= COUNT_OF(opened))
             continue;
         const char *next = skip_qualifiers(in);
-        bool is_list = starts_with(next, "::") || *next == '#' || (is_thunk && !*next);
+        bool is_list = starts_with(next, "::") || *next == '#' || (is_thunk && !*next) ||
+                       (opened[depth] - name >= 7 && starts_with(opened[depth] - 7, "<lambda"));
         if (is_list && !starts_with(opened[depth], "(anonymous namespace)")) {
             out = opened[depth];
             in = next;
@@ -117,13 +118,19 @@ char *plain_name(const char *symbol) {
         return name;
     struct demangled output;
     if (!demangle(rust_demangle_callback, name, 0, &output)) {
-        if (!demangle(cplus_demangle_v3_callback, name, DMGL_NO_RECURSE_LIMIT | DMGL_RET_DROP,
+        if (!demangle(cplus_demangle_v3_callback, name, DMGL_NO_RECURSE_LIMIT,
                       &output))
             return name;
         drop_inner_parameters(output.text, starts_with(name, "_ZT") || starts_with(name, "_ZG"));
     }
     free(name);
     return xstrdup(output.text);
+}
+
+char *plain_source_name(const char *name) {
+    char *copy = xstrdup(name);
+    drop_inner_parameters(copy, false);
+    return copy;
 }
 
 char *plain_go_name(const char *symbol) {

@@ -5,5 +5,8 @@
 // return types, ABI tags and hashes. A name that cannot be demangled stays. Free the result.
 char *plain_name(const char *symbol);
 
+// For a name as DWARF spells it, whose template arguments may hold lambdas. Free the result.
+char *plain_source_name(const char *name);
+
 // Go's names are plain already, and their dots are no clone suffixes. Free the result.
 char *plain_go_name(const char *symbol);

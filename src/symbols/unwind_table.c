@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "symbols/dwarf_cursor.h"
+#include "symbols/dwarf/cursor.h"
 
 enum { SEARCH_ENTRY_SIZE = 8, ENTRY_HEAD_SIZE = 128 };
 

@@ -1,0 +1,23 @@
+// Source functions, inlined calls and lines from a module's DWARF, versions 2 to 5.
+//
+// libdw is not used here. It inflates every debug section on opening, decodes a whole line table to
+// name one file, and in 0.188 reads neither zstd nor .dwp packages.
+#pragma once
+
+#include "profile/event.h"
+#include "symbols/debug_search.h"
+
+typedef ARRAY(struct event_frame) frame_list;
+
+struct debug_info;
+
+// Both arguments must outlive the result.
+struct debug_info *debug_info_create(const struct elf_file *elf, struct debug_search *search);
+void debug_info_destroy(struct debug_info *info);
+
+// Replaces the list with at least one frame, outermost first. What is unknown is null or 0.
+// The strings last as long as `info`.
+void debug_info_find(struct debug_info *info, uint64_t address, frame_list *frames);
+
+// The first file that was found to be damaged, or null.
+const char *debug_info_damaged_path(const struct debug_info *info);
