@@ -118,9 +118,11 @@ static void write_legend(const struct page *page, int y) {
     fprintf(page->stream,
             "<text class=\"hint\" x=\"%d\" y=\"%d\">Width is time; callees hang below.",
             MARGIN + 390, y);
-    if (page->layout.omitted_ns)
-        fprintf(page->stream, " Calls of %s or less are not drawn.",
-                format_duration(page->layout.omitted_ns).text);
+    if (page->layout.omitted_ns) {
+        AUTO_FREE char *hint = xasprintf(" Calls of %s or less are not drawn.",
+                                         format_duration(page->layout.omitted_ns).text);
+        write_escaped(page->stream, hint);
+    }
     if (page->layout.elided)
         fprintf(page->stream, " Past depth %d, only leaves are.", FLAME_MAX_DEPTH);
     fputs("</text>\n", page->stream);
@@ -141,9 +143,11 @@ static void write_details(const struct page *page, const struct function *functi
     int64_t whole_ns = page->layout.boxes.items[0].total_ns;
     fputs("<title>", stream);
     write_text(stream, function->name, NAME_COLUMNS);
-    fprintf(stream, "\ntotal %s (%s) · self %s (%s)%s", format_duration(box->total_ns).text,
-            format_share(box->total_ns, whole_ns).text, format_duration(box->self_ns).text,
-            format_share(box->self_ns, whole_ns).text, box->inlined ? " · inlined" : "");
+    AUTO_FREE char *times =
+        xasprintf("\ntotal %s (%s) · self %s (%s)%s", format_duration(box->total_ns).text,
+                  format_share(box->total_ns, whole_ns).text, format_duration(box->self_ns).text,
+                  format_share(box->self_ns, whole_ns).text, box->inlined ? " · inlined" : "");
+    write_escaped(stream, times);
     if (function->module) {
         fputs(" · ", stream);
         write_text(stream, path_basename(page->profile->modules.items[function->module].path),

@@ -77,6 +77,12 @@ test('the flame graph', { skip: missingBrowser() }, (t) => withPage(async (page)
     assert.equal(await page.locator('script').count(), 1);
   });
 
+  await t.test('keeps a share of <0.1% as text', async () => {
+    await show(synthetic([{ stack: ['main'], us: 1 }, { stack: ['main', 'work'], us: 9999 }]));
+    await box(page, 'main').hover();
+    assert.match(await page.locator('#details').textContent(), /self 1 us \(<0.1%\)/);
+  });
+
   await t.test('shows the leaf of a stack of 100,000 frames', async () => {
     await show(deepRecording());
     assert.equal(await percent(page, '[deeper frames]'), 75);
