@@ -1,0 +1,92 @@
+// Copies the interrupted thread's registers and stack into the ring.
+#include <sys/uio.h>
+
+#include "runtime/handler/state.h"
+
+// A deep stack is sampled less often: one byte per this much CPU time costs about 1%.
+enum { NS_PER_COPIED_BYTE = 8 };
+
+static uint64_t smaller(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static bool on_own_stack(const struct sampled_thread *thread, uintptr_t sp) {
+    return sp >= thread->stack_low && sp < thread->stack_top;
+}
+
+static struct wire_segment plan_segment(const struct sampled_thread *thread, uintptr_t sp) {
+    // Two segments and the padding before them must fit an empty ring.
+    uint64_t limit = smaller(WIRE_MAX_STACK, runtime.ring.capacity / 4);
+    uint64_t size = on_own_stack(thread, sp) ? thread->stack_top - sp : WIRE_MAX_FOREIGN_STACK;
+    return (struct wire_segment){sp, smaller(size, limit)};
+}
+
+// The kernel puts the context of the outermost signal near the top of the signal stack. It holds a
+// copy of that stack's bounds, which gives it away.
+static uintptr_t interrupted_stack_pointer(const stack_t *signal_stack, uintptr_t sp) {
+    uintptr_t top = (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size;
+    for (uintptr_t at = (top - sizeof(ucontext_t)) & -sizeof at; at >= sp; at -= sizeof at) {
+        const ucontext_t *context = (const ucontext_t *)at;
+        if (context->uc_stack.ss_sp == signal_stack->ss_sp &&
+            context->uc_stack.ss_size == signal_stack->ss_size)
+            return cpu_stack_pointer(context);
+    }
+    return 0;
+}
+
+// Returns how much could be read. The kernel does the copying, so a guard page cannot hurt.
+static uint64_t copy_foreign_stack(const struct sampled_thread *thread, char *destination,
+                                   struct wire_segment segment) {
+    struct iovec local = {destination, segment.size};
+    struct iovec remote = {(void *)segment.start, segment.size};
+    long copied = system_call(SYS_process_vm_readv, thread->tid, &local, 1, &remote, 1);
+    return copied < 0 ? 0 : (uint64_t)copied;
+}
+
+void take_sample(struct sampled_thread *thread, int64_t fired_ns, const ucontext_t *context) {
+    uintptr_t sp = cpu_stack_pointer(context);
+    struct wire_segment segments[2] = {plan_segment(thread, sp), {0, 0}};
+    uintptr_t above = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - sp;
+    bool on_signal_stack = above - 1 < context->uc_stack.ss_size;
+    if (on_signal_stack) {
+        segments[0].size = smaller(above, runtime.ring.capacity / 16);
+        uintptr_t outer = interrupted_stack_pointer(&context->uc_stack, sp);
+        if (outer)
+            segments[1] = plan_segment(thread, outer);
+    }
+
+    uint64_t stack_bytes = segments[0].size + segments[1].size;
+    if ((uint64_t)(thread->skipped_ns + fired_ns) < stack_bytes * NS_PER_COPIED_BYTE) {
+        thread->skipped_ns += fired_ns;
+        return;
+    }
+    struct ring_record *record =
+        begin_record(WIRE_SAMPLE, thread->tid, sizeof(struct wire_sample) + stack_bytes);
+    if (!record) {
+        runtime.ring.header->lost_samples++;
+        runtime.ring.header->lost_ns += (uint64_t)(thread->skipped_ns + fired_ns);
+        thread->lost_ns += thread->skipped_ns + fired_ns;
+        thread->skipped_ns = 0;
+        return;
+    }
+
+    struct wire_sample *sample = (struct wire_sample *)(record + 1);
+    sample->fired_ns = fired_ns;
+    sample->skipped_ns = thread->skipped_ns;
+    sample->lost_ns = thread->lost_ns;
+    thread->skipped_ns = thread->lost_ns = 0;
+    sample->cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    sample->place = cpu_place(context);
+    sample->own_stack = on_own_stack(thread, segments[segments[1].size != 0].start);
+    cpu_copy_registers(sample->registers, context);
+    char *destination = (char *)(sample + 1);
+    for (int i = 0; i < 2; i++) {
+        if (on_own_stack(thread, segments[i].start) || (on_signal_stack && i == 0))
+            cpu_copy(destination, (const void *)segments[i].start, segments[i].size);
+        else if (segments[i].size)
+            segments[i].size = copy_foreign_stack(thread, destination, segments[i]);
+        sample->segments[i] = segments[i];
+        destination += segments[i].size;
+    }
+    ring_commit(record);
+}

@@ -1,0 +1,91 @@
+// The runtime's state. Everything in this folder may run in a signal handler, and imports nothing.
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "runtime/handler/cpu_x86_64.h"
+#include "wire/ring.h"
+
+enum { MAX_THREADS = 32768, MAX_SYSTEM_CALL = 512, NO_TIMER = -1 };
+
+struct sampled_thread {
+    atomic_bool taken;
+    atomic_bool in_handler;
+    bool blocks_signal; // As far as the program knows. The kernel's mask leaves it open.
+    // A vfork child borrows this struct from its parent, and must not change the field above.
+    bool child_blocks_signal;
+    int child_pid;
+
+    int tid;
+    atomic_int timer;
+    uintptr_t stack_low, stack_top; // All between them can be read.
+    char *signal_stack;             // Stays with the slot.
+    int64_t skipped_ns, lost_ns;
+    int exit_round;
+
+    void *(*start)(void *);
+    void *argument;
+    size_t stack_size;
+};
+
+// The kernel's form of a signal action.
+struct signal_action {
+    void *handler;
+    unsigned long flags;
+    void *restorer;
+    uint64_t mask;
+};
+
+struct runtime {
+    int signal; // 0 while the runtime is off, and every wrapper just passes calls on.
+    int pid;
+    int64_t interval_ns;
+    struct ring ring; // Has no header in a process that could not reach the collector.
+    uint64_t ring_id;
+    struct signal_action program_action; // What the program believes `signal` does.
+    atomic_bool forbidden[MAX_SYSTEM_CALL]; // By a seccomp filter that the program installed.
+    atomic_uint slots_used;
+    struct sampled_thread threads[MAX_THREADS];
+};
+
+#pragma GCC visibility push(hidden)
+
+extern struct runtime runtime;
+// Null on a thread that the runtime did not see start.
+extern __thread struct sampled_thread *current_thread __attribute__((tls_model("initial-exec")));
+
+void handle_signal(int number, siginfo_t *info, void *context);
+void take_sample(struct sampled_thread *thread, int64_t fired_ns, const ucontext_t *context);
+void stop_timer(struct sampled_thread *thread);
+
+// Every system call of the runtime goes through here: past libc, which other preloaded libraries
+// may replace, and never into a filter that would kill the program for it.
+#define system_call(...) system_call_padded(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define system_call_padded(number, a, b, c, d, e, f, ...) \
+    (runtime.forbidden[number] ? -EPERM \
+                               : cpu_system_call(number, (long)(a), (long)(b), (long)(c), \
+                                                 (long)(d), (long)(e), (long)(f)))
+
+// -1 on failure.
+int64_t read_clock(clockid_t clock);
+
+// Reserves a record with its time and tid filled in, or returns null.
+struct ring_record *begin_record(enum wire_type type, int tid, uint64_t size);
+void report_trouble(enum ring_trouble trouble);
+
+#pragma GCC visibility pop
+
+static inline uint64_t signal_bit(int number) {
+    return UINT64_C(1) << (number - 1);
+}
+
+// The part of a signal set that the kernel uses.
+typedef uint64_t __attribute__((may_alias)) signal_bits;
+
+static inline bool is_timer_signal(const siginfo_t *info) {
+    uintptr_t offset = (uintptr_t)info->si_value.sival_ptr - (uintptr_t)runtime.threads;
+    return info->si_code == SI_TIMER && offset < sizeof runtime.threads;
+}

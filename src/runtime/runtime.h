@@ -1,0 +1,78 @@
+// How the parts of the preloaded runtime call each other.
+#pragma once
+
+#include "runtime/handler/state.h"
+
+// start.c
+
+// Starts the runtime unless it has been tried. Another library's constructor may need it first.
+void start_runtime(void);
+
+// False in a child that shares or copied our memory without running the fork handlers.
+bool in_own_process(void);
+
+// Keeps the runtime out of programs that this one starts with its own environment.
+void disable_in_children(void);
+
+// connect.c
+
+// Reads WIRE_VARIABLE's value. Returns the signal that it asks for, 0 for any, or -1 if it is bad.
+int parse_settings(const char *settings);
+
+// Makes runtime.ring and hands it to the collector, without waiting and without keeping a descriptor.
+bool connect_to_collector(uint64_t fork_of, uint64_t fork_at);
+
+// threads.c
+
+void start_main_thread(void);
+void restart_thread_after_fork(void);
+void report_thread_clocks(void);
+// Stops every timer, for good.
+void stop_all_threads(void);
+
+// signal_stack.c
+
+bool install_signal_stack(struct sampled_thread *thread);
+// False if the stack is still in use, and must not pass to another thread.
+bool remove_signal_stack(struct sampled_thread *thread);
+
+// signal_action.c
+
+bool install_handler(int number);
+
+// From now on, the program's handlers that run on a signal stack are not interrupted.
+void protect_small_signal_stacks(void);
+
+// rt_sigaction for our signal, as the program sees it.
+void exchange_program_action(const struct signal_action *action, struct signal_action *old);
+
+// signal_mask.c
+
+// Opens our signal on this thread, and remembers if it was blocked.
+void open_signal(struct sampled_thread *thread);
+
+// Gives the kernel the mask that the program believes in, for a new program to inherit. Returns
+// whether `reopen_signal` must follow.
+bool apply_program_mask(void);
+void reopen_signal(void);
+
+// rt_sigprocmask as the program sees it. `apply` does the real call, and returns 0 on success.
+typedef int (*mask_setter)(int how, const sigset_t *set, sigset_t *old);
+int change_mask(mask_setter apply, int how, const sigset_t *set, sigset_t *old);
+
+// modules.c
+
+void report_modules_at_start(void);
+void report_modules_at_end(void);
+void modules_after_fork(bool parent_had_threads);
+bool program_is_go(void);
+// The runtime's own file, as LD_PRELOAD names it.
+const char *runtime_path(void);
+
+// sandbox.c
+
+struct sock_fprog;
+
+// Gives up each system call that the filter might punish. Null stands for strict mode.
+void respect_filter(const struct sock_fprog *filter);
+bool in_sandbox(void);

@@ -1,0 +1,89 @@
+// What the runtime tells the collector. Both come from one build, which the hello checks.
+#pragma once
+
+#include <stdint.h>
+
+#include "wire/registers.h"
+
+// "SOCKET:TOKEN:INTERVAL_NS:SIGNAL", all hexadecimal. A SIGNAL of 0 leaves the choice open.
+#define WIRE_VARIABLE "HOTWICK_COLLECTOR"
+// The abstract Unix socket's name is this, then SOCKET as it stands in the variable.
+#define WIRE_SOCKET_PREFIX "hotwick-"
+
+enum {
+    WIRE_VERSION = 1,
+    WIRE_SOCKET_DIGITS = 16,
+    WIRE_NAME_SIZE = 16,
+    WIRE_MAX_STACK = 4 << 20,
+    WIRE_MAX_FOREIGN_STACK = 64 << 10, // Of a stack with unknown bounds, such as a coroutine's.
+};
+
+// The only message on the socket. It carries the descriptor of the process's ring.
+struct wire_hello {
+    uint32_t version;
+    int32_t pid;       // In the process's own namespace.
+    uint64_t token;    // Socket names are public; this shows that the collector started the sender.
+    uint64_t ring_id;  // Unique within the run.
+    uint64_t fork_of;  // The parent's ring_id after a fork; 0 after an exec.
+    uint64_t fork_at;  // How far the parent's ring was written at the fork.
+    char name[WIRE_NAME_SIZE];
+};
+
+enum wire_type {
+    WIRE_PADDING,
+    WIRE_SAMPLE,       // struct wire_sample, then the bytes of each segment.
+    WIRE_THREAD_START, // struct wire_thread
+    WIRE_THREAD_CLOCK, // The same, before an exec or exit that the thread may not notice.
+    WIRE_THREAD_END,   // The same.
+    WIRE_MODULES,      // struct wire_modules, then `count` modules.
+    WIRE_EXEC,         // struct wire_exec, then the path with its zero.
+    WIRE_EXEC_FAILED,  // struct wire_exec
+};
+
+// Where the signal found the thread.
+enum wire_place {
+    WIRE_IN_USER_CODE,
+    WIRE_AFTER_SYSTEM_CALL,
+    WIRE_AFTER_UNBLOCKING, // So the timer may have fired anywhere.
+};
+
+struct wire_segment {
+    uint64_t start, size;
+};
+
+// The three durations are on the timer's clock, which advances in kernel ticks.
+struct wire_sample {
+    int64_t fired_ns;   // Since the timer last fired.
+    int64_t skipped_ns; // Of earlier firings, passed over to bound the cost of a deep stack.
+    int64_t lost_ns;    // Of earlier firings that found the ring full.
+    int64_t cpu_ns;     // The thread's exact CPU clock, or -1.
+    uint32_t place;     // enum wire_place
+    uint32_t own_stack; // Whether the copy is of the stack that the thread started on.
+    uint64_t registers[REGISTER_COUNT];
+    // The running stack; then, if that is a signal stack, the one that the signal interrupted.
+    struct wire_segment segments[2];
+};
+
+struct wire_thread {
+    int64_t cpu_ns; // Or -1.
+    int64_t lost_ns;
+    char name[WIRE_NAME_SIZE]; // May be empty or unterminated.
+};
+
+// All that the loader has loaded. One is sent on each side of a dlclose, so every module that a
+// sample can touch is in the list before the sample or in the one after it.
+struct wire_modules {
+    uint32_t count;     // 0: the same as last time.
+    uint32_t unloading; // How many dlclose calls are under way.
+};
+
+// One executable segment. Its build id and its path, with a zero, follow without padding.
+struct wire_module {
+    uint64_t start, end, offset;
+    uint64_t build_id_size;
+};
+
+struct wire_exec {
+    int32_t pid; // Of the sender, or of a child that has no ring yet.
+    int32_t unused;
+};
