@@ -1,10 +1,11 @@
 // The subcommands. Each gets the arguments from its own name on, and returns the exit status.
 #pragma once
 
-enum {
-    STATUS_BAD_INPUT = 2,     // Bad usage or input, for all but `record`.
-    STATUS_OWN_FAILURE = 125, // The same for `record`, whose other statuses are the program's.
-};
+// Bad usage or input, for all but `record`, whose statuses are in capture/exit_status.h.
+enum { STATUS_BAD_INPUT = 2 };
+
+// A prime, so that it does not beat with work that repeats each millisecond.
+enum { DEFAULT_RATE = 997 };
 
 // Where `record` writes unless told otherwise.
 #define DEFAULT_RECORDING "profile.hwk"

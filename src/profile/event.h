@@ -17,6 +17,10 @@
 #define MARKER_UNKNOWN "[unknown]"     // Code outside every known file.
 #define MARKER_PROFILER "[profiler]"   // Hotwick's own runtime.
 
+// Names for waiting that has no stack.
+#define MARKER_QUEUED "[waiting for CPU]" // Ready to run, while others ran.
+#define MARKER_WAITING "[waiting]"        // Asleep at a place that was not seen.
+
 // The values of these enums are stored in files.
 enum function_kind {
     FUNCTION_NAMED,

@@ -57,8 +57,10 @@ static bool send_hello(long socket, const struct wire_hello *hello, int memory) 
                             .cmsg_type = SCM_RIGHTS}};
     cpu_copy(CMSG_DATA(&control.header), &memory, sizeof memory);
     struct iovec body = {(void *)hello, sizeof *hello};
-    struct msghdr message = {
-        .msg_iov = &body, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
     return system_call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof *hello;
 }
 
@@ -85,9 +87,10 @@ static bool share_ring(long socket, const struct wire_hello *hello) {
 bool connect_to_collector(uint64_t fork_of, uint64_t fork_at) {
     if (runtime.forbidden[SYS_close] || runtime.forbidden[SYS_rt_sigreturn])
         return false;
-    runtime.ring_id = (uint64_t)read_clock(CLOCK_MONOTONIC) << 22 ^ (uint64_t)runtime.pid;
-    struct wire_hello hello = {WIRE_VERSION, runtime.pid, token, runtime.ring_id,
-                               fork_of,      fork_at,     ""};
+    int64_t time_ns = read_clock(CLOCK_MONOTONIC);
+    runtime.ring_id = (uint64_t)time_ns << 22 ^ (uint64_t)runtime.pid;
+    struct wire_hello hello = {WIRE_VERSION, runtime.pid, token,   runtime.ring_id,
+                               fork_of,      fork_at,     time_ns, ""};
     (void)system_call(SYS_prctl, PR_GET_NAME, hello.name);
 
     long socket = system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK);

@@ -27,14 +27,16 @@ struct launch {
     const posix_spawnattr_t *attributes;
 };
 
-static void announce(enum wire_type type, int pid, const struct launch *launch) {
+static void announce(enum wire_type type, int pid, int64_t time_ns, const struct launch *launch) {
     const char *name = *launch->path || !launch->arguments ? launch->path : *launch->arguments;
     size_t size = name ? strlen(name) + 1 : 0;
-    struct ring_record *record = begin_record(type, 0, sizeof(struct wire_exec) + size);
+    struct ring_record *record = begin_record(
+        type, current_thread ? current_thread->tid : runtime.pid, sizeof(struct wire_exec) + size);
     if (!record)
         return;
     struct wire_exec *exec = (struct wire_exec *)(record + 1);
     exec->pid = pid;
+    exec->time_ns = time_ns;
     cpu_copy(exec + 1, name, size);
     ring_commit(record);
 }
@@ -58,7 +60,8 @@ static bool runtime_can_follow(const char *path) {
 }
 
 // `entry` is the index of the LD_PRELOAD that names the runtime.
-static int run_without_runtime(const struct launch *launch, char *const *environment, size_t entry) {
+static int run_without_runtime(const struct launch *launch, char *const *environment,
+                               size_t entry) {
     size_t count = 0;
     while (environment[count])
         count++;
@@ -83,22 +86,24 @@ static int start_program(const struct launch *launch, char *const *environment) 
     if (!runtime.signal || !launch->path)
         return launch->run(launch, environment);
     int pid = (int)system_call(SYS_getpid);
+    int64_t time_ns = read_clock(CLOCK_MONOTONIC);
     // A shell tries each folder of PATH in turn: save the work where the call must fail.
-    bool announced = !launch->child && (*launch->path != '/' ||
-                                        system_call(SYS_faccessat, AT_FDCWD, launch->path, F_OK) != -ENOENT);
+    bool announced =
+        !launch->child && (*launch->path != '/' ||
+                           system_call(SYS_faccessat, AT_FDCWD, launch->path, F_OK) != -ENOENT);
     if (announced) {
         if (pid == runtime.pid)
             report_thread_clocks();
-        announce(WIRE_EXEC, pid, launch);
+        announce(WIRE_EXEC, pid, time_ns, launch);
     }
     bool mask_applied = apply_program_mask();
     int result = run_with_fitting_environment(launch, environment);
     if (mask_applied)
         reopen_signal();
     if (announced)
-        announce(WIRE_EXEC_FAILED, pid, launch);
+        announce(WIRE_EXEC_FAILED, pid, time_ns, launch);
     else if (launch->child && result == 0)
-        announce(WIRE_EXEC, *launch->child, launch);
+        announce(WIRE_EXEC, *launch->child, time_ns, launch);
     return result;
 }
 
@@ -119,7 +124,8 @@ WRAP_EXEC(execvpe)
     static int run_##name(const struct launch *launch, char *const *environment); \
     WRAP(int, name, \
          (pid_t * child, const char *path, const posix_spawn_file_actions_t *file_actions, \
-          const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment)) { \
+          const posix_spawnattr_t *attributes, char *const *arguments, \
+          char *const *environment)) { \
         pid_t own_child = 0; \
         struct launch launch = {.run = run_##name, \
                                 .path = path, \

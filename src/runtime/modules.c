@@ -34,7 +34,8 @@ static struct note find_note(const struct dl_phdr_info *object, const char *owne
             size_t body = (at + sizeof *note + note->n_namesz + round) & ~round;
             if (body + note->n_descsz > segment->p_filesz)
                 break;
-            if (note->n_type == type && strncmp((const char *)(note + 1), owner, note->n_namesz) == 0)
+            if (note->n_type == type &&
+                strncmp((const char *)(note + 1), owner, note->n_namesz) == 0)
                 return (struct note){notes + body, note->n_descsz};
             at = (body + note->n_descsz + round) & ~round;
         }
@@ -99,10 +100,11 @@ static int list_object(struct dl_phdr_info *object, size_t size, void *argument)
     return 0;
 }
 
-// Runs as a callback for the sake of the loader's lock, which is recursive and keeps the list still.
+// Runs as a callback for the sake of the loader's lock, which is recursive and keeps the list
+// still.
 static int report_under_lock(struct dl_phdr_info *first, size_t size, void *unloading_change) {
     (void)size;
-    unloading += (uint32_t)*(int *)unloading_change;
+    unloading += (uint32_t) * (int *)unloading_change;
     unsigned long long changes = first->dlpi_adds + first->dlpi_subs;
     struct listing listing = {0};
     if (changes != reported_changes)
@@ -114,8 +116,8 @@ static int report_under_lock(struct dl_phdr_info *first, size_t size, void *unlo
     struct wire_modules *modules = (struct wire_modules *)(record + 1);
     *modules = (struct wire_modules){listing.count, unloading};
     if (listing.count)
-        dl_iterate_phdr(list_object,
-                        &(struct listing){.bytes = (char *)(modules + 1), .capacity = listing.size});
+        dl_iterate_phdr(list_object, &(struct listing){.bytes = (char *)(modules + 1),
+                                                       .capacity = listing.size});
     ring_commit(record);
     reported_changes = changes;
     return 1;

@@ -13,7 +13,8 @@ static void before_seccomp(bool strict, long filter) {
 
 static void before_prctl(long option, long mode, long filter) {
     if ((int)option == PR_SET_SECCOMP)
-        before_seccomp((int)mode == SECCOMP_MODE_STRICT, (int)mode == SECCOMP_MODE_FILTER ? filter : 0);
+        before_seccomp((int)mode == SECCOMP_MODE_STRICT,
+                       (int)mode == SECCOMP_MODE_FILTER ? filter : 0);
 }
 
 WRAP(int, prctl, (long option, long a, long b, long c, long d)) {

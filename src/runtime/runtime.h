@@ -19,7 +19,8 @@ void disable_in_children(void);
 // Reads WIRE_VARIABLE's value. Returns the signal that it asks for, 0 for any, or -1 if it is bad.
 int parse_settings(const char *settings);
 
-// Makes runtime.ring and hands it to the collector, without waiting and without keeping a descriptor.
+// Makes runtime.ring and hands it to the collector, without waiting and without keeping a
+// descriptor.
 bool connect_to_collector(uint64_t fork_of, uint64_t fork_at);
 
 // threads.c

@@ -3,7 +3,8 @@
 #include "runtime/interpose.h"
 #include "runtime/runtime.h"
 
-// glibc's second name for sigaction. ThreadSanitizer replaces the first, and would delay our signal.
+// glibc's second name for sigaction. ThreadSanitizer replaces the first, and would delay our
+// signal.
 extern int libc_sigaction(int number, const struct sigaction *action,
                           struct sigaction *old) __asm__("__sigaction") __attribute__((weak));
 
@@ -69,8 +70,9 @@ void exchange_program_action(const struct signal_action *action, struct signal_a
 static void exchange_libc_action(const struct sigaction *action, struct sigaction *old) {
     struct signal_action wanted = {0}, previous;
     if (action)
-        wanted = (struct signal_action){(void *)action->sa_handler, (unsigned)action->sa_flags,
-                                        our_action.restorer, *(const signal_bits *)&action->sa_mask};
+        wanted =
+            (struct signal_action){(void *)action->sa_handler, (unsigned)action->sa_flags,
+                                   our_action.restorer, *(const signal_bits *)&action->sa_mask};
     exchange_program_action(action ? &wanted : NULL, &previous);
     if (old) {
         old->sa_handler = (sighandler_t)previous.handler;

@@ -112,7 +112,8 @@ WRAP(int, sigwait, (const sigset_t *set, int *number)) {
 }
 
 WRAP(int, signalfd, (int descriptor, const sigset_t *set, int flags)) {
-    if (!waits_for_our_signal(set) || __builtin_popcountl(*(const signal_bits *)set) <= MANY_SIGNALS)
+    if (!waits_for_our_signal(set) ||
+        __builtin_popcountl(*(const signal_bits *)set) <= MANY_SIGNALS)
         return NEXT(signalfd)(descriptor, set, flags);
     sigset_t changed = {0};
     *(signal_bits *)&changed = *(const signal_bits *)set & ~signal_bit(runtime.signal);

@@ -98,7 +98,8 @@ WRAP(void, _exit, (int status)) {
     __builtin_unreachable();
 }
 
-// gcc's ASan aborts unless it is the first library. We replace nothing that it needs to be first for.
+// gcc's ASan aborts unless it is the first library. We replace nothing that it needs to be first
+// for.
 EXPORT(const char *, __asan_default_options, (void)) {
     return "verify_asan_link_order=0";
 }

@@ -17,7 +17,7 @@ extern void *libc_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 #define THREAD_EXACT_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
 
 enum {
-    FRAMES_ABOVE_START = 1024, // Room for libc's and a sanitizer's frames above ours.
+    FRAMES_ABOVE_START = 1024,  // Room for libc's and a sanitizer's frames above ours.
     MAIN_STACK_GAP = 120 << 20, // The kernel maps nothing else this close to the main stack's top.
 };
 
@@ -69,9 +69,8 @@ static bool start_timer(struct sampled_thread *thread) {
     // A random first expiry gives a thread that is shorter than the interval its fair chance.
     uint64_t noise = ((uint64_t)thread->tid + runtime.ring_id) * 0x9e3779b97f4a7c15u >> 24;
     int64_t first_ns = 1 + (int64_t)(noise % (uint64_t)runtime.interval_ns);
-    struct itimerspec times = {
-        {runtime.interval_ns / 1000000000, runtime.interval_ns % 1000000000},
-        {first_ns / 1000000000, first_ns % 1000000000}};
+    struct itimerspec times = {{runtime.interval_ns / 1000000000, runtime.interval_ns % 1000000000},
+                               {first_ns / 1000000000, first_ns % 1000000000}};
     return !stopped && system_call(SYS_timer_settime, timer, 0, &times, NULL) == 0;
 }
 
@@ -115,7 +114,8 @@ void start_main_thread(void) {
     (void)system_call(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
     // The limit counts from the very top, which is less than PATH_MAX above the program's name.
     uintptr_t very_top = getauxval(AT_EXECFN) + PATH_MAX + CPU_PAGE_SIZE;
-    thread->stack_low = very_top - (limit.rlim_cur < MAIN_STACK_GAP ? limit.rlim_cur : MAIN_STACK_GAP);
+    thread->stack_low =
+        very_top - (limit.rlim_cur < MAIN_STACK_GAP ? limit.rlim_cur : MAIN_STACK_GAP);
     thread->stack_top = (uintptr_t)libc_stack_end + 2 * sizeof(void *);
     pthread_setspecific(exit_key, thread);
     begin_sampling(thread);
@@ -147,7 +147,8 @@ void stop_all_threads(void) {
 }
 
 // pthread_getattr_np would give exact bounds, but it allocates. glibc puts a thread's descriptor
-// at the top of its stack, so the stack reaches at least `stack_size` down from the descriptor's end.
+// at the top of its stack, so the stack reaches at least `stack_size` down from the descriptor's
+// end.
 static void enter_thread(struct sampled_thread *thread, uintptr_t frame) {
     uintptr_t descriptor = (uintptr_t)pthread_self();
     uintptr_t top = frame + FRAMES_ABOVE_START;

@@ -21,11 +21,12 @@ enum {
 // The only message on the socket. It carries the descriptor of the process's ring.
 struct wire_hello {
     uint32_t version;
-    int32_t pid;       // In the process's own namespace.
-    uint64_t token;    // Socket names are public; this shows that the collector started the sender.
-    uint64_t ring_id;  // Unique within the run.
-    uint64_t fork_of;  // The parent's ring_id after a fork; 0 after an exec.
-    uint64_t fork_at;  // How far the parent's ring was written at the fork.
+    int32_t pid;      // In the process's own namespace.
+    uint64_t token;   // Socket names are public; this shows that the collector started the sender.
+    uint64_t ring_id; // Unique within the run.
+    uint64_t fork_of; // The parent's ring_id after a fork; 0 after an exec.
+    uint64_t fork_at; // How far the parent's ring was written at the fork.
+    int64_t time_ns;
     char name[WIRE_NAME_SIZE];
 };
 
@@ -86,4 +87,5 @@ struct wire_module {
 struct wire_exec {
     int32_t pid; // Of the sender, or of a child that has no ring yet.
     int32_t unused;
+    int64_t time_ns; // From before the call, so the new program's hello is later.
 };

@@ -40,8 +40,8 @@ struct ring_header {
 
 struct ring_record {
     _Atomic uint64_t stamp;
-    uint32_t size; // Of the body, which follows.
-    uint32_t type; // enum wire_type
+    uint32_t size;   // Of the body, which follows.
+    uint32_t type;   // enum wire_type
     int64_t time_ns; // Or -1.
     int32_t tid;
     uint32_t unused;
@@ -60,7 +60,8 @@ static inline uint64_t ring_reserved_stamp(uint64_t position) {
 }
 
 static inline uint64_t ring_footprint(uint64_t body_size) {
-    return (sizeof(struct ring_record) + body_size + RING_ALIGNMENT - 1) & -(uint64_t)RING_ALIGNMENT;
+    return (sizeof(struct ring_record) + body_size + RING_ALIGNMENT - 1) &
+           -(uint64_t)RING_ALIGNMENT;
 }
 
 static inline uint64_t ring_offset(const struct ring *ring, uint64_t position) {
@@ -117,8 +118,8 @@ static inline struct ring_record *ring_reserve(const struct ring *ring, enum wir
 // The reader.
 
 enum ring_state {
-    RING_NOTHING,   // No record yet.
-    RING_RESERVED,  // Only its size and type are valid.
+    RING_NOTHING,  // No record yet.
+    RING_RESERVED, // Only its size and type are valid.
     RING_COMMITTED,
     RING_DAMAGED,
 };

@@ -15,7 +15,8 @@ static void handle_timer(struct sampled_thread *thread, int overruns, const ucon
 
 static void send_again(int number, siginfo_t *info) {
     if (info->si_code == SI_TKILL)
-        (void)system_call(SYS_rt_tgsigqueueinfo, runtime.pid, system_call(SYS_gettid), number, info);
+        (void)system_call(SYS_rt_tgsigqueueinfo, runtime.pid, system_call(SYS_gettid), number,
+                          info);
     else if (system_call(SYS_rt_sigqueueinfo, runtime.pid, number, info) < 0)
         (void)system_call(SYS_kill, runtime.pid, number); // Only the main thread may keep the info.
 }
@@ -47,7 +48,8 @@ void handle_signal(int number, siginfo_t *info, void *context) {
     }
     signal_bits *mask_on_return = (signal_bits *)&((ucontext_t *)context)->uc_sigmask;
     // If the mask has the signal already, a call such as sigsuspend has let it through on purpose.
-    if (current_thread && current_thread->blocks_signal && !(*mask_on_return & signal_bit(number))) {
+    if (current_thread && current_thread->blocks_signal &&
+        !(*mask_on_return & signal_bit(number))) {
         *mask_on_return |= signal_bit(number); // Until the program next sets its mask.
         send_again(number, info);
     } else {

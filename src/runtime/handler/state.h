@@ -45,7 +45,7 @@ struct runtime {
     int64_t interval_ns;
     struct ring ring; // Has no header in a process that could not reach the collector.
     uint64_t ring_id;
-    struct signal_action program_action; // What the program believes `signal` does.
+    struct signal_action program_action;    // What the program believes `signal` does.
     atomic_bool forbidden[MAX_SYSTEM_CALL]; // By a seccomp filter that the program installed.
     atomic_uint slots_used;
     struct sampled_thread threads[MAX_THREADS];

@@ -1,0 +1,1 @@
+hotwick_layer(capture hotwick_collect hotwick_formats Threads::Threads)

@@ -1,0 +1,46 @@
+// The program that is profiled: starting it as if we were not there, passing signals on to it, and
+// noticing its end.
+#pragma once
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "capture/preload.h"
+
+struct program {
+    pid_t pid;
+    bool is_child;
+    int signals; // Readable when `program_check` has something to do.
+    int handle;  // For an attached process, readable once it has ended; else -1.
+
+    // What we change in ourselves, and a child must not inherit.
+    sigset_t mask;
+    struct sigaction child_action;
+    struct rlimit open_files;
+};
+
+// Takes over the signals of this process, for good. Call it before any thread starts.
+bool program_init(struct program *program, struct error *error);
+void program_deinit(struct program *program);
+
+// Returns 0, or the exit status for the failure: 127, 126 or 125. `settings` may be null.
+int program_start(struct program *program, char *const *arguments, const struct preload *preload,
+                  const char *settings, struct error *error);
+
+bool program_attach(struct program *program, pid_t pid, struct error *error);
+
+// A line for the recording, quoted as for a shell. The caller frees it.
+char *describe_command(char *const *arguments);
+char *describe_process(pid_t pid);
+
+enum program_state {
+    PROGRAM_RUNNING,
+    PROGRAM_ENDED,       // A child is not reaped yet.
+    PROGRAM_INTERRUPTED, // We were asked to stop, and the program is not ours to tell.
+};
+
+// Never waits.
+enum program_state program_check(struct program *program);
+
+// Waits for a child, passing signals on meanwhile. Returns its status as a shell would give it.
+int program_reap(struct program *program);

@@ -1,0 +1,172 @@
+#include "capture/recording.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "capture/event_queue.h"
+#include "capture/program.h"
+#include "capture/recording_file.h"
+#include "formats/hwk_write.h"
+
+#define PROGRESS_INTERVAL (100 * NS_PER_MS)
+
+struct recording {
+    const struct recording_options *options;
+    struct sink named_events;
+    struct program program;
+    struct preload preload;
+    struct recording_file file;
+    struct hwk_writer *writer;
+    struct naming_sink *naming;
+    struct event_queue *queue;
+    struct collector *collector;
+    int exit_status; // -1 until the program is reaped.
+    bool published;
+    struct error publishing_error;
+};
+
+static void take_named_event(struct sink *sink, const struct event *event) {
+    struct recording *recording = container_of(sink, struct recording, named_events);
+    struct sink *file = hwk_writer_sink(recording->writer),
+                *observer = recording->options->observer;
+    file->take(file, event);
+    observer->take(observer, event);
+}
+
+static bool start_collecting(struct recording *recording, struct error *error) {
+    const struct recording_options *options = recording->options;
+    recording->writer = hwk_writer_create(recording->file.descriptor, options->path);
+    recording->naming = naming_sink_create(&recording->named_events, &options->symbols);
+    recording->queue = event_queue_create(recording->naming);
+    struct collector_options collector = options->collector;
+    AUTO_FREE char *command =
+        collector.pid ? describe_process(collector.pid) : describe_command(options->arguments);
+    collector.command = command;
+    recording->collector = collector_create(&collector, event_queue_input(recording->queue), error);
+    if (!recording->collector)
+        return false;
+    event_queue_deliver_here(recording->queue); // A disk that is already full shows now.
+    return hwk_writer_check(recording->writer, error);
+}
+
+static int start_program(struct recording *recording, struct error *error) {
+    char *const *arguments = recording->options->arguments;
+    AUTO_FREE char *settings = collector_runtime_settings(recording->collector);
+    if (settings && !preload_init(&recording->preload, error))
+        return STATUS_OWN_FAILURE;
+    int status =
+        program_start(&recording->program, arguments, &recording->preload, settings, error);
+    if (!status)
+        collector_program_started(recording->collector, recording->program.pid, arguments[0]);
+    return status;
+}
+
+struct recording *recording_create(const struct recording_options *options, int *status,
+                                   struct error *error) {
+    struct recording *recording = xcalloc(1, sizeof *recording);
+    *recording = (struct recording){
+        options, {take_named_event}, .program = {.signals = -1, .handle = -1}, .exit_status = -1};
+    pid_t pid = options->collector.pid;
+    *status = STATUS_OWN_FAILURE;
+    if (recording_file_init(&recording->file, options->path, error) &&
+        program_init(&recording->program, error) &&
+        (!pid || program_attach(&recording->program, pid, error)) &&
+        start_collecting(recording, error))
+        *status = pid ? 0 : start_program(recording, error);
+    if (*status) {
+        recording_destroy(recording);
+        return NULL;
+    }
+    recording->published = recording_file_publish(&recording->file, &recording->publishing_error);
+    return recording;
+}
+
+void recording_destroy(struct recording *recording) {
+    if (!recording)
+        return;
+    event_queue_destroy(recording->queue);
+    naming_sink_destroy(recording->naming); // Before the collector, whose modules it borrows.
+    collector_destroy(recording->collector);
+    hwk_writer_destroy(recording->writer);
+    recording_file_deinit(&recording->file);
+    preload_deinit(&recording->preload);
+    program_deinit(&recording->program);
+    free(recording);
+}
+
+// Returns whether the program needs attention.
+static bool wait_until(const struct recording *recording, int64_t wake_ns) {
+    struct pollfd watched[] = {{recording->program.signals, POLLIN, 0},
+                               {recording->program.handle, POLLIN, 0},
+                               {collector_descriptor(recording->collector), POLLIN, 0}};
+    int64_t wait_ns = wake_ns - now_ns();
+    struct timespec timeout = {0, 0};
+    if (wait_ns > 0)
+        timeout = (struct timespec){wait_ns / NS_PER_S, wait_ns % NS_PER_S};
+    ppoll(watched, COUNT_OF(watched), &timeout, NULL);
+    return watched[0].revents || !recording->program.is_child;
+}
+
+// Returns whether the program has ended. One that we started owns the terminal meanwhile.
+static bool collect(struct recording *recording) {
+    int64_t start_ns = now_ns(), duration_ns = recording->options->duration_ns;
+    int64_t end_ns = duration_ns ? start_ns + duration_ns : INT64_MAX;
+    struct progress progress;
+    progress_init(&progress);
+    enum program_state state = PROGRAM_RUNNING;
+    while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
+        int64_t wake_ns = collector_drain(recording->collector);
+        event_queue_submit(recording->queue);
+        if (!recording->program.is_child)
+            progress_update(&progress, "Recording: %s, %s samples. Ctrl-C stops.",
+                            format_duration(now_ns() - start_ns).text,
+                            format_count(collector_sample_count(recording->collector)).text);
+        if (wait_until(recording, wake_ns < end_ns ? wake_ns : end_ns))
+            state = program_check(&recording->program);
+    }
+    progress_deinit(&progress);
+    return state == PROGRAM_ENDED;
+}
+
+static void wait_for_names(struct recording *recording) {
+    struct progress progress;
+    progress_init(&progress);
+    for (size_t left; (left = event_queue_wait(recording->queue, PROGRESS_INTERVAL));) {
+        progress_update(&progress, "Reading debug information: %s addresses to go",
+                        format_count(left).text);
+        if (recording->program.is_child)
+            program_check(&recording->program);
+    }
+    progress_deinit(&progress);
+}
+
+bool recording_run(struct recording *recording, struct error *error) {
+    bool ended = collect(recording);
+    collector_stop(recording->collector, ended);
+    if (ended && recording->program.is_child)
+        recording->exit_status = program_reap(&recording->program);
+    collector_finish(recording->collector, recording->exit_status);
+    event_queue_submit(recording->queue);
+    wait_for_names(recording);
+    if (!recording->published)
+        *error = recording->publishing_error;
+    return recording->published && hwk_writer_check(recording->writer, error);
+}
+
+uint64_t recording_size(const struct recording *recording) {
+    return hwk_writer_size(recording->writer);
+}
+
+bool recording_program_runs_on(const struct recording *recording) {
+    return recording->program.is_child;
+}
+
+int recording_exit_status(struct recording *recording) {
+    if (recording->program.is_child)
+        recording->exit_status = program_reap(&recording->program);
+    return recording->exit_status < 0 ? 0 : recording->exit_status;
+}

@@ -1,0 +1,35 @@
+// One recording from start to stop: a program, the collector, the naming stage and the file.
+#pragma once
+
+#include "capture/exit_status.h"
+#include "collect/collector.h"
+#include "symbols/options.h"
+
+struct recording_options {
+    struct collector_options collector; // Its `command` is filled in here.
+    char *const *arguments;             // Unless the collector has a pid.
+    const char *path;
+    int64_t duration_ns; // 0 for no limit.
+    struct symbol_options symbols;
+    struct sink *observer; // Gets the named events too, on another thread.
+};
+
+struct recording;
+
+// Starts the program, or attaches. On failure no existing file has been touched, and `status` is
+// the exit status to use. The options must outlive the recording.
+struct recording *recording_create(const struct recording_options *options, int *status,
+                                   struct error *error);
+void recording_destroy(struct recording *recording);
+
+// Records until the program ends, the time is up or, when attached, we are told to stop. Then it
+// completes the file, and fails if that could not be written in full.
+bool recording_run(struct recording *recording, struct error *error);
+
+uint64_t recording_size(const struct recording *recording);
+
+// Whether the program that we started has outlived the recording.
+bool recording_program_runs_on(const struct recording *recording);
+
+// The program's exit status, waiting for it if need be. 0 when attached.
+int recording_exit_status(struct recording *recording);

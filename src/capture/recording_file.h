@@ -1,0 +1,19 @@
+// The file that a recording goes to. Nothing that exists is touched until the program has started.
+#pragma once
+
+#include "base/error.h"
+
+struct recording_file {
+    int descriptor;
+    char *path;      // With links followed.
+    char *temporary; // Its name until it is published; null for a device or a pipe.
+};
+
+// Fails for whatever would keep it from being published.
+bool recording_file_init(struct recording_file *file, const char *path, struct error *error);
+
+// Removes it unless it was published.
+void recording_file_deinit(struct recording_file *file);
+
+// Gives it its name. A file that has this name becomes NAME.old.
+bool recording_file_publish(struct recording_file *file, struct error *error);

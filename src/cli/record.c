@@ -1,0 +1,172 @@
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "capture/recording.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "report/summary.h"
+
+static const char help[] =
+    "Usage: hotwick record [OPTION...] -- COMMAND [ARGUMENT...]\n"
+    "       hotwick record [OPTION...] --pid PID\n"
+    "\n"
+    "Samples a program with its threads and children, and prints where the time went.\n"
+    "\n"
+    "Options:\n"
+    "  -o, --output FILE     the recording (default: " DEFAULT_RECORDING "); an earlier\n"
+    "                        one is kept as FILE.old\n"
+    "  -F, --frequency HZ    samples per second of CPU time (default: 997)\n"
+    "  --engine ENGINE       auto (default), perf or signal; see `hotwick doctor`\n"
+    "  --wall                also see where threads wait\n"
+    "  --duration TIME       stop recording after 10, 500ms, 2m; the program runs on\n"
+    "  -p, --pid PID         attach to a running process, until Ctrl-C (needs perf)\n"
+    "  --symbols DIR         also look here for debug files; may be repeated\n"
+    "  --debuginfod          ask the servers in DEBUGINFOD_URLS for debug files\n"
+    "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n"
+    "\n"
+    "The exit status is the program's: 128+N if signal N ended it, 127 if it was not\n"
+    "found, 126 if it could not start. It is 125 if hotwick itself failed.\n"
+    "\n"
+    "Examples:\n"
+    "  hotwick record -- ./app --its-option\n"
+    "  hotwick record -o build.hwk -- make -j8\n"
+    "  hotwick record --pid 1234 --duration 10\n";
+
+enum {
+    OPTION_ENGINE = OPTION_FIRST_LONG,
+    OPTION_WALL,
+    OPTION_DURATION,
+    OPTION_SYMBOLS,
+    OPTION_DEBUGINFOD,
+    OPTION_SIGNAL,
+};
+
+struct request {
+    struct recording_options recording;
+    ARRAY(const char *) symbol_folders;
+    bool wants_help;
+};
+
+static bool parse_signal(const char *text, int *number, struct error *error) {
+    int64_t value;
+    if (!parse_integer("--signal", text, 1, SIGRTMAX, &value, error))
+        return false;
+    *number = (int)value;
+    return value >= SIGRTMIN || value == SIGURG || value == SIGPROF || value == SIGVTALRM ||
+           error_set(error, "--signal takes a real-time signal (%d to %d), or %d, %d or %d",
+                     SIGRTMIN, SIGRTMAX, SIGURG, SIGVTALRM, SIGPROF);
+}
+
+static bool take_option(struct request *request, int option, struct error *error) {
+    static const char *const engines[] = {"auto", "perf", "signal", NULL};
+    struct recording_options *options = &request->recording;
+    int64_t pid = 0;
+    int engine = 0;
+    bool valid = true;
+    switch (option) {
+    case 'h':
+        request->wants_help = true;
+        return true;
+    case 'o':
+        options->path = optarg;
+        return strcmp(optarg, "-") != 0 ||
+               error_set(error,
+                         "the recording cannot go to standard output, which is the program's");
+    case 'F':
+        return parse_integer("-F", optarg, 1, NS_PER_S, &options->collector.rate, error);
+    case 'p':
+        valid = parse_integer("--pid", optarg, 1, INT_MAX, &pid, error);
+        options->collector.pid = (pid_t)pid;
+        return valid;
+    case OPTION_ENGINE:
+        valid = parse_choice("--engine", optarg, engines, &engine, error);
+        options->collector.engine = (enum engine_choice)engine;
+        return valid;
+    case OPTION_WALL:
+        options->collector.wall = true;
+        return true;
+    case OPTION_DURATION:
+        return parse_duration("--duration", optarg, &options->duration_ns, error) &&
+               (options->duration_ns || error_set(error, "--duration must be more than 0"));
+    case OPTION_SYMBOLS:
+        array_push(&request->symbol_folders, optarg);
+        return true;
+    case OPTION_DEBUGINFOD:
+        options->symbols.debuginfod = true;
+        return true;
+    case OPTION_SIGNAL:
+        return parse_signal(optarg, &options->collector.signal, error);
+    default:
+        return false;
+    }
+}
+
+static bool parse(struct request *request, int argc, char **argv, struct error *error) {
+    static const struct option known[] = {
+        {"help", no_argument, NULL, 'h'},
+        {"output", required_argument, NULL, 'o'},
+        {"frequency", required_argument, NULL, 'F'},
+        {"pid", required_argument, NULL, 'p'},
+        {"engine", required_argument, NULL, OPTION_ENGINE},
+        {"wall", no_argument, NULL, OPTION_WALL},
+        {"duration", required_argument, NULL, OPTION_DURATION},
+        {"symbols", required_argument, NULL, OPTION_SYMBOLS},
+        {"debuginfod", no_argument, NULL, OPTION_DEBUGINFOD},
+        {"signal", required_argument, NULL, OPTION_SIGNAL},
+        {0},
+    };
+    for (int option; (option = options_next(argc, argv, "+ho:F:p:", known, error)) != OPTIONS_END;)
+        if (!take_option(request, option, error))
+            return false;
+    struct recording_options *options = &request->recording;
+    options->arguments = argv + optind;
+    options->symbols.folders = request->symbol_folders.items;
+    options->symbols.folder_count = request->symbol_folders.count;
+    if (options->collector.pid && optind < argc)
+        return error_set(error, "give either --pid or a command, not both");
+    return request->wants_help || options->collector.pid || optind < argc ||
+           error_set(error, "no command to profile; put one after `--`, or give --pid");
+}
+
+static int record(struct recording_options *options, struct summary *summary) {
+    struct error error;
+    int status;
+    options->observer = summary_sink(summary);
+    struct recording *recording = recording_create(options, &status, &error);
+    if (!recording) {
+        print_error(&error);
+        return status;
+    }
+    bool written = recording_run(recording, &error);
+    summary_print(summary, written ? options->path : NULL, recording_size(recording), stderr);
+    if (!written)
+        print_error(&error);
+    if (recording_program_runs_on(recording))
+        print_message("the recording is complete; waiting for the program to end");
+    status = recording_exit_status(recording);
+    recording_destroy(recording);
+    return written ? status : STATUS_OWN_FAILURE;
+}
+
+int record_command(int argc, char **argv) {
+    struct request request = {
+        .recording = {.collector.rate = DEFAULT_RATE, .path = DEFAULT_RECORDING}};
+    struct error error;
+    int status = 0;
+    if (!parse(&request, argc, argv, &error)) {
+        print_usage_error("record", &error);
+        status = STATUS_OWN_FAILURE;
+    } else if (request.wants_help) {
+        fputs(help, stdout);
+    } else {
+        struct summary *summary = summary_create();
+        status = record(&request.recording, summary);
+        summary_destroy(summary);
+    }
+    array_deinit(&request.symbol_folders);
+    return status;
+}

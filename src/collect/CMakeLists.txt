@@ -1,0 +1,1 @@
+hotwick_layer(collect hotwick_unwind hotwick_profile)

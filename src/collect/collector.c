@@ -1,0 +1,242 @@
+#include "collect/collector.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collect/kernel_figures.h"
+#include "collect/name_list.h"
+#include "collect/perf_engine.h"
+#include "collect/signal_engine.h"
+#include "collect/throttling.h"
+#include "collect/wait_sampler.h"
+#include "profile/profile.h"
+
+// Above this, a thread would do little but take timer interrupts.
+enum { MOST_RATE = 20000 };
+
+// Waiting is sampled at a tenth of the rate, within these bounds.
+#define SHORTEST_WAIT_PERIOD (5 * NS_PER_MS)
+#define LONGEST_WAIT_PERIOD (100 * NS_PER_MS)
+
+// A young program's stack has untouched pages to repair, and a short one's files may soon be gone.
+#define FIRST_DRAIN_INTERVAL (2 * NS_PER_MS)
+#define FLUSH_INTERVAL (400 * NS_PER_MS)
+
+struct collector {
+    struct tracker tracker;
+    struct engine *engine;
+    bool uses_runtime;
+    pid_t pid;
+    int64_t start_ns, stop_ns, next_flush_ns;
+    struct kernel_figures figures;
+    struct throttling throttling;
+    struct wait_sampler waits; // Has no tracker unless it was asked for.
+};
+
+static struct engine *start_perf(struct collector *collector,
+                                 const struct collector_options *options, struct error *error) {
+    struct perf_access access = perf_probe();
+    if (access.refusal) {
+        AUTO_FREE char *reason = perf_explain_refusal(&access);
+        if (options->pid)
+            error_set(error,
+                      "attaching needs perf events, but %s. Or start the program again with "
+                      "`hotwick record -- COMMAND`, which works without them",
+                      reason);
+        else
+            error_set(error, "cannot use the perf engine: %s. Or leave out --engine", reason);
+        return NULL;
+    }
+    int64_t rate = options->rate < MOST_RATE ? options->rate : MOST_RATE;
+    if (rate > access.most_rate * 3 / 4) // The kernel counts per tick, so leave it some slack.
+        rate = access.most_rate * 3 / 4 + 1;
+    return perf_engine_create(&collector->tracker, &access, NS_PER_S / rate, options->pid, error);
+}
+
+static bool start_engine(struct collector *collector, const struct collector_options *options,
+                         struct error *error) {
+    if (options->engine == ENGINE_SIGNAL && options->pid)
+        return error_set(error, "the signal engine cannot attach to a running process; start the "
+                                "program with `hotwick record -- COMMAND`");
+    if (options->engine != ENGINE_SIGNAL)
+        collector->engine = start_perf(collector, options, error);
+    if (!collector->engine && options->engine != ENGINE_PERF && !options->pid) {
+        collector->uses_runtime = true;
+        collector->engine = signal_engine_create(&collector->tracker, NS_PER_S / options->rate,
+                                                 options->signal, error);
+    }
+    return collector->engine;
+}
+
+static bool begin_waits(struct collector *collector, struct error *error) {
+    struct thread_times times;
+    if (!procfs_thread_times(getpid(), gettid(), &times))
+        return error_set(error, "--wall needs /proc/PID/schedstat, which is missing here");
+    int64_t period_ns = 10 * collector->engine->period_ns;
+    if (period_ns < SHORTEST_WAIT_PERIOD)
+        period_ns = SHORTEST_WAIT_PERIOD;
+    wait_sampler_init(&collector->waits, &collector->tracker,
+                      period_ns < LONGEST_WAIT_PERIOD ? period_ns : LONGEST_WAIT_PERIOD);
+    return true;
+}
+
+static bool begin(struct collector *collector, const struct collector_options *options,
+                  struct error *error) {
+    struct tracker *tracker = &collector->tracker;
+    int64_t period_ns = collector->engine->period_ns;
+    collector->start_ns = now_ns();
+    sink_emit(tracker->sink, EVENT_START,
+              .start = {collector->engine->name, options->command, collector->start_ns,
+                        clock_ns(CLOCK_REALTIME), period_ns});
+    sink_emit(tracker->sink, EVENT_FLUSH);
+    if (period_ns > NS_PER_S / options->rate)
+        tracker_note(tracker, NOTE_INFO, "rate-lowered",
+                     "The rate was lowered to %s Hz, the most that is safe here.",
+                     format_count((uint64_t)(NS_PER_S / period_ns)).text);
+    if (options->pid && !perf_engine_attach(collector->engine, options->pid, error))
+        return false;
+    kernel_figures_init(&collector->figures, options->pid);
+    throttling_init(&collector->throttling, options->pid ? options->pid : getpid());
+    return !options->wall || begin_waits(collector, error);
+}
+
+struct collector *collector_create(const struct collector_options *options,
+                                   struct collector_output *output, struct error *error) {
+    struct collector *collector = xcalloc(1, sizeof *collector);
+    collector->pid = options->pid;
+    tracker_init(&collector->tracker, output);
+    if (start_engine(collector, options, error) && begin(collector, options, error))
+        return collector;
+    collector_destroy(collector);
+    return NULL;
+}
+
+void collector_destroy(struct collector *collector) {
+    if (!collector)
+        return;
+    if (collector->engine)
+        collector->engine->destroy(collector->engine);
+    wait_sampler_deinit(&collector->waits);
+    throttling_deinit(&collector->throttling);
+    tracker_deinit(&collector->tracker);
+    free(collector);
+}
+
+char *collector_runtime_settings(const struct collector *collector) {
+    return collector->uses_runtime ? signal_engine_settings(collector->engine) : NULL;
+}
+
+void collector_program_started(struct collector *collector, pid_t pid, const char *path) {
+    collector->pid = pid;
+    if (collector->uses_runtime)
+        signal_engine_expect(collector->engine, pid, path);
+}
+
+int collector_descriptor(const struct collector *collector) {
+    return collector->engine->descriptor;
+}
+
+uint64_t collector_sample_count(const struct collector *collector) {
+    return collector->tracker.sample_count;
+}
+
+static void make_room_for_stacks(struct collector *collector) {
+    if (!stack_table_full(&collector->tracker.stacks))
+        return;
+    if (collector->engine->release_samples)
+        collector->engine->release_samples(collector->engine);
+    if (collector->waits.tracker)
+        wait_sampler_release(&collector->waits);
+    stack_table_reset(&collector->tracker.stacks);
+}
+
+int64_t collector_drain(struct collector *collector) {
+    struct tracker *tracker = &collector->tracker;
+    tracker->now_ns = now_ns();
+    collector->engine->drain(collector->engine);
+    if (collector->waits.tracker && tracker->now_ns >= collector->waits.next_ns)
+        wait_sampler_look(&collector->waits);
+    make_room_for_stacks(collector);
+    if (tracker->now_ns >= collector->next_flush_ns) {
+        sink_emit(tracker->sink, EVENT_FLUSH);
+        collector->next_flush_ns = tracker->now_ns + FLUSH_INTERVAL;
+    }
+    int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 16;
+    if (interval_ns > collector->engine->drain_interval_ns)
+        interval_ns = collector->engine->drain_interval_ns;
+    int64_t next_ns = tracker->now_ns + interval_ns;
+    return collector->waits.tracker && collector->waits.next_ns < next_ns ? collector->waits.next_ns
+                                                                          : next_ns;
+}
+
+void collector_stop(struct collector *collector, bool program_ended) {
+    collector->engine->finish(collector->engine);
+    if (collector->waits.tracker)
+        wait_sampler_finish(&collector->waits);
+    collector->stop_ns = now_ns();
+    kernel_figures_add_survivors(&collector->figures, &collector->tracker, collector->pid,
+                                 program_ended);
+}
+
+// What the kernel counted beyond our account. Under perf that is mostly the starting and ending of
+// processes, which its events do not cover.
+static void settle_remainder(struct collector *collector, struct process_times total) {
+    struct tracker *tracker = &collector->tracker;
+    int64_t rest_ns = total.user_ns + total.system_ns - tracker->accounted_ns;
+    if (-rest_ns > tracker->accounted_ns / 20 + 20 * NS_PER_MS && tracker->process_count > 1)
+        tracker_note(
+            tracker, NOTE_INFO, "uncounted-processes",
+            "The kernel's figure leaves out processes that ended without being waited for.");
+    const struct {
+        enum marker marker;
+        int64_t most_ns;
+    } parts[] = {
+        {MARK_LOST, tracker->unattributed_lost_ns},
+        {MARK_KERNEL,
+         collector->engine->misses_kernel_time ? total.system_ns - tracker->kernel_ns : 0},
+        {MARK_UNSAMPLED, INT64_MAX},
+    };
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        int64_t part_ns = rest_ns < parts[i].most_ns ? rest_ns : parts[i].most_ns;
+        tracker_add_unattributed(tracker, parts[i].marker, collector->stop_ns, part_ns);
+        rest_ns -= part_ns > 0 ? part_ns : 0;
+    }
+}
+
+static void explain_cut_stacks(struct collector *collector) {
+    struct tracker *tracker = &collector->tracker;
+    int64_t noticeable_ns = tracker->accounted_ns / 200 + 2 * collector->engine->period_ns;
+    if (tracker->cut.too_deep_ns > noticeable_ns)
+        tracker_note(tracker, NOTE_WARNING, "deep-stacks", "Some stacks are too deep: %s.",
+                     collector->engine->too_deep_advice);
+    if (tracker->cut.short_copy_ns > noticeable_ns)
+        tracker_note(tracker, NOTE_WARNING, "short-stacks",
+                     "Some stacks could be copied only in part: they span a signal stack, or pages "
+                     "that were never touched.%s",
+                     collector->uses_runtime ? "" : " `--engine signal` reads both.");
+    if (tracker->cut.unknown_code_ns > noticeable_ns)
+        tracker_note(tracker, NOTE_WARNING, "unknown-code",
+                     "Some stacks end in generated code that keeps no frame pointer, or in a file "
+                     "that cannot be read.");
+    struct name_list names = {0};
+    array_each (&tracker->modules.modules, entry)
+        if ((*entry)->cut_ns > noticeable_ns)
+            name_list_add(&names, path_basename(module_path((*entry)->module)));
+    AUTO_FREE char *list = name_list_text(&names);
+    if (names.count)
+        tracker_note(tracker, NOTE_WARNING, "no-unwind-tables",
+                     "Some stacks end in %s, for want of unwind tables. Build with "
+                     "-fasynchronous-unwind-tables or -fno-omit-frame-pointer.",
+                     list);
+}
+
+void collector_finish(struct collector *collector, int exit_status) {
+    struct process_times total = {-1, -1};
+    if (kernel_figures_total(&collector->figures, &total))
+        settle_remainder(collector, total);
+    explain_cut_stacks(collector);
+    throttling_report(&collector->throttling, &collector->tracker);
+    sink_emit(collector->tracker.sink, EVENT_END,
+              .end = {collector->stop_ns, total.user_ns, total.system_ns, exit_status});
+}

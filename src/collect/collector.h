@@ -1,0 +1,39 @@
+// One engine and its tracker, from the first event of a recording to the last.
+#pragma once
+
+#include "base/error.h"
+#include "collect/stack_table.h"
+
+enum engine_choice { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
+
+struct collector_options {
+    enum engine_choice engine;
+    int64_t rate;        // Samples per second of CPU time.
+    int signal;          // For the signal engine; 0 lets it choose.
+    pid_t pid;           // To attach to. With 0, this thread is about to start the program.
+    bool wall;           // Also see where threads wait.
+    const char *command; // For the recording.
+};
+
+// One thread makes all the calls. The output must outlive the collector.
+struct collector *collector_create(const struct collector_options *options,
+                                   struct collector_output *output, struct error *error);
+void collector_destroy(struct collector *collector);
+
+// What the program needs in WIRE_VARIABLE, or null if it needs no runtime. The caller frees it.
+char *collector_runtime_settings(const struct collector *collector);
+
+void collector_program_started(struct collector *collector, pid_t pid, const char *path);
+
+// Takes what has come in. Returns the instant when it should be called again, unless
+// `collector_descriptor` becomes readable first. That is -1 if there is none.
+int64_t collector_drain(struct collector *collector);
+int collector_descriptor(const struct collector *collector);
+
+uint64_t collector_sample_count(const struct collector *collector);
+
+// Stops sampling. A program that has ended should be reaped between this and the next call.
+void collector_stop(struct collector *collector, bool program_ended);
+
+// Settles the accounts and sends the last events. The status is -1 if unknown.
+void collector_finish(struct collector *collector, int exit_status);

@@ -1,0 +1,23 @@
+// A source of raw samples. Engines feed a tracker, on the thread that drains them.
+#pragma once
+
+#include "base/error.h"
+#include "collect/tracker.h"
+
+struct engine {
+    const char *name;
+    int64_t period_ns;
+    int64_t drain_interval_ns; // The longest that its rings can safely be left.
+    int descriptor;            // Readable when they should be drained sooner, or -1.
+    // What becomes of CPU time that the engine cannot see at all, such as a process's teardown.
+    bool misses_kernel_time;
+    const char *too_deep_advice;
+
+    // Takes all that happened before the tracker's `now_ns`.
+    void (*drain)(struct engine *engine);
+    // Gives out every sample that it holds back. May be null.
+    void (*release_samples)(struct engine *engine);
+    // Stops sampling, drains, and settles the accounts of the threads that are left.
+    void (*finish)(struct engine *engine);
+    void (*destroy)(struct engine *engine);
+};

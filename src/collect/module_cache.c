@@ -1,0 +1,117 @@
+#include "collect/module_cache.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+
+#include "profile/profile.h"
+
+void module_cache_deinit(struct module_cache *cache) {
+    array_each (&cache->modules, entry) {
+        rule_table_deinit(&(*entry)->rules);
+        id_map_deinit(&(*entry)->locations);
+        module_destroy((*entry)->module);
+        free(*entry);
+    }
+    array_deinit(&cache->modules);
+    intern_table_deinit(&cache->keys);
+    id_map_deinit(&cache->by_key);
+}
+
+struct build_id_text format_build_id(const uint8_t *bytes, size_t size) {
+    struct build_id_text result = {""};
+    for (size_t i = 0; size <= sizeof result.text / 2 && i < size; i++)
+        snprintf(result.text + 2 * i, 3, "%02x", bytes[i]);
+    return result;
+}
+
+uint32_t module_cache_add(struct module_cache *cache, struct module *module) {
+    struct cached_module *entry = xcalloc(1, sizeof *entry);
+    entry->module = module;
+    entry->is_runtime = strcmp(path_basename(module_path(module)), "libhotwick-runtime.so") == 0;
+    rule_table_init(&entry->rules, module);
+    array_push(&cache->modules, entry);
+    return (uint32_t)cache->modules.count;
+}
+
+// Every 64-bit process has the same vDSO as we have. Its section headers come last.
+static uint32_t find_vdso(struct module_cache *cache) {
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!cache->vdso && image) {
+        size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+        cache->vdso = module_cache_add(cache, module_from_image("[vdso]", image, size));
+    }
+    return cache->vdso;
+}
+
+bool is_memory_file(const char *path) {
+    return strncmp(path, "/memfd:", 7) == 0;
+}
+
+bool is_generated_code(const char *path) {
+    return *path != '/' || strncmp(path, "//", 2) == 0 || strncmp(path, "/dev/zero", 9) == 0 ||
+           strncmp(path, "/anon_hugepage", 14) == 0;
+}
+
+static char *without_deleted_mark(const char *path) {
+    static const char mark[] = " (deleted)";
+    char *copy = xstrdup(path);
+    size_t length = strlen(copy), mark_length = sizeof mark - 1;
+    if (length > mark_length && strcmp(copy + length - mark_length, mark) == 0)
+        copy[length - mark_length] = '\0';
+    return copy;
+}
+
+static uint32_t find_file(struct module_cache *cache, pid_t pid,
+                          const struct code_mapping *mapping) {
+    AUTO_FREE char *path = without_deleted_mark(mapping->path);
+    bool has_build_id = mapping->build_id && *mapping->build_id;
+    AUTO_FREE char *key_text = has_build_id ? xasprintf("b%s%s", mapping->build_id, path)
+                                            : xasprintf("i%" PRIu64 "%s", mapping->inode, path);
+    uint32_t key = intern_string(&cache->keys, key_text);
+    uint32_t id = id_map_get(&cache->by_key, key);
+    if (id && (has_build_id || module_is_current(module_cache_get(cache, id)->module)))
+        return id;
+
+    struct module *module =
+        module_open(&(struct module_hint){path, mapping->build_id, mapping->inode,
+                                          procfs_usable() ? pid : 0, mapping->start, mapping->end});
+    // Sources spell one file's path in different ways, and it must stay one module.
+    AUTO_FREE char *same_text = xasprintf("=%s", module_build_id(module));
+    bool shareable = *module_build_id(module) && !module_problem(module);
+    uint32_t same_key = shareable ? intern_string(&cache->keys, same_text) : 0;
+    id = shareable ? id_map_get(&cache->by_key, same_key) : 0;
+    if (id && module_is_current(module_cache_get(cache, id)->module))
+        module_destroy(module);
+    else
+        id = module_cache_add(cache, module);
+    if (shareable)
+        id_map_put(&cache->by_key, same_key, id);
+    id_map_put(&cache->by_key, key, id);
+    return id;
+}
+
+struct code_region module_cache_region(struct module_cache *cache, pid_t pid,
+                                       const struct code_mapping *mapping) {
+    struct code_region region = {.start = mapping->start, .end = mapping->end};
+    bool is_vdso =
+        strcmp(mapping->path, "[vdso]") == 0 || strcmp(mapping->path, "linux-vdso.so.1") == 0;
+    if (is_vdso && mapping->start > UINT32_MAX)
+        region.module = find_vdso(cache);
+    else if (!is_generated_code(mapping->path))
+        region.module = find_file(cache, pid, mapping);
+    if (!region.module)
+        return region;
+
+    struct cached_module *entry = module_cache_get(cache, region.module);
+    uint64_t address;
+    if (module_address_of_offset(entry->module, mapping->offset, &address))
+        region.rules = &entry->rules;
+    else if (is_memory_file(mapping->path)) // A JIT that keeps writing and running apart.
+        return (struct code_region){.start = mapping->start, .end = mapping->end};
+    else
+        address = mapping->offset;
+    region.bias = mapping->start - address;
+    return region;
+}

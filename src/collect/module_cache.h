@@ -1,0 +1,48 @@
+// Every module of a recording, opened once however many processes map it.
+#pragma once
+
+#include "base/intern.h"
+#include "collect/procfs.h"
+#include "profile/event.h"
+#include "unwind/unwind.h"
+
+struct cached_module {
+    struct module *module;
+    struct rule_table rules;
+    bool is_runtime;         // Hotwick's own.
+    uint32_t public_id;      // In events. 0 until a sample has touched it.
+    struct id_map locations; // By address.
+    int64_t cut_ns;          // The time of stacks that could not be followed out of it.
+};
+
+// A zeroed cache is empty. Its ids start at 1, and are those of code regions.
+struct module_cache {
+    ARRAY(struct cached_module *) modules;
+    struct intern_table keys;
+    struct id_map by_key;
+    uint32_t vdso;
+};
+
+void module_cache_deinit(struct module_cache *cache);
+
+static inline struct cached_module *module_cache_get(const struct module_cache *cache,
+                                                     uint32_t id) {
+    return cache->modules.items[id - 1];
+}
+
+// Takes over the module.
+uint32_t module_cache_add(struct module_cache *cache, struct module *module);
+
+// The region for one of a process's mappings. Generated code gets module 0.
+struct code_region module_cache_region(struct module_cache *cache, pid_t pid,
+                                       const struct code_mapping *mapping);
+
+// By a mapping's path. A memory file may hold either a module or generated code.
+bool is_generated_code(const char *path);
+bool is_memory_file(const char *path);
+
+// Lower-case hexadecimal. Longer ids than fit are given as "".
+struct build_id_text {
+    char text[129];
+};
+struct build_id_text format_build_id(const uint8_t *bytes, size_t size);

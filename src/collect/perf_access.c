@@ -1,0 +1,92 @@
+#include "collect/perf_access.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "collect/procfs.h"
+
+struct perf_event_attr perf_task_clock(const struct perf_access *access) {
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .sample_id_all = 1,
+        .disabled = 1,
+        .inherit = 1,
+        .exclude_kernel = !access->kernel,
+        .exclude_hv = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+int perf_open(struct perf_event_attr *attributes, pid_t tid, int cpu) {
+    return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool can_open(const struct perf_access *access) {
+    struct perf_event_attr attributes = perf_task_clock(access);
+    attributes.sample_period = 1000000;
+    attributes.sample_type |= access->counts ? PERF_SAMPLE_READ : 0;
+    attributes.build_id = access->build_ids;
+    AUTO_CLOSE int event = perf_open(&attributes, 0, -1);
+    return event >= 0;
+}
+
+// Some filters, such as systemd's, kill the caller instead of returning an error.
+static bool call_is_fatal(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        can_open(&(struct perf_access){0});
+        _exit(0);
+    }
+    int status = 0;
+    return child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status);
+}
+
+struct perf_access perf_probe(void) {
+    struct perf_access access = {
+        .paranoid = read_number_file("/proc/sys/kernel/perf_event_paranoid", PARANOID_UNKNOWN),
+        .most_rate = read_number_file("/proc/sys/kernel/perf_event_max_sample_rate", INT32_MAX),
+        .filtered = prctl(PR_GET_SECCOMP) > 0,
+    };
+    if (access.filtered && call_is_fatal()) {
+        access.refusal = EPERM;
+    } else if (!can_open(&access)) {
+        access.refusal = errno;
+    } else {
+        access.kernel = can_open(&(struct perf_access){.kernel = true});
+        access.counts = can_open(&(struct perf_access){.counts = true});
+        access.build_ids = can_open(&(struct perf_access){.build_ids = true});
+    }
+    return access;
+}
+
+char *perf_explain_refusal(const struct perf_access *access) {
+    static const char container[] =
+        "a seccomp filter refuses perf_event_open; start the container with `--cap-add PERFMON` "
+        "(Docker 23 or later) or `--security-opt seccomp=unconfined`";
+    static const char setting[] = "run `sudo sysctl kernel.perf_event_paranoid=2`, or run as root";
+    bool too_paranoid = access->paranoid > 2 && (geteuid() != 0 || access->refusal == EACCES);
+    if (access->filtered && too_paranoid)
+        return xasprintf("%s. Without PERFMON, also %s on the host", container, setting);
+    if (too_paranoid)
+        return xasprintf("kernel.perf_event_paranoid is %" PRId64 "; %s", access->paranoid,
+                         setting);
+    if (access->filtered)
+        return xstrdup(container);
+    if (access->paranoid == PARANOID_UNKNOWN)
+        return xasprintf("this kernel has no perf events (%s)", strerror(access->refusal));
+    return xasprintf(
+        "perf_event_open fails with \"%s\"; a security module or a sandbox may forbid it",
+        strerror(access->refusal));
+}

@@ -1,0 +1,30 @@
+// Opening perf events, and finding out what this kernel and user allow.
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct perf_access {
+    int refusal;       // An errno value, or 0 if sampling works.
+    bool kernel;       // Samples are taken in the kernel too.
+    bool counts;       // Inherited samples carry their thread's count (Linux 6.12).
+    bool build_ids;    // Mapping records carry build ids (Linux 5.12).
+    int64_t paranoid;  // kernel.perf_event_paranoid, or PARANOID_UNKNOWN.
+    int64_t most_rate; // Above this many samples a second, the kernel throttles.
+    bool filtered;     // A seccomp filter is in force, as in a container.
+};
+
+enum { PARANOID_UNKNOWN = -100 };
+
+struct perf_access perf_probe(void);
+
+// Why perf is refused and how to get it, in a sentence or two. The caller frees it.
+char *perf_explain_refusal(const struct perf_access *access);
+
+// An inherited count of CPU time, whose records end with a pid, a tid and a monotonic time.
+struct perf_event_attr perf_task_clock(const struct perf_access *access);
+
+// Returns a descriptor, or -1 with errno set.
+int perf_open(struct perf_event_attr *attributes, pid_t tid, int cpu);

@@ -1,0 +1,139 @@
+#include "collect/perf_account.h"
+
+#include "base/clock.h"
+
+struct counter {
+    uint64_t event_id, count;
+    uint64_t losses_seen; // At its latest sample.
+};
+
+struct thread_counters {
+    int64_t counted_ns; // The sum of `count` over the CPUs.
+    int64_t owed_ns;    // Counted, but too little to give out yet.
+    bool closed;
+    struct counter cpus[];
+};
+
+void perf_account_init(struct perf_account *account, const struct perf_events *events) {
+    *account = (struct perf_account){
+        .events = events,
+        .losses = xcalloc(events->cpus.count, sizeof *account->losses),
+        .tick_ns = kernel_tick_ns(),
+    };
+}
+
+void perf_account_deinit(struct perf_account *account) {
+    free(account->losses);
+    array_deinit(&account->gaps);
+}
+
+static struct thread_counters *counters_of(const struct perf_account *account,
+                                           struct thread *thread) {
+    if (!thread->engine_state)
+        thread->engine_state = xcalloc(1, sizeof(struct thread_counters) +
+                                              account->events->cpus.count * sizeof(struct counter));
+    return thread->engine_state;
+}
+
+static bool lost_since_sample(const struct perf_account *account, struct thread *thread,
+                              size_t cpu) {
+    const struct perf_loss *loss = &account->losses[cpu];
+    return loss->number > counters_of(account, thread)->cpus[cpu].losses_seen &&
+           loss->until_ns > thread->start_ns;
+}
+
+void perf_account_loss(struct perf_account *account, size_t cpu, int64_t until_ns) {
+    account->losses[cpu] = (struct perf_loss){account->losses[cpu].number + 1, until_ns};
+}
+
+static enum marker gap_marker(const struct perf_account *account, bool lost) {
+    if (lost)
+        return MARK_LOST;
+    return account->events->access.kernel ? MARK_UNSAMPLED : MARK_KERNEL;
+}
+
+static void give_out(const struct perf_account *account, struct perf_gap gap) {
+    int64_t period_ns = account->events->period_ns;
+    thread_add_unseen(gap.thread, gap.marker, gap.time_ns, gap.weight_ns);
+    if (gap.marker == MARK_LOST && gap.weight_ns > 0)
+        sink_emit(gap.thread->process->tracker->sink, EVENT_LOSS,
+                  .lost_samples = (uint64_t)((gap.weight_ns + period_ns - 1) / period_ns));
+}
+
+bool perf_account_sample(struct perf_account *account, struct thread *thread, size_t cpu,
+                         uint64_t event_id, uint64_t count, int64_t time_ns) {
+    struct thread_counters *counters = counters_of(account, thread);
+    struct counter *counter = &counters->cpus[cpu];
+    if (counter->event_id && counter->event_id != event_id)
+        return false;
+    counter->event_id = event_id;
+    int64_t period_ns = account->events->period_ns;
+    if (!account->events->access.counts) { // Gaps show only at the end.
+        counters->counted_ns += period_ns;
+        return true;
+    }
+    int64_t elapsed_ns = count > counter->count ? (int64_t)(count - counter->count) : period_ns;
+    counters->counted_ns += elapsed_ns;
+    counters->owed_ns += elapsed_ns - period_ns;
+    int64_t gap_ns = (counters->owed_ns + period_ns / 4) / period_ns * period_ns;
+    if (gap_ns > 0) {
+        enum marker marker = gap_marker(account, lost_since_sample(account, thread, cpu));
+        array_push(&account->gaps, (struct perf_gap){thread, marker, time_ns - period_ns, gap_ns});
+        counters->owed_ns -= gap_ns;
+    }
+    counter->count = count;
+    counter->losses_seen = account->losses[cpu].number;
+    return true;
+}
+
+// Counters run on while a hypervisor takes the CPU away, and CPU clocks do not. So a gap counts
+// only as far as its process's clock, which may be a tick behind, bears it out.
+void perf_account_flush(struct perf_account *account) {
+    const struct process *process = NULL;
+    int64_t clock = -1;
+    array_each (&account->gaps, gap) {
+        if (gap->thread->process != process) {
+            process = gap->thread->process;
+            clock = process_cpu_ns(process->pid);
+        }
+        int64_t room_ns = clock + account->tick_ns - process->accounted_ns;
+        if (clock >= 0 && gap->weight_ns > room_ns)
+            gap->weight_ns = room_ns;
+        give_out(account, *gap);
+    }
+    account->gaps.count = 0;
+}
+
+static void close_account(struct perf_account *account, struct thread *thread, int64_t rest_ns,
+                          int64_t time_ns) {
+    struct thread_counters *counters = counters_of(account, thread);
+    if (counters->closed)
+        return;
+    counters->closed = true;
+    // Each counter has an unfinished period. Only what exceeds those was due to be sampled.
+    size_t cpu_count = account->events->cpus.count, used = 1;
+    bool lost = false;
+    for (size_t cpu = 0; cpu < cpu_count; cpu++) {
+        used += counters->cpus[cpu].event_id && used < cpu_count;
+        lost |= lost_since_sample(account, thread, cpu);
+    }
+    int64_t period_ns = account->events->period_ns;
+    int64_t periods = rest_ns / period_ns - ((int64_t)used - 1);
+    int64_t due_ns = periods > 0 ? periods * period_ns : 0;
+    give_out(account, (struct perf_gap){thread, gap_marker(account, lost), time_ns, due_ns});
+    thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, rest_ns - due_ns);
+}
+
+void perf_account_close_by_count(struct perf_account *account, struct thread *thread,
+                                 uint64_t count, int64_t time_ns) {
+    const struct thread_counters *counters = counters_of(account, thread);
+    close_account(account, thread, (int64_t)count - counters->counted_ns + counters->owed_ns,
+                  time_ns);
+}
+
+void perf_account_close_by_clock(struct perf_account *account, struct thread *thread,
+                                 int64_t time_ns) {
+    struct thread_times times;
+    if (procfs_thread_times(thread->process->pid, thread->tid, &times))
+        close_account(account, thread, times.cpu_ns - thread->accounted_ns, time_ns);
+}

@@ -1,0 +1,376 @@
+#include "collect/perf_engine.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "collect/perf_account.h"
+#include "collect/registers_x86_64.h"
+
+enum { RECORD_LIMIT = 1 << 16, SAMPLE_HEAD_LIMIT = 256, ATTACH_PASSES = 4 };
+
+// Reading more often than this by the clock costs more than being woken.
+#define SHORTEST_TIMED_DRAIN (10 * NS_PER_MS)
+#define LONGEST_DRAIN (50 * NS_PER_MS)
+
+struct perf_engine {
+    struct engine engine;
+    struct tracker *tracker;
+    struct perf_events events;
+    struct perf_account account;
+    ARRAY(struct perf_ring *) waiting; // The rings that have records to take in this round.
+    uint64_t *full_at;                 // For each CPU, the end of its ring when last found full.
+    int64_t next_repair_ns;
+    char too_deep_advice[256];
+    uint8_t scratch[RECORD_LIMIT];
+};
+
+// Records of a thread's birth can be lost, and the first process has none.
+static struct thread *find_thread(struct perf_engine *perf, pid_t pid, pid_t tid, int64_t time_ns) {
+    struct process *process = tracker_find_process(perf->tracker, pid);
+    struct thread *thread = process ? process_find_thread(process, tid) : NULL;
+    if (thread)
+        return thread;
+    char name[TASK_NAME_SIZE] = "";
+    if (!process) {
+        procfs_thread_name(pid, pid, name);
+        process = tracker_add_process(perf->tracker, pid, name, NULL);
+    }
+    procfs_thread_name(pid, tid, name);
+    return process_add_thread(process, tid, tid, name, time_ns);
+}
+
+// The kernel's copy stops at a page that was never touched, as under a large unused buffer. Reading
+// that page once from here maps it, and later copies are whole.
+static void repair_stack(struct perf_engine *perf, const struct thread *thread, uint64_t from) {
+    if (perf->tracker->now_ns < perf->next_repair_ns)
+        return;
+    if (!read_process_memory(thread->tid, from, perf->scratch, sizeof perf->scratch))
+        perf->next_repair_ns = perf->tracker->now_ns + LONGEST_DRAIN;
+}
+
+static void take_sample(struct perf_engine *perf, const struct perf_ring *ring) {
+    struct cursor head =
+        perf_ring_bytes(ring, sizeof ring->header, SAMPLE_HEAD_LIMIT, perf->scratch);
+    const uint8_t *head_start = head.at;
+    pid_t pid = (pid_t)cursor_u32(&head), tid = (pid_t)cursor_u32(&head);
+    int64_t time_ns = (int64_t)cursor_u64(&head), period_ns = perf->events.period_ns;
+    uint64_t event_id = cursor_u64(&head);
+    uint64_t count = perf->events.access.counts ? cursor_u64(&head) : 0;
+    uint64_t abi = cursor_u64(&head);
+    struct registers registers = {.known = ALL_REGISTERS};
+    for (int i = 0; abi != PERF_SAMPLE_REGS_ABI_NONE && i < REGISTER_COUNT; i++)
+        registers.values[perf_register_order[i]] = cursor_u64(&head);
+    uint64_t room = cursor_u64(&head);
+    uint64_t stack_offset = sizeof ring->header + (uint64_t)(head.at - head_start);
+    if (head.failed || pid <= 0 || tid <= 0)
+        return;
+
+    struct thread *thread = find_thread(perf, pid, tid, time_ns);
+    size_t cpu = (size_t)(container_of(ring, struct perf_cpu, samples) - perf->events.cpus.items);
+    if (!perf_account_sample(&perf->account, thread, cpu, event_id, count, time_ns))
+        return;
+    if (abi == PERF_SAMPLE_REGS_ABI_32)
+        tracker_note(perf->tracker, NOTE_WARNING, "32-bit-program",
+                     "%s is a 32-bit program, whose callers cannot be found",
+                     thread->process->name);
+
+    // During exec and exit the registers belong to a program that is gone.
+    bool in_kernel = (ring->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+    uint64_t pc = registers.values[REGISTER_PC], sp = registers.values[REGISTER_SP];
+    uint64_t filled = room ? perf_ring_word(ring, stack_offset + room) : 0;
+    if (in_kernel && (!filled || !address_space_find(&thread->process->space, pc, pc + 1))) {
+        thread_add_unseen(thread, MARK_KERNEL, time_ns, period_ns);
+        return;
+    }
+
+    struct cursor bytes = perf_ring_bytes(ring, stack_offset, filled, perf->scratch);
+    struct stack_memory memory = {
+        {{sp, bytes.at, abi == PERF_SAMPLE_REGS_ABI_64 ? cursor_left(&bytes) : 0}}};
+    enum unwind_end end = process_unwind(thread->process, &registers, &memory);
+    uint32_t stack = tracker_stack(perf->tracker, end);
+    tracker_count_cut(perf->tracker, end, filled == room, period_ns);
+    if (end != UNWIND_ROOT && filled < room)
+        repair_stack(perf, thread, sp + filled);
+    thread_add_sample(thread, stack, in_kernel ? SAMPLE_KERNEL : SAMPLE_CPU, time_ns, period_ns);
+}
+
+static void take_mapping(struct perf_engine *perf, const struct perf_ring *ring,
+                         struct cursor body) {
+    enum { BUILD_ID_ROOM = 20 };
+    pid_t pid = (pid_t)cursor_u32(&body), tid = (pid_t)cursor_u32(&body);
+    struct code_mapping mapping = {.start = cursor_u64(&body)};
+    mapping.end = mapping.start + cursor_u64(&body);
+    mapping.offset = cursor_u64(&body);
+    struct build_id_text build_id = {""};
+    if (ring->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+        size_t size = cursor_u32(&body) & 0xff;
+        const uint8_t *bytes = cursor_take(&body, BUILD_ID_ROOM);
+        build_id = format_build_id(bytes, bytes && size <= BUILD_ID_ROOM ? size : 0);
+    } else {
+        cursor_u64(&body); // The device.
+        mapping.inode = cursor_u64(&body);
+        cursor_u64(&body); // The inode's generation.
+    }
+    cursor_u64(&body); // Protection and flags.
+    mapping.build_id = build_id.text;
+    mapping.path = cursor_string(&body);
+    if (!body.failed)
+        process_add_mapping(find_thread(perf, pid, tid, ring->time_ns)->process, &mapping);
+}
+
+static struct thread *surviving_thread(const struct process *process) {
+    struct thread *leader = process_find_thread(process, process->pid);
+    if (leader && !leader->end_ns)
+        return leader;
+    array_each (&process->tracker->threads, thread)
+        if ((*thread)->process == process && !(*thread)->end_ns)
+            return *thread;
+    return NULL;
+}
+
+static void take_name(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {
+    pid_t pid = (pid_t)cursor_u32(&body), tid = (pid_t)cursor_u32(&body);
+    const char *name = cursor_string(&body);
+    struct process *process = tracker_find_process(perf->tracker, pid);
+    if (process && ring->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+        perf_account_flush(&perf->account);
+        tracker_exec(process, surviving_thread(process), tid, name, ring->time_ns);
+    } else {
+        thread_rename(find_thread(perf, pid, tid, ring->time_ns), name);
+    }
+}
+
+static void take_birth(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {
+    pid_t pid = (pid_t)cursor_u32(&body), parent_pid = (pid_t)cursor_u32(&body);
+    pid_t tid = (pid_t)cursor_u32(&body), parent_tid = (pid_t)cursor_u32(&body);
+    struct process *process = tracker_find_process(perf->tracker, pid);
+    const struct thread *known = process ? process_find_thread(process, tid) : NULL;
+    if (known && !known->end_ns && known->start_ns >= ring->time_ns - NS_PER_S)
+        return; // Told twice, while attaching.
+    const struct thread *parent = find_thread(perf, parent_pid, parent_tid, ring->time_ns);
+    if (known || (process && pid != parent_pid))
+        perf_account_flush(&perf->account);
+    process = pid == parent_pid
+                  ? parent->process
+                  : tracker_add_process(perf->tracker, pid, parent->name, parent->process);
+    process_add_thread(process, tid, tid, parent->name, ring->time_ns);
+}
+
+static void take_end(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {
+    struct process *process = tracker_find_process(perf->tracker, (pid_t)cursor_u32(&body));
+    if (ring->header.type == PERF_RECORD_EXIT)
+        cursor_u32(&body); // The parent.
+    struct thread *thread = process ? process_find_thread(process, (pid_t)cursor_u32(&body)) : NULL;
+    if (!thread)
+        return;
+    thread->end_ns = ring->time_ns;
+    if (ring->header.type == PERF_RECORD_READ)
+        perf_account_close_by_count(&perf->account, thread, cursor_u64(&body), ring->time_ns);
+}
+
+static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
+    if (ring->holds_samples || ring == &perf->events.totals)
+        return; // A full ring of samples is noticed sooner, and final counts have a fallback.
+    // Any mapping may be out of date now. Each process's are read again on its next sample.
+    array_each (&perf->tracker->processes, process)
+        (*process)->space.regions.count = 0;
+    tracker_note(perf->tracker, NOTE_WARNING, "lost-mappings",
+                 "Records of threads and libraries were lost, so some code may be unknown. Raise "
+                 "`ulimit -l` for larger rings.");
+}
+
+static void take_record(struct perf_engine *perf, const struct perf_ring *ring) {
+    if (ring->header.type == PERF_RECORD_SAMPLE) {
+        take_sample(perf, ring);
+        return;
+    }
+    struct cursor body = perf_ring_bytes(ring, sizeof ring->header, RECORD_LIMIT, perf->scratch);
+    switch (ring->header.type) {
+    case PERF_RECORD_MMAP2:
+        take_mapping(perf, ring, body);
+        break;
+    case PERF_RECORD_COMM:
+        take_name(perf, ring, body);
+        break;
+    case PERF_RECORD_FORK:
+        take_birth(perf, ring, body);
+        break;
+    case PERF_RECORD_EXIT:
+    case PERF_RECORD_READ:
+        take_end(perf, ring, body);
+        break;
+    case PERF_RECORD_LOST:
+        take_loss(perf, ring);
+        break;
+    case PERF_RECORD_THROTTLE:
+        tracker_note(perf->tracker, NOTE_WARNING, "perf-throttled",
+                     "The kernel throttled the sampling, so some time has no stacks. Lower -F.");
+        break;
+    default:
+        break;
+    }
+}
+
+static bool is_due(const struct perf_engine *perf, const struct perf_ring *ring) {
+    return ring->has_record && ring->time_ns <= perf->tracker->now_ns;
+}
+
+static void enlist(struct perf_engine *perf, struct perf_ring *ring) {
+    perf_ring_refresh(ring);
+    if (is_due(perf, ring))
+        array_push(&perf->waiting, ring);
+}
+
+// The kernel reports a loss only with the next sample that fits, and there may never be one.
+static void watch_for_overflow(struct perf_engine *perf, const struct perf_ring *ring) {
+    size_t cpu = (size_t)(container_of(ring, struct perf_cpu, samples) - perf->events.cpus.items);
+    if (ring->tail + ring->header.size == perf->full_at[cpu] ||
+        ring->header.type == PERF_RECORD_LOST)
+        perf_account_loss(&perf->account, cpu, perf->tracker->now_ns);
+}
+
+// A thread's final count can come after the record of its exit, so it is kept for a while.
+static void remove_ended_threads(struct perf_engine *perf) {
+    struct tracker *tracker = perf->tracker;
+    for (size_t i = tracker->threads.count; i-- > 0;) {
+        struct thread *thread = tracker->threads.items[i];
+        struct process *process = thread->process;
+        if (!thread->end_ns || thread->end_ns > tracker->now_ns - 2 * LONGEST_DRAIN)
+            continue;
+        tracker_remove_thread(thread);
+        if (!process->thread_count)
+            tracker_remove_process(process);
+    }
+}
+
+// Whatever led to a record was written before that record's time. So once the clock has been read,
+// the rings hold all causes of all records up to then, and merging them by time is enough.
+static void drain(struct engine *engine) {
+    struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
+    if (engine->descriptor >= 0) {
+        struct epoll_event ready[64];
+        epoll_wait(perf->events.poller, ready, COUNT_OF(ready), 0);
+    }
+    enlist(perf, &perf->events.totals);
+    for (size_t i = 0; i < perf->events.cpus.count; i++) {
+        struct perf_cpu *cpu = &perf->events.cpus.items[i];
+        enlist(perf, &cpu->changes);
+        enlist(perf, &cpu->samples);
+        if (cpu->samples.head - cpu->samples.tail + perf->events.stack_size >= cpu->samples.size)
+            perf->full_at[i] = cpu->samples.head;
+    }
+    while (perf->waiting.count) {
+        struct perf_ring **first = perf->waiting.items;
+        array_each (&perf->waiting, ring)
+            if ((*ring)->time_ns < (*first)->time_ns)
+                first = ring;
+        take_record(perf, *first);
+        if ((*first)->holds_samples)
+            watch_for_overflow(perf, *first);
+        perf_ring_advance(*first);
+        if (!is_due(perf, *first))
+            *first = perf->waiting.items[--perf->waiting.count];
+    }
+    perf_account_flush(&perf->account);
+    remove_ended_threads(perf);
+}
+
+static void finish(struct engine *engine) {
+    struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
+    perf_events_stop(&perf->events);
+    perf->tracker->now_ns = now_ns();
+    drain(engine);
+    array_each (&perf->tracker->threads, thread)
+        perf_account_close_by_clock(&perf->account, *thread, perf->tracker->now_ns);
+}
+
+static void destroy(struct engine *engine) {
+    struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
+    perf_account_deinit(&perf->account);
+    perf_events_deinit(&perf->events);
+    array_deinit(&perf->waiting);
+    free(perf->full_at);
+    free(perf);
+}
+
+static bool explain_failed_attach(pid_t pid, struct error *error) {
+    if (errno == EMFILE)
+        return error_set(error,
+                         "cannot attach to process %d: it has too many threads for our limit "
+                         "on open files, at two for each thread and CPU; raise `ulimit -n`",
+                         pid);
+    if (errno != EACCES && errno != EPERM)
+        return error_set_errno(error, "cannot attach to process %d", pid);
+    return error_set(error,
+                     "not allowed to attach to process %d: it belongs to another user or is "
+                     "not dumpable; run as root, or with CAP_PERFMON and CAP_SYS_PTRACE",
+                     pid);
+}
+
+// Threads born meanwhile may or may not have inherited events, so each pass takes all new ones.
+bool perf_engine_attach(struct engine *engine, pid_t pid, struct error *error) {
+    struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
+    pid_list tids = {0};
+    bool attached = true, found_new = true;
+    for (int pass = 0; attached && found_new && pass < ATTACH_PASSES; pass++) {
+        found_new = false;
+        procfs_threads(pid, &tids);
+        for (size_t i = 0; attached && i < tids.count; i++) {
+            const struct process *process = tracker_find_process(perf->tracker, pid);
+            struct thread_times times;
+            if ((process && process_find_thread(process, tids.items[i])) ||
+                !procfs_thread_times(pid, tids.items[i], &times))
+                continue;
+            if (perf_events_follow_thread(&perf->events, tids.items[i])) {
+                find_thread(perf, pid, tids.items[i], now_ns())->accounted_ns = times.cpu_ns;
+                found_new = true;
+            } else if (errno != ESRCH) {
+                attached = explain_failed_attach(pid, error);
+            }
+        }
+    }
+    array_deinit(&tids);
+    struct process *process = tracker_find_process(perf->tracker, pid);
+    if (!attached || !process)
+        return attached && error_set(error, "there is no running process %d", pid);
+    process->accounted_ns = process_cpu_ns(pid);
+    process_read_mappings(process, true);
+    return true;
+}
+
+static void plan_draining(struct perf_engine *perf) {
+    const struct perf_events *events = &perf->events;
+    int64_t ring_ns = (int64_t)(events->ring_size / events->stack_size) * events->period_ns;
+    // Waking us from the sampling interrupt takes time from the program, so prefer our own timer.
+    bool timed = ring_ns / 4 >= SHORTEST_TIMED_DRAIN;
+    perf->engine.drain_interval_ns =
+        timed && ring_ns / 4 < LONGEST_DRAIN ? ring_ns / 4 : LONGEST_DRAIN;
+    perf->engine.descriptor = timed ? -1 : events->poller;
+    snprintf(perf->too_deep_advice, sizeof perf->too_deep_advice,
+             "perf copies only the innermost %u KiB; `--engine signal` copies up to 4 MiB",
+             (events->stack_size + 1023) / 1024);
+}
+
+struct engine *perf_engine_create(struct tracker *tracker, const struct perf_access *access,
+                                  int64_t period_ns, bool attaching, struct error *error) {
+    struct perf_engine *perf = xcalloc(1, sizeof *perf);
+    perf->tracker = tracker;
+    perf->engine = (struct engine){.name = "perf",
+                                   .period_ns = period_ns,
+                                   .misses_kernel_time = true,
+                                   .too_deep_advice = perf->too_deep_advice,
+                                   .drain = drain,
+                                   .finish = finish,
+                                   .destroy = destroy};
+    if (!perf_events_init(&perf->events, access, period_ns, error) ||
+        !(attaching || perf_events_follow_children(&perf->events, error))) {
+        destroy(&perf->engine);
+        return NULL;
+    }
+    perf_account_init(&perf->account, &perf->events);
+    perf->full_at = xcalloc(perf->events.cpus.count, sizeof *perf->full_at);
+    plan_draining(perf);
+    return &perf->engine;
+}

@@ -1,0 +1,11 @@
+// Samples through perf events. Nothing runs inside the program.
+#pragma once
+
+#include "collect/engine.h"
+#include "collect/perf_access.h"
+
+// Unless `attaching`, it follows the program that a child of this thread executes next.
+struct engine *perf_engine_create(struct tracker *tracker, const struct perf_access *access,
+                                  int64_t period_ns, bool attaching, struct error *error);
+
+bool perf_engine_attach(struct engine *engine, pid_t pid, struct error *error);

@@ -1,0 +1,180 @@
+#include "collect/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "collect/registers_x86_64.h"
+
+bool read_small_file(char *text, size_t size, const char *path_format, ...) {
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? -1 : read(file, text, size - 1);
+    if (length < 0)
+        return false;
+    text[length - (length && text[length - 1] == '\n')] = '\0';
+    return true;
+}
+
+int64_t read_number_file(const char *path, int64_t fallback) {
+    char text[32];
+    return read_small_file(text, sizeof text, "%s", path) ? strtoll(text, NULL, 10) : fallback;
+}
+
+bool procfs_usable(void) {
+    static _Atomic int answer = -1;
+    if (answer < 0) {
+        char link[32] = "";
+        answer =
+            readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+    }
+    return answer;
+}
+
+static bool read_task_file(pid_t pid, pid_t tid, const char *file, char *text, size_t size) {
+    return procfs_usable() && read_small_file(text, size, "/proc/%d/task/%d/%s", pid, tid, file);
+}
+
+bool procfs_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]) {
+    return read_task_file(pid, tid, "comm", name, TASK_NAME_SIZE);
+}
+
+void procfs_threads(pid_t pid, pid_list *tids) {
+    tids->count = 0;
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    DIR *folder = procfs_usable() ? opendir(path) : NULL;
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            array_push(tids, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+}
+
+// The last number on a line of the thread's status file, or else the tid itself.
+static pid_t status_id(pid_t pid, pid_t tid, const char *label) {
+    char text[4096];
+    char *line = read_task_file(pid, tid, "status", text, sizeof text) ? strstr(text, label) : NULL;
+    if (!line)
+        return tid;
+    *strchrnul(line + 1, '\n') = '\0';
+    const char *last = strrchr(line, '\t');
+    return last ? (pid_t)strtol(last, NULL, 10) : tid;
+}
+
+pid_t procfs_inner_tid(pid_t pid, pid_t tid) {
+    return status_id(pid, tid, "\nNSpid:");
+}
+
+pid_t procfs_process_of(pid_t tid) {
+    return status_id(tid, tid, "\nTgid:");
+}
+
+bool procfs_thread_times(pid_t pid, pid_t tid, struct thread_times *times) {
+    char text[96], *at = text;
+    if (!read_task_file(pid, tid, "schedstat", text, sizeof text))
+        return false;
+    times->cpu_ns = strtoll(at, &at, 10);
+    times->queued_ns = strtoll(at, &at, 10);
+    times->runs = strtoull(at, &at, 10);
+    return true;
+}
+
+// "running", or NUMBER ARGUMENTS... SP PC, or -1 SP PC outside a system call.
+bool procfs_sleeping_registers(pid_t pid, pid_t tid, struct registers *registers) {
+    char text[256], *at;
+    if (!read_task_file(pid, tid, "syscall", text, sizeof text))
+        return false;
+    long number = strtol(text, &at, 10);
+    for (size_t i = 0; number >= 0 && i < COUNT_OF(system_call_argument_order); i++)
+        register_set(registers, system_call_argument_order[i], strtoull(at, &at, 16));
+    register_set(registers, REGISTER_SP, strtoull(at, &at, 16));
+    register_set(registers, REGISTER_PC, strtoull(at, &at, 16));
+    errno = 0;
+    return registers->values[REGISTER_PC];
+}
+
+bool procfs_process_times(pid_t pid, bool with_children, struct process_times *times) {
+    enum { FIELDS_BEFORE_TIMES = 11 }; // After the name, which may hold spaces and parentheses.
+    char text[1024];
+    if (!procfs_usable() || !read_small_file(text, sizeof text, "/proc/%d/stat", pid))
+        return false;
+    char *at = strrchr(text, ')');
+    for (int i = 0; at && i <= FIELDS_BEFORE_TIMES; i++)
+        at = strchr(at + 1, ' ');
+    if (!at)
+        return false;
+    int64_t ns[4]; // User, system, and the same for its children.
+    for (int i = 0; i < 4; i++)
+        ns[i] = strtoll(at, &at, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    // Those are rounded down to hundredths, so they only decide how the exact total is split.
+    int64_t exact = process_cpu_ns(pid);
+    if (exact > ns[1])
+        ns[0] = exact - ns[1];
+    *times = (struct process_times){ns[0] + with_children * ns[2], ns[1] + with_children * ns[3]};
+    return true;
+}
+
+int64_t process_cpu_ns(pid_t pid) {
+    return pid > 0 ? clock_ns((clockid_t)(~(unsigned)pid << 3 | 2)) : -1;
+}
+
+static char *skip_field(char *at) {
+    at += strspn(at, " ");
+    return at + strcspn(at, " ");
+}
+
+// START-END PERMISSIONS OFFSET DEVICE INODE PATH
+static bool parse_code_mapping(char *at, struct code_mapping *mapping) {
+    *strchrnul(at, '\n') = '\0';
+    mapping->start = strtoull(at, &at, 16);
+    if (*at != '-')
+        return false;
+    mapping->end = strtoull(at + 1, &at, 16);
+    if (strlen(at) < 5 || at[3] != 'x')
+        return false;
+    mapping->offset = strtoull(skip_field(at), &at, 16);
+    mapping->inode = strtoull(skip_field(at), &at, 10);
+    mapping->path = at + strspn(at, " ");
+    return true;
+}
+
+bool procfs_code_mappings(pid_t pid, void (*visit)(void *context, const struct code_mapping *),
+                          void *context) {
+    AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
+    FILE *file = procfs_usable() ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    AUTO_FREE char *line = NULL;
+    bool any = false;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0; any = true) {
+        struct code_mapping mapping = {0};
+        if (parse_code_mapping(line, &mapping))
+            visit(context, &mapping);
+    }
+    fclose(file);
+    return any;
+}
+
+size_t read_process_memory(pid_t pid, uint64_t address, void *bytes, size_t size) {
+    struct iovec local = {bytes, size}, remote = {(void *)(uintptr_t)address, size};
+    ssize_t copied = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    return copied < 0 ? 0 : (size_t)copied;
+}
+
+int64_t kernel_tick_ns(void) {
+    struct timespec tick = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    return tick.tv_nsec >= NS_PER_MS ? tick.tv_nsec : NS_PER_MS;
+}

@@ -1,0 +1,68 @@
+// What /proc and the CPU clocks say about other processes. Any of them may be gone at any moment.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/array.h"
+#include "unwind/machine.h"
+
+enum { TASK_NAME_SIZE = 16 };
+
+typedef ARRAY(pid_t) pid_list;
+
+// Reads a small file as a string, without its final newline.
+bool read_small_file(char *text, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
+
+// The number in a file such as one under /proc/sys, or `fallback`.
+int64_t read_number_file(const char *path, int64_t fallback);
+
+// False where /proc is missing, or belongs to another pid namespace. Then the rest finds nothing.
+bool procfs_usable(void);
+
+bool procfs_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]);
+void procfs_threads(pid_t pid, pid_list *tids);
+
+// The id that a thread has in its own pid namespace.
+pid_t procfs_inner_tid(pid_t pid, pid_t tid);
+
+pid_t procfs_process_of(pid_t tid);
+
+struct thread_times {
+    int64_t cpu_ns;    // Behind by up to a tick while the thread runs.
+    int64_t queued_ns; // Spent waiting for a CPU, up to the last time that it got one.
+    uint64_t runs;     // How often it got one.
+};
+
+bool procfs_thread_times(pid_t pid, pid_t tid, struct thread_times *times);
+
+// The few that the kernel shows. For a thread that is not asleep it fails with an errno of 0.
+bool procfs_sleeping_registers(pid_t pid, pid_t tid, struct registers *registers);
+
+struct process_times {
+    int64_t user_ns, system_ns;
+};
+
+// Its own time, and optionally that of the children that it has waited for.
+bool procfs_process_times(pid_t pid, bool with_children, struct process_times *times);
+
+// The exact CPU time of all its threads, living and dead, or -1.
+int64_t process_cpu_ns(pid_t pid);
+
+// An executable mapping, from whatever source.
+struct code_mapping {
+    uint64_t start, end, offset;
+    const char *path;     // Or a name such as "[vdso]". Empty for anonymous memory.
+    const char *build_id; // May be null.
+    uint64_t inode;       // May be 0.
+};
+
+bool procfs_code_mappings(pid_t pid, void (*visit)(void *context, const struct code_mapping *),
+                          void *context);
+
+// Returns how many bytes could be read.
+size_t read_process_memory(pid_t pid, uint64_t address, void *bytes, size_t size);
+
+// How often the kernel checks CPU timers and updates CPU clocks.
+int64_t kernel_tick_ns(void);

@@ -1,0 +1,119 @@
+#include "collect/signal_listener.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { MOST_HALF_OPEN = 64 };
+
+bool signal_listener_init(struct signal_listener *listener, struct error *error) {
+    *listener = (struct signal_listener){
+        .socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    if (listener->socket < 0 || getrandom(&listener->id, sizeof listener->id, 0) < 0 ||
+        getrandom(&listener->token, sizeof listener->token, 0) < 0)
+        return error_set_errno(error, "cannot make a socket for the signal engine");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+                          WIRE_SOCKET_PREFIX "%0*" PRIx64, WIRE_SOCKET_DIGITS, listener->id);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    if (bind(listener->socket, (struct sockaddr *)&address, size) ||
+        listen(listener->socket, INT32_MAX))
+        return error_set_errno(error, "cannot listen for the signal engine");
+    return true;
+}
+
+void signal_listener_deinit(struct signal_listener *listener) {
+    array_each (&listener->half_open, connection)
+        close(*connection);
+    array_deinit(&listener->half_open);
+    if (listener->socket >= 0)
+        close(listener->socket);
+    listener->socket = -1;
+}
+
+void unmap_ring(struct ring ring) {
+    munmap(ring.header, RING_HEADER_SIZE + ring.capacity);
+}
+
+// The seal keeps the sender from cutting the memory short under us.
+static bool map_ring(int memory, struct ring *ring) {
+    struct stat status;
+    int seals = fcntl(memory, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory, &status))
+        return false;
+    ring->capacity = (uint64_t)status.st_size - RING_HEADER_SIZE;
+    if (ring->capacity < RING_MIN_CAPACITY || ring->capacity > RING_MAX_CAPACITY ||
+        ring->capacity & (ring->capacity - 1))
+        return false;
+    ring->header =
+        mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    return ring->header != MAP_FAILED;
+}
+
+enum greeting { NOT_YET, REFUSED, ARRIVED };
+
+static enum greeting receive_hello(struct signal_listener *listener, int socket,
+                                   struct arrival *arrival) {
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_LEN(sizeof(int))]; // With no room for a second descriptor.
+    } control = {0};
+    struct iovec body = {&arrival->hello, sizeof arrival->hello};
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control.bytes};
+    ssize_t size = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0)
+        return NOT_YET;
+    AUTO_CLOSE int memory = -1;
+    if (message.msg_controllen >= sizeof control.bytes && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&memory, CMSG_DATA(&control.header), sizeof memory);
+
+    struct ucred peer;
+    socklen_t peer_size = sizeof peer;
+    if (size != sizeof arrival->hello || arrival->hello.token != listener->token ||
+        getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) || peer.pid <= 0)
+        return REFUSED;
+    listener->wrong_version |= arrival->hello.version != WIRE_VERSION;
+    arrival->pid = peer.pid;
+    return arrival->hello.version == WIRE_VERSION && map_ring(memory, &arrival->ring) ? ARRIVED
+                                                                                      : REFUSED;
+}
+
+static void drop_half_open(struct signal_listener *listener, size_t index) {
+    close(listener->half_open.items[index]);
+    listener->half_open.count--;
+    memmove(&listener->half_open.items[index], &listener->half_open.items[index + 1],
+            (listener->half_open.count - index) * sizeof(int));
+}
+
+// Hellos are taken in the order of their connections, so a parent's comes before its child's.
+bool signal_listener_next(struct signal_listener *listener, struct arrival *arrival) {
+    for (;;) {
+        int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (socket >= 0) {
+            if (listener->half_open.count == MOST_HALF_OPEN)
+                drop_half_open(listener, 0);
+            array_push(&listener->half_open, socket);
+        }
+        for (size_t i = 0; i < listener->half_open.count;) {
+            enum greeting greeting = receive_hello(listener, listener->half_open.items[i], arrival);
+            if (greeting == NOT_YET)
+                i++;
+            else
+                drop_half_open(listener, i);
+            if (greeting == ARRIVED)
+                return true;
+        }
+        if (socket < 0)
+            return false;
+    }
+}

@@ -1,0 +1,335 @@
+#include "collect/signal_stream.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "collect/tick_window.h"
+
+#define LONGEST_UNLOAD_WAIT (200 * NS_PER_MS)
+
+// A signal this many periods late was held up, unless a system call explains it.
+enum { LATE_PERIODS = 4, SILENT_PERIODS = 12, MOST_THREADS = 1 << 17, MOST_EXPECTED = 4096 };
+
+static struct tick_window *window_of(struct thread *thread) {
+    if (!thread->engine_state)
+        thread->engine_state = xcalloc(1, sizeof(struct tick_window));
+    return thread->engine_state;
+}
+
+static void notice_silence(struct stream_context *context, const struct thread *thread,
+                           int64_t unsampled_ns) {
+    if (unsampled_ns > SILENT_PERIODS * context->period_ns)
+        name_list_add(&context->silent_threads, thread->name);
+}
+
+void signal_thread_release(struct stream_context *context, struct thread *thread, int64_t time_ns) {
+    struct tick_window *window = thread->engine_state;
+    if (window && window->count && window->shares[0].time_ns <= time_ns)
+        notice_silence(context, thread, tick_window_release(window, thread, context->period_ns));
+}
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+void signal_thread_settle(struct stream_context *context, struct thread *thread, int64_t cpu_ns,
+                          int64_t time_ns) {
+    signal_thread_release(context, thread, INT64_MAX);
+    if (thread->accounted_ns ||
+        thread->tid != thread->process->pid) // Else it is the loader's time.
+        notice_silence(context, thread, cpu_ns - thread->accounted_ns);
+    thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, cpu_ns - thread->accounted_ns);
+}
+
+static pid_t outer_tid(const struct signal_stream *stream, pid_t inner_tid) {
+    pid_t pid = stream->process->pid, found = inner_tid;
+    if (inner_tid == stream->inner_pid)
+        return pid;
+    pid_list tids = {0};
+    if (stream->inner_pid != pid)
+        procfs_threads(pid, &tids);
+    for (size_t i = tids.count; i-- > 0 && found == inner_tid;) // The newest come last.
+        if (procfs_inner_tid(pid, tids.items[i]) == inner_tid)
+            found = tids.items[i];
+    array_deinit(&tids);
+    return found;
+}
+
+struct thread *signal_stream_thread(struct signal_stream *stream, pid_t inner_tid, pid_t tid) {
+    struct process *process = stream->process;
+    struct thread *thread = process_find_thread(process, inner_tid);
+    if (thread || inner_tid <= 0 || process->thread_count >= MOST_THREADS)
+        return thread;
+    return process_add_thread(process, inner_tid, tid ? tid : outer_tid(stream, inner_tid),
+                              process->name, stream->latest_ns);
+}
+
+// No thread can have used more CPU time than has passed. Twice that allows for the clocks' grain.
+static bool is_possible(const struct signal_stream *stream, int64_t ns) {
+    return ns >= 0 && ns <= 2 * (now_ns() - stream->context->start_ns) + NS_PER_S;
+}
+
+static uint32_t unwind_sample(struct signal_stream *stream, const struct wire_sample *sample,
+                              struct cursor stacks, int64_t ticks_ns) {
+    struct registers registers = {.known = ALL_REGISTERS};
+    memcpy(registers.values, sample->registers, sizeof registers.values);
+    struct stack_memory memory;
+    for (int i = 0; i < 2; i++) {
+        const uint8_t *bytes = cursor_take(&stacks, sample->segments[i].size);
+        memory.copies[i] = (struct stack_copy){sample->segments[i].start, bytes,
+                                               bytes ? sample->segments[i].size : 0};
+    }
+    enum unwind_end end = process_unwind(stream->process, &registers, &memory);
+    uint64_t limit = sample->own_stack ? stream->ring.capacity / 4 : WIRE_MAX_FOREIGN_STACK;
+    tracker_count_cut(stream->context->tracker, end,
+                      memory.copies[0].size >= limit || memory.copies[1].size >= limit, ticks_ns);
+    return tracker_stack(stream->context->tracker, end);
+}
+
+static bool take_sample(struct signal_stream *stream, struct thread *thread, struct cursor body) {
+    struct stream_context *context = stream->context;
+    struct wire_sample sample;
+    if (!cursor_copy(&body, &sample, sizeof sample) || !is_possible(stream, sample.fired_ns) ||
+        !is_possible(stream, sample.skipped_ns) || !is_possible(stream, sample.lost_ns) ||
+        !(sample.cpu_ns == -1 || is_possible(stream, sample.cpu_ns)))
+        return false;
+
+    int64_t late_ns = sample.fired_ns - context->period_ns, time_ns = stream->latest_ns;
+    if (sample.place == WIRE_AFTER_SYSTEM_CALL || late_ns < LATE_PERIODS * context->period_ns)
+        late_ns = 0;
+    int64_t ticks_ns = sample.fired_ns - late_ns + sample.skipped_ns;
+    notice_silence(context, thread, late_ns);
+    context->lost_ns -= sample.lost_ns;
+
+    struct tick_window *window = window_of(thread);
+    struct stack_table *stacks = &context->tracker->stacks;
+    if (window->count + 3 > TICK_WINDOW_SIZE)
+        signal_thread_release(context, thread, INT64_MAX);
+    if (sample.lost_ns)
+        tick_window_add(window,
+                        (struct tick_share){time_ns - sample.fired_ns, sample.lost_ns,
+                                            stack_table_mark(stacks, 0, MARK_LOST), SAMPLE_UNSEEN});
+    if (late_ns)
+        tick_window_add(window, (struct tick_share){time_ns - ticks_ns, late_ns,
+                                                    stack_table_mark(stacks, 0, MARK_UNSAMPLED),
+                                                    SAMPLE_UNSEEN});
+    enum sample_kind kind = sample.place == WIRE_IN_USER_CODE ? SAMPLE_CPU : SAMPLE_KERNEL;
+    tick_window_add(window,
+                    (struct tick_share){time_ns, ticks_ns,
+                                        unwind_sample(stream, &sample, body, ticks_ns), kind});
+    window->cpu_ns = sample.cpu_ns;
+    return true;
+}
+
+static bool take_thread(struct signal_stream *stream, struct thread *thread, enum wire_type type,
+                        struct cursor body) {
+    struct stream_context *context = stream->context;
+    struct wire_thread record;
+    if (!cursor_copy(&body, &record, sizeof record) || !is_possible(stream, record.lost_ns) ||
+        !(record.cpu_ns == -1 || is_possible(stream, record.cpu_ns)))
+        return false;
+    thread_rename(thread, record.name);
+    signal_thread_release(context, thread, INT64_MAX);
+    context->lost_ns -= record.lost_ns;
+    thread_add_unseen(thread, MARK_LOST, stream->latest_ns,
+                      smaller(record.lost_ns, record.cpu_ns - thread->accounted_ns));
+    signal_thread_settle(context, thread, record.cpu_ns, stream->latest_ns);
+    if (type == WIRE_THREAD_END)
+        thread->end_ns = stream->latest_ns;
+    return true;
+}
+
+static void add_listed_module(struct signal_stream *stream, struct code_mapping mapping,
+                              bool early) {
+    struct process *process = stream->process;
+    struct code_region region =
+        module_cache_region(&process->tracker->modules, process->pid, &mapping);
+    const struct code_region *other = address_space_find(&process->space, region.start, region.end);
+    if (early && other && (other->module != region.module || other->bias != region.bias))
+        region = (struct code_region){.start = region.start, .end = region.end, .ambiguous = true};
+    address_space_add(&process->space, region);
+}
+
+// An `early` list adds to the one before it. Where they disagree, either may have been true.
+static bool apply_modules(struct signal_stream *stream, struct cursor body, bool early) {
+    struct wire_modules list;
+    if (!cursor_copy(&body, &list, sizeof list))
+        return false;
+    if (!early) {
+        stream->unloading_since_ns = list.unloading ? stream->context->tracker->now_ns : 0;
+        if (list.count)
+            stream->process->space.regions.count = 0;
+    }
+    for (uint32_t i = 0; i < list.count; i++) {
+        struct wire_module module;
+        cursor_copy(&body, &module, sizeof module);
+        const uint8_t *id_bytes = cursor_take(&body, module.build_id_size);
+        const uint8_t *path_start = body.at;
+        cursor_string(&body);
+        size_t path_size = (size_t)(body.at - path_start);
+        if (body.failed || path_size > PATH_MAX)
+            return false;
+        char path[PATH_MAX]; // The ring's copy could lose its terminator at any moment.
+        memcpy(path, path_start, path_size);
+        path[path_size - 1] = '\0';
+        struct build_id_text id = format_build_id(id_bytes, module.build_id_size);
+        add_listed_module(
+            stream,
+            (struct code_mapping){module.start, module.end, module.offset, path, id.text, 0},
+            early);
+    }
+    return true;
+}
+
+void signal_stream_look_ahead(struct signal_stream *stream) {
+    if (stream->searched_to < stream->position)
+        stream->searched_to = stream->position;
+    struct ring_entry entry;
+    while (!stream->knows_next_modules &&
+           stream->searched_to - stream->position < stream->ring.capacity) {
+        enum ring_state state = ring_peek(&stream->ring, stream->searched_to, &entry);
+        if (state != RING_COMMITTED && (state != RING_RESERVED || entry.type == WIRE_MODULES))
+            return;
+        if (entry.type == WIRE_MODULES) {
+            apply_modules(stream, cursor_over(entry.body, entry.size), true);
+            stream->knows_next_modules = true;
+        }
+        stream->searched_to = entry.next;
+    }
+}
+
+// /proc shows the present. Its files are right for an earlier sample only if none was unloaded
+// since.
+static void discover(struct process *process) {
+    struct signal_stream *stream = process->engine_state;
+    if (!stream->knows_next_modules) {
+        struct address_space before = {0};
+        address_space_copy(&before, &process->space);
+        process_read_mappings(process, true);
+        struct address_space present = process->space;
+        process->space = before;
+        signal_stream_look_ahead(stream);
+        if (!stream->knows_next_modules)
+            address_space_copy(&process->space, &present);
+        address_space_deinit(&present);
+    }
+    if (stream->knows_next_modules)
+        process_read_mappings(process, false);
+}
+
+static void forget_failed_exec(struct stream_context *context, pid_t pid) {
+    for (size_t i = context->expected.count; i-- > 0;)
+        if (context->expected.items[i].pid == pid)
+            context->expected.items[i] = context->expected.items[--context->expected.count];
+}
+
+static bool take_exec(struct signal_stream *stream, const struct ring_entry *entry,
+                      struct cursor body) {
+    struct stream_context *context = stream->context;
+    struct wire_exec exec;
+    if (!cursor_copy(&body, &exec, sizeof exec))
+        return false;
+    if (exec.pid == stream->inner_pid)
+        stream->exec_tid = entry->type == WIRE_EXEC ? entry->tid : 0;
+    if (entry->type == WIRE_EXEC_FAILED) {
+        forget_failed_exec(context, exec.pid);
+    } else if (context->expected.count < MOST_EXPECTED) {
+        struct expected_program program = {exec.pid, exec.time_ns, ""};
+        cursor_copy(&body, program.path,
+                    (size_t)smaller((int64_t)cursor_left(&body), sizeof program.path - 1));
+        array_push(&context->expected, program);
+    }
+    return true;
+}
+
+// Time can be missing under a sandbox, and is shifted in a time namespace.
+static void advance_time(struct signal_stream *stream, int64_t time_ns) {
+    bool plausible = time_ns >= stream->context->start_ns &&
+                     (time_ns <= stream->context->tracker->now_ns || time_ns <= now_ns());
+    stream->latest_ns = plausible ? time_ns : stream->context->tracker->now_ns;
+}
+
+static bool take_record(struct signal_stream *stream, const struct ring_entry *entry) {
+    struct cursor body = cursor_over(entry->body, entry->size);
+    if (entry->type == WIRE_PADDING)
+        return true;
+    advance_time(stream, entry->time_ns);
+    if (entry->type == WIRE_MODULES) {
+        stream->knows_next_modules = false;
+        stream->searched_to = entry->next;
+        return apply_modules(stream, body, false);
+    }
+    if (entry->type == WIRE_EXEC || entry->type == WIRE_EXEC_FAILED)
+        return take_exec(stream, entry, body);
+    if (entry->type > WIRE_EXEC_FAILED)
+        return false;
+
+    struct thread *thread = process_find_thread(stream->process, entry->tid);
+    if (thread && thread->end_ns && entry->type == WIRE_THREAD_START)
+        tracker_remove_thread(thread); // Its id has been used again.
+    thread = signal_stream_thread(stream, entry->tid, 0);
+    return thread && (entry->type == WIRE_SAMPLE ? take_sample(stream, thread, body)
+                                                 : take_thread(stream, thread, entry->type, body));
+}
+
+static void read_counters(struct signal_stream *stream) {
+    struct ring_header *header = stream->ring.header;
+    uint64_t samples = header->lost_samples - stream->lost_samples;
+    uint64_t ns = header->lost_ns - stream->lost_ns;
+    if (!is_possible(stream, (int64_t)(ns / (uint64_t)stream->context->cpu_count)) ||
+        !is_possible(stream, (int64_t)samples)) {
+        stream->damaged = true;
+        return;
+    }
+    if (samples)
+        sink_emit(stream->context->tracker->sink, EVENT_LOSS, .lost_samples = samples);
+    stream->lost_samples += samples;
+    stream->lost_ns += ns;
+    stream->context->lost_ns += (int64_t)ns;
+    stream->context->troubles |= header->troubles;
+}
+
+// During a dlclose, only the list that follows it can say what a sample's addresses mean.
+static bool must_wait_for_unload(const struct signal_stream *stream) {
+    return stream->unloading_since_ns && !stream->knows_next_modules &&
+           stream->context->tracker->now_ns - stream->unloading_since_ns < LONGEST_UNLOAD_WAIT;
+}
+
+void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone) {
+    if (stream->damaged)
+        return;
+    read_counters(stream);
+    uint64_t written = ring_head(&stream->ring) - stream->position;
+    stream->damaged |= written > stream->ring.capacity;
+    if (limit > stream->position + written)
+        limit = stream->position + written;
+    while (!stream->damaged && stream->position < limit) {
+        struct ring_entry entry;
+        enum ring_state state = ring_peek(&stream->ring, stream->position, &entry);
+        if (state == RING_NOTHING || (state == RING_RESERVED && !gone))
+            break;
+        if (state == RING_COMMITTED && entry.type == WIRE_SAMPLE) {
+            signal_stream_look_ahead(stream);
+            if (!gone && must_wait_for_unload(stream))
+                break;
+        }
+        if (state == RING_DAMAGED || (state == RING_COMMITTED && !take_record(stream, &entry)))
+            stream->damaged = true;
+        else
+            stream->position = entry.next;
+    }
+    if (stream->damaged)
+        stream->ring.header->closed = true;
+    else
+        stream->position = ring_release(&stream->ring, stream->position);
+}
+
+void signal_stream_init(struct signal_stream *stream, struct stream_context *context,
+                        struct ring ring, struct process *process, pid_t inner_pid) {
+    *stream = (struct signal_stream){context, ring, process, inner_pid,
+                                     .latest_ns = context->tracker->now_ns};
+    process->discover = discover;
+    process->engine_state = stream;
+}

@@ -1,0 +1,43 @@
+// Turns unwound frames into the module, location and stack events that define them.
+#pragma once
+
+#include "collect/module_cache.h"
+
+// The collector's events, and the open modules that naming needs besides.
+struct collector_output {
+    struct sink sink;
+    // Comes before the id's EVENT_MODULE. The module lasts as long as the collector.
+    void (*share_module)(struct collector_output *output, uint32_t id, struct module *module);
+};
+
+enum marker {
+    MARK_KERNEL,
+    MARK_LOST,
+    MARK_UNSAMPLED,
+    MARK_TRUNCATED,
+    MARK_UNKNOWN,
+    MARK_PROFILER,
+    MARK_QUEUED,
+    MARK_WAITING,
+    MARK_COUNT,
+};
+
+struct stack_table {
+    struct collector_output *output;
+    struct module_cache *modules;
+    uint32_t module_count, location_count;
+    uint32_t marker_locations[MARK_COUNT];
+    struct id_map stacks; // By caller and location.
+};
+
+void stack_table_init(struct stack_table *table, struct collector_output *output,
+                      struct module_cache *modules);
+void stack_table_deinit(struct stack_table *table);
+
+// `frames` run from the innermost. Returns their stack beneath `caller`.
+uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame_list *frames);
+uint32_t stack_table_mark(struct stack_table *table, uint32_t caller, enum marker marker);
+
+// Once the table is full its owner should reset it, which makes every stack id invalid.
+bool stack_table_full(const struct stack_table *table);
+void stack_table_reset(struct stack_table *table);

@@ -1,0 +1,314 @@
+#include "collect/tracker.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+#define RETRY_NS (100 * NS_PER_MS) // Between looks at /proc that found nothing.
+
+void tracker_init(struct tracker *tracker, struct collector_output *output) {
+    *tracker = (struct tracker){.sink = &output->sink, .now_ns = now_ns()};
+    stack_table_init(&tracker->stacks, output, &tracker->modules);
+}
+
+void tracker_deinit(struct tracker *tracker) {
+    while (tracker->threads.count)
+        tracker_remove_thread(array_last(&tracker->threads));
+    while (tracker->processes.count)
+        tracker_remove_process(array_last(&tracker->processes));
+    array_deinit(&tracker->processes);
+    array_deinit(&tracker->threads);
+    array_deinit(&tracker->frames);
+    id_map_deinit(&tracker->process_by_pid);
+    id_map_deinit(&tracker->thread_by_key);
+    intern_table_deinit(&tracker->note_codes);
+    stack_table_deinit(&tracker->stacks);
+    module_cache_deinit(&tracker->modules);
+}
+
+void process_add_mapping(struct process *process, const struct code_mapping *mapping) {
+    address_space_add(&process->space,
+                      module_cache_region(&process->tracker->modules, process->pid, mapping));
+}
+
+static void fill_hole(void *context, const struct code_mapping *mapping) {
+    struct process *process = context;
+    const struct code_region *known =
+        address_space_find(&process->space, mapping->start, mapping->end);
+    if (!known || (!known->module && !mapping->inode)) // A heap of generated code may have grown.
+        process_add_mapping(process, mapping);
+}
+
+static void fill_hole_if_generated(void *context, const struct code_mapping *mapping) {
+    if (is_generated_code(mapping->path) || is_memory_file(mapping->path))
+        fill_hole(context, mapping);
+}
+
+void process_read_mappings(struct process *process, bool files_too) {
+    procfs_code_mappings(process->pid, files_too ? fill_hole : fill_hole_if_generated, process);
+}
+
+static uint32_t find_perf_map(struct process *process) {
+    struct tracker *tracker = process->tracker;
+    if (!process->perf_map && tracker->now_ns >= process->next_perf_map_ns) {
+        struct module *module = module_open_perf_map(process->pid);
+        process->perf_map = module ? module_cache_add(&tracker->modules, module) : 0;
+        process->next_perf_map_ns = tracker->now_ns + RETRY_NS;
+    }
+    return process->perf_map;
+}
+
+static bool find_code(struct code_map *map, uint64_t address, bool expected,
+                      struct code_region *region) {
+    struct process *process = container_of(map, struct process, code_map);
+    const struct code_region *found = address_space_find(&process->space, address, address + 1);
+    if (!found && expected && process->tracker->now_ns >= process->next_discovery_ns) {
+        int64_t start_ns = now_ns();
+        if (process->discover)
+            process->discover(process);
+        else
+            process_read_mappings(process, true);
+        found = address_space_find(&process->space, address, address + 1);
+        if (!found) // Spend at most 1% of our time on such misses.
+            process->next_discovery_ns = start_ns + 100 * (now_ns() - start_ns);
+    }
+    if (!found)
+        return false;
+    *region = *found;
+    if (!region->module && !region->ambiguous)
+        region->module = find_perf_map(process);
+    return true;
+}
+
+static void copy_name(char destination[TASK_NAME_SIZE], const char *name) {
+    snprintf(destination, TASK_NAME_SIZE, "%.*s", TASK_NAME_SIZE - 1, name);
+}
+
+static void announce_process(const struct process *process) {
+    sink_emit(process->tracker->sink, EVENT_PROCESS,
+              .process = {process->id, process->parent_id, process->pid, process->name});
+}
+
+static void announce_thread(const struct thread *thread) {
+    sink_emit(thread->process->tracker->sink, EVENT_THREAD,
+              .thread = {thread->id, thread->process->id, thread->tid, thread->name});
+}
+
+struct process *tracker_find_process(const struct tracker *tracker, pid_t pid) {
+    uint32_t slot = id_map_get(&tracker->process_by_pid, (uint32_t)pid);
+    return slot ? tracker->processes.items[slot - 1] : NULL;
+}
+
+static void place_process(struct tracker *tracker, struct process *process, size_t index) {
+    tracker->processes.items[index] = process;
+    process->index = index;
+    id_map_put(&tracker->process_by_pid, (uint32_t)process->pid, (uint32_t)index + 1);
+}
+
+static struct process *add_process(struct tracker *tracker, struct process fields,
+                                   const char *name) {
+    struct process *process = xmemdup(&fields, sizeof fields);
+    process->code_map.find = find_code;
+    process->tracker = tracker;
+    process->id = ++tracker->process_count;
+    copy_name(process->name, name);
+    struct process *earlier = tracker_find_process(tracker, process->pid);
+    if (earlier)
+        tracker_remove_process(earlier);
+    array_push(&tracker->processes, process);
+    place_process(tracker, process, tracker->processes.count - 1);
+    announce_process(process);
+    return process;
+}
+
+struct process *tracker_add_process(struct tracker *tracker, pid_t pid, const char *name,
+                                    const struct process *parent) {
+    struct process fields = {.pid = pid, .parent_id = parent ? parent->id : 0};
+    if (parent)
+        address_space_copy(&fields.space, &parent->space);
+    return add_process(tracker, fields, name);
+}
+
+struct thread *tracker_exec(struct process *process, struct thread *survivor, pid_t inner_tid,
+                            const char *name, int64_t time_ns) {
+    struct thread carried = {0};
+    if (survivor) {
+        carried = *survivor;
+        survivor->engine_state = NULL;
+    }
+    struct process fields = {.pid = process->pid,
+                             .parent_id = process->parent_id,
+                             .accounted_ns = process->accounted_ns};
+    process = add_process(process->tracker, fields, name);
+    struct thread *thread = process_add_thread(process, inner_tid, process->pid, name, time_ns);
+    thread->accounted_ns = carried.accounted_ns;
+    thread->engine_state = carried.engine_state;
+    return thread;
+}
+
+void tracker_remove_process(struct process *process) {
+    struct tracker *tracker = process->tracker;
+    for (size_t i = tracker->threads.count; process->thread_count && i-- > 0;)
+        if (tracker->threads.items[i]->process == process)
+            tracker_remove_thread(tracker->threads.items[i]);
+    place_process(tracker, array_last(&tracker->processes), process->index);
+    tracker->processes.count--;
+    id_map_remove(&tracker->process_by_pid, (uint32_t)process->pid);
+    address_space_deinit(&process->space);
+    free(process);
+}
+
+static uint64_t thread_key(const struct process *process, pid_t inner_tid) {
+    return id_pair(process->id, (uint32_t)inner_tid);
+}
+
+struct thread *process_find_thread(const struct process *process, pid_t inner_tid) {
+    uint32_t slot = id_map_get(&process->tracker->thread_by_key, thread_key(process, inner_tid));
+    return slot ? process->tracker->threads.items[slot - 1] : NULL;
+}
+
+static void place_thread(struct tracker *tracker, struct thread *thread, size_t index) {
+    tracker->threads.items[index] = thread;
+    thread->index = index;
+    id_map_put(&tracker->thread_by_key, thread_key(thread->process, thread->inner_tid),
+               (uint32_t)index + 1);
+}
+
+struct thread *process_add_thread(struct process *process, pid_t inner_tid, pid_t tid,
+                                  const char *name, int64_t time_ns) {
+    struct tracker *tracker = process->tracker;
+    struct thread *thread = xcalloc(1, sizeof *thread);
+    *thread =
+        (struct thread){process, ++tracker->thread_count, tid, inner_tid, .start_ns = time_ns};
+    copy_name(thread->name, name);
+    struct thread *earlier = process_find_thread(process, inner_tid);
+    if (earlier)
+        tracker_remove_thread(earlier);
+    array_push(&tracker->threads, thread);
+    place_thread(tracker, thread, tracker->threads.count - 1);
+    process->thread_count++;
+    if (thread->id > 1 && tid != tracker->first_tid)
+        tracker->several_tids = true;
+    else
+        tracker->first_tid = tid;
+    announce_thread(thread);
+    return thread;
+}
+
+void tracker_remove_thread(struct thread *thread) {
+    struct tracker *tracker = thread->process->tracker;
+    if (tracker->before_thread_removal)
+        tracker->before_thread_removal(thread);
+    place_thread(tracker, array_last(&tracker->threads), thread->index);
+    tracker->threads.count--;
+    id_map_remove(&tracker->thread_by_key, thread_key(thread->process, thread->inner_tid));
+    thread->process->thread_count--;
+    free(thread->engine_state);
+    free(thread->wait_state);
+    free(thread);
+}
+
+void thread_rename(struct thread *thread, const char *name) {
+    if (!*name || strncmp(thread->name, name, TASK_NAME_SIZE - 1) == 0)
+        return;
+    copy_name(thread->name, name);
+    announce_thread(thread);
+    if (thread->tid == thread->process->pid) {
+        copy_name(thread->process->name, name);
+        announce_process(thread->process);
+    }
+}
+
+enum unwind_end process_unwind(struct process *process, const struct registers *registers,
+                               const struct stack_memory *memory) {
+    return unwind(registers, memory, &process->code_map, &process->tracker->frames);
+}
+
+uint32_t tracker_stack(struct tracker *tracker, enum unwind_end end) {
+    uint32_t caller =
+        end == UNWIND_ROOT ? 0 : stack_table_mark(&tracker->stacks, 0, MARK_TRUNCATED);
+    return stack_table_add(&tracker->stacks, caller, &tracker->frames);
+}
+
+void tracker_count_cut(struct tracker *tracker, enum unwind_end end, bool at_limit,
+                       int64_t weight_ns) {
+    uint32_t module = array_last(&tracker->frames).module;
+    if (end == UNWIND_COPY_ENDED)
+        *(at_limit ? &tracker->cut.too_deep_ns : &tracker->cut.short_copy_ns) += weight_ns;
+    else if (end == UNWIND_NO_RULE && module)
+        module_cache_get(&tracker->modules, module)->cut_ns += weight_ns;
+    else if (end != UNWIND_ROOT)
+        tracker->cut.unknown_code_ns += weight_ns;
+}
+
+static void add_sample(struct tracker *tracker, struct sample sample) {
+    if (sample.kind != SAMPLE_WAIT)
+        tracker->accounted_ns += sample.weight_ns;
+    tracker->sample_count += sample.kind == SAMPLE_CPU || sample.kind == SAMPLE_KERNEL;
+    if (sample.kind == SAMPLE_KERNEL)
+        tracker->kernel_ns += sample.weight_ns;
+    sink_emit(tracker->sink, EVENT_SAMPLE, .sample = sample);
+}
+
+void thread_add_sample(struct thread *thread, uint32_t stack, enum sample_kind kind,
+                       int64_t time_ns, int64_t weight_ns) {
+    if (kind != SAMPLE_WAIT) {
+        thread->accounted_ns += weight_ns;
+        thread->process->accounted_ns += weight_ns;
+    }
+    add_sample(thread->process->tracker,
+               (struct sample){time_ns, weight_ns, stack, thread->id, kind});
+}
+
+static uint32_t unseen_stack(struct tracker *tracker, enum marker marker, int64_t weight_ns) {
+    if (marker == MARK_KERNEL)
+        tracker->kernel_ns += weight_ns;
+    return stack_table_mark(&tracker->stacks, 0, marker);
+}
+
+void thread_add_unseen(struct thread *thread, enum marker marker, int64_t time_ns,
+                       int64_t weight_ns) {
+    if (weight_ns > 0)
+        thread_add_sample(thread, unseen_stack(thread->process->tracker, marker, weight_ns),
+                          SAMPLE_UNSEEN, time_ns, weight_ns);
+}
+
+// With one thread in the whole run there is no doubt whose time it is.
+static uint32_t unattributed_thread(struct tracker *tracker) {
+    if (!tracker->unattributed_thread && !tracker->several_tids && !tracker->has_unseen_processes)
+        tracker->unattributed_thread = tracker->thread_count;
+    if (!tracker->unattributed_thread) {
+        static const char name[] = "[unattributed]";
+        bool one_process = tracker->process_count == 1 && !tracker->has_unseen_processes;
+        if (!one_process)
+            sink_emit(tracker->sink, EVENT_PROCESS,
+                      .process = {++tracker->process_count, 0, 0, name});
+        tracker->unattributed_thread = ++tracker->thread_count;
+        sink_emit(tracker->sink, EVENT_THREAD,
+                  .thread = {tracker->thread_count, tracker->process_count, 0, name});
+    }
+    return tracker->unattributed_thread;
+}
+
+void tracker_add_unattributed(struct tracker *tracker, enum marker marker, int64_t time_ns,
+                              int64_t weight_ns) {
+    if (weight_ns <= 0)
+        return;
+    uint32_t thread = unattributed_thread(tracker),
+             stack = unseen_stack(tracker, marker, weight_ns);
+    add_sample(tracker, (struct sample){time_ns, weight_ns, stack, thread, SAMPLE_UNSEEN});
+}
+
+void tracker_note(struct tracker *tracker, enum note_level level, const char *code,
+                  const char *format, ...) {
+    uint32_t known = intern_count(&tracker->note_codes);
+    if (intern_string(&tracker->note_codes, code) <= known)
+        return;
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    sink_emit(tracker->sink, EVENT_NOTE, .note = {level, code, text});
+}

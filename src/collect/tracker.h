@@ -1,0 +1,122 @@
+// The processes and threads of a recording, and the account of each one's CPU time.
+#pragma once
+
+#include "collect/address_space.h"
+#include "collect/stack_table.h"
+
+struct thread {
+    struct process *process;
+    uint32_t id;
+    pid_t tid;       // As we see it, if that is known.
+    pid_t inner_tid; // As the engine reports it.
+    char name[TASK_NAME_SIZE];
+    int64_t accounted_ns; // How much of its CPU clock is explained, or was before the recording.
+    int64_t observed_ns;  // The latest reading of that clock from outside.
+    int64_t start_ns;
+    int64_t end_ns;     // 0 while it lives.
+    void *engine_state; // These two are freed with the thread.
+    void *wait_state;
+    size_t index; // In the tracker's array.
+};
+
+struct process {
+    struct code_map code_map;
+    struct tracker *tracker;
+    uint32_t id, parent_id;
+    pid_t pid;
+    char name[TASK_NAME_SIZE];
+    struct address_space space;
+    int64_t accounted_ns;
+    size_t thread_count;
+    size_t index;
+
+    // Called for an address that should be code and is in no region. Null reads /proc.
+    void (*discover)(struct process *process);
+    void *engine_state;
+    int64_t next_discovery_ns, next_perf_map_ns;
+    uint32_t perf_map; // Its id in the module cache.
+};
+
+// The time of stacks that did not reach their root, by cause.
+struct cut_time {
+    int64_t too_deep_ns, short_copy_ns, unknown_code_ns;
+};
+
+struct tracker {
+    struct sink *sink;
+    struct module_cache modules;
+    struct stack_table stacks;
+    ARRAY(struct process *) processes;
+    ARRAY(struct thread *) threads;
+    struct id_map process_by_pid, thread_by_key; // One more than the index.
+    uint32_t process_count, thread_count;        // Including those that have ended.
+    pid_t first_tid;
+    bool several_tids;
+    bool has_unseen_processes; // The engine knows of some that it could not follow.
+    uint32_t unattributed_thread;
+
+    int64_t now_ns;       // When the current round of draining began.
+    int64_t accounted_ns; // All CPU time given out.
+    int64_t kernel_ns;    // The part known to be the kernel's.
+    int64_t unattributed_lost_ns;
+    uint64_t sample_count;
+    struct cut_time cut;
+    void (*before_thread_removal)(struct thread *thread);
+    frame_list frames; // Of the latest unwinding.
+    struct intern_table note_codes;
+};
+
+void tracker_init(struct tracker *tracker, struct collector_output *output);
+void tracker_deinit(struct tracker *tracker);
+
+struct process *tracker_find_process(const struct tracker *tracker, pid_t pid);
+
+// A process with a parent starts with its mappings. One that had this pid is removed.
+struct process *tracker_add_process(struct tracker *tracker, pid_t pid, const char *name,
+                                    const struct process *parent);
+
+// Replaces a process by the one that it became. `survivor` is the thread that made the call, if
+// known; the returned thread continues its account and takes over its engine state.
+struct thread *tracker_exec(struct process *process, struct thread *survivor, pid_t inner_tid,
+                            const char *name, int64_t time_ns);
+
+// Removes its threads too.
+void tracker_remove_process(struct process *process);
+
+struct thread *process_find_thread(const struct process *process, pid_t inner_tid);
+struct thread *process_add_thread(struct process *process, pid_t inner_tid, pid_t tid,
+                                  const char *name, int64_t time_ns);
+void tracker_remove_thread(struct thread *thread);
+
+// The main thread names its process. A name need not be terminated; an empty one is ignored.
+void thread_rename(struct thread *thread, const char *name);
+
+void process_add_mapping(struct process *process, const struct code_mapping *mapping);
+
+// Adds what /proc shows in the holes of the address space, optionally only generated code.
+void process_read_mappings(struct process *process, bool files_too);
+
+enum unwind_end process_unwind(struct process *process, const struct registers *registers,
+                               const struct stack_memory *memory);
+
+// The stack that the latest unwinding found.
+uint32_t tracker_stack(struct tracker *tracker, enum unwind_end end);
+
+// Remembers why the latest unwinding fell short. `at_limit` says that its copy had the full size.
+void tracker_count_cut(struct tracker *tracker, enum unwind_end end, bool at_limit,
+                       int64_t weight_ns);
+
+void thread_add_sample(struct thread *thread, uint32_t stack, enum sample_kind kind,
+                       int64_t time_ns, int64_t weight_ns);
+
+// CPU time without a sample. Nothing happens unless the weight is positive.
+void thread_add_unseen(struct thread *thread, enum marker marker, int64_t time_ns,
+                       int64_t weight_ns);
+
+// The same for time whose thread is unknown. Only for the end of the recording.
+void tracker_add_unattributed(struct tracker *tracker, enum marker marker, int64_t time_ns,
+                              int64_t weight_ns);
+
+// Only the first note with each code is kept.
+void tracker_note(struct tracker *tracker, enum note_level level, const char *code,
+                  const char *format, ...) PRINTF_LIKE(4);

@@ -1,0 +1,1 @@
+hotwick_layer(unwind hotwick_symbols)

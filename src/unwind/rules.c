@@ -1,0 +1,140 @@
+#include "unwind/rules.h"
+
+#include <dwarf.h>
+#include <gelf.h>
+
+// The loader's start-up code is this short, and in most versions has no unwind rules.
+enum { ENTRY_STUB_SIZE = 80, MAX_EXPRESSION_OPS = 64 };
+
+void rule_table_init(struct rule_table *table, struct module *module) {
+    *table = (struct rule_table){.module = module};
+}
+
+void rule_table_deinit(struct rule_table *table) {
+    if (table->eh_frame)
+        dwarf_cfi_end(table->eh_frame);
+    id_map_deinit(&table->by_address);
+    array_deinit(&table->rules);
+    array_deinit(&table->general);
+    array_deinit(&table->ops);
+}
+
+static void open_tables(struct rule_table *table) {
+    table->opened = true;
+    Elf *elf = module_unwind_elf(table->module);
+    GElf_Ehdr header;
+    if (!elf || !gelf_getehdr(elf, &header) || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return;
+    table->eh_frame = dwarf_getcfi_elf(elf);
+    table->entry_point = header.e_entry;
+}
+
+struct register_rule {
+    Dwarf_Op storage[3];
+    Dwarf_Op *ops; // With a count of 0: null for "same value", else "undefined".
+    size_t count;
+};
+
+static void read_register_rule(Dwarf_Frame *frame, int number, struct register_rule *rule) {
+    if (dwarf_frame_register(frame, number, rule->storage, &rule->ops, &rule->count) != 0) {
+        rule->ops = NULL;
+        rule->count = 0;
+    }
+}
+
+// Whether the register is saved at a small whole number of words from the frame address.
+static bool saved_in_frame(const struct register_rule *rule, int8_t *words) {
+    if (rule->count != 2 || rule->ops[0].atom != DW_OP_call_frame_cfa ||
+        rule->ops[1].atom != DW_OP_plus_uconst)
+        return false;
+    int64_t offset = (int64_t)rule->ops[1].number;
+    *words = (int8_t)(offset / WORD_SIZE);
+    return *words && (int64_t)*words * WORD_SIZE == offset;
+}
+
+static bool make_simple(Dwarf_Frame *frame, const Dwarf_Op *base, struct rule *rule) {
+    *rule = (struct rule){RULE_SIMPLE, (uint8_t)base->number, {0}, (int32_t)base->number2};
+    if (base->atom != DW_OP_bregx || base->number >= REGISTER_COUNT ||
+        rule->offset != (int64_t)base->number2)
+        return false;
+    struct register_rule saved;
+    int8_t words;
+    read_register_rule(frame, REGISTER_PC, &saved);
+    if (!saved_in_frame(&saved, &words) || words * WORD_SIZE != RETURN_ADDRESS_OFFSET)
+        return false;
+    read_register_rule(frame, REGISTER_SP, &saved);
+    if (saved.count && (saved.count != 2 || saved.ops[1].atom != DW_OP_stack_value))
+        return false;
+    // "Undefined" counts as unchanged: libdw reports it for some registers that have no rule.
+    for (int i = 0; i < PRESERVED_COUNT; i++) {
+        read_register_rule(frame, preserved_registers[i], &saved);
+        if (saved.count && !saved_in_frame(&saved, &rule->saved[i]))
+            return false;
+    }
+    return true;
+}
+
+static struct op_range keep_ops(struct rule_table *table, const Dwarf_Op *ops, size_t count) {
+    struct op_range range = {(uint32_t)table->ops.count, 0};
+    for (; count <= MAX_EXPRESSION_OPS && range.count < count; range.count++)
+        array_push(&table->ops, ops[range.count]);
+    return range;
+}
+
+static struct rule make_general(struct rule_table *table, Dwarf_Frame *frame, const Dwarf_Op *base,
+                                size_t base_count, bool interrupts) {
+    struct general_rule general = {keep_ops(table, base, base_count), .interrupts = interrupts};
+    for (int number = 0; number < REGISTER_COUNT; number++) {
+        struct register_rule saved;
+        read_register_rule(frame, number, &saved);
+        general.registers[number] = keep_ops(table, saved.ops, saved.count);
+    }
+    array_push(&table->general, general);
+    return (struct rule){RULE_GENERAL, .offset = (int32_t)table->general.count - 1};
+}
+
+static struct rule compile(struct rule_table *table, Dwarf_Frame *frame) {
+    bool interrupts = false;
+    Dwarf_Op *base;
+    size_t base_count;
+    if (dwarf_frame_info(frame, NULL, NULL, &interrupts) != REGISTER_PC)
+        return (struct rule){.kind = RULE_NONE};
+    struct register_rule return_address;
+    read_register_rule(frame, REGISTER_PC, &return_address);
+    if (!return_address.count)
+        return (struct rule){.kind = return_address.ops ? RULE_ROOT : RULE_NONE};
+    if (dwarf_frame_cfa(frame, &base, &base_count) != 0 || !base_count)
+        return (struct rule){.kind = RULE_NONE};
+    struct rule rule;
+    if (!interrupts && base_count == 1 && make_simple(frame, base, &rule))
+        return rule;
+    return make_general(table, frame, base, base_count, interrupts);
+}
+
+static struct rule look_up(struct rule_table *table, Dwarf_CFI *rules, uint64_t address) {
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    if (!rules || dwarf_cfi_addrframe(rules, address, &frame) != 0)
+        return (struct rule){.kind = RULE_NONE};
+    return compile(table, frame);
+}
+
+static struct rule work_out(struct rule_table *table, uint64_t address) {
+    // A handler returns to the first byte of this code, and callers are looked up one byte early.
+    if (is_signal_return(table->module, address + 1) || is_signal_return(table->module, address))
+        return (struct rule){.kind = RULE_SIGNAL};
+    struct rule rule = look_up(table, table->eh_frame, address);
+    if (rule.kind == RULE_NONE && table->entry_point &&
+        address - table->entry_point < ENTRY_STUB_SIZE)
+        return (struct rule){.kind = RULE_ROOT};
+    return rule.kind == RULE_NONE ? look_up(table, module_debug_frame(table->module), address)
+                                  : rule;
+}
+
+struct rule rule_table_add(struct rule_table *table, uint64_t address) {
+    if (!table->opened)
+        open_tables(table);
+    struct rule rule = work_out(table, address);
+    array_push(&table->rules, rule);
+    id_map_put(&table->by_address, address, (uint32_t)table->rules.count);
+    return rule;
+}

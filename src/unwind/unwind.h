@@ -1,0 +1,38 @@
+// Registers and stack bytes in, addresses out. Nothing here reads the live process.
+#pragma once
+
+#include "unwind/rules.h"
+
+// Executable memory. An address in it, less `bias`, is an address of its module.
+struct code_region {
+    uint64_t start, end, bias;
+    struct rule_table *rules; // Null for generated code, and where the file cannot be read.
+    uint32_t module;          // The caller's id for it.
+    bool ambiguous;           // One of two modules was here, and there is no telling which.
+};
+
+struct code_map {
+    // `expected` says that the address should be code, so a miss is worth a second look.
+    bool (*find)(struct code_map *map, uint64_t address, bool expected, struct code_region *region);
+};
+
+// The address is the interrupted one, or else lies inside the call. Module 0 is unknown code.
+struct unwound_frame {
+    uint64_t address;
+    uint32_t module;
+};
+
+typedef ARRAY(struct unwound_frame) frame_list;
+
+enum { UNWIND_MAX_FRAMES = 1 << 18 };
+
+enum unwind_end {
+    UNWIND_ROOT,
+    UNWIND_COPY_ENDED,   // The stack goes on past the copy, or past UNWIND_MAX_FRAMES.
+    UNWIND_NO_RULE,      // The last frame has no usable rule, and no frame pointer.
+    UNWIND_UNKNOWN_CODE, // The last frame is in no file, and has no frame pointer.
+};
+
+// Replaces `frames` with at least one, innermost first.
+enum unwind_end unwind(const struct registers *registers, const struct stack_memory *memory,
+                       struct code_map *map, frame_list *frames);
