@@ -19,13 +19,6 @@ void module_cache_deinit(struct module_cache *cache) {
     id_map_deinit(&cache->by_key);
 }
 
-struct build_id_text format_build_id(const uint8_t *bytes, size_t size) {
-    struct build_id_text result = {""};
-    for (size_t i = 0; size <= sizeof result.text / 2 && i < size; i++)
-        snprintf(result.text + 2 * i, 3, "%02x", bytes[i]);
-    return result;
-}
-
 uint32_t module_cache_add(struct module_cache *cache, struct module *module) {
     struct cached_module *entry = xcalloc(1, sizeof *entry);
     entry->module = module;

@@ -40,9 +40,3 @@ struct code_region module_cache_region(struct module_cache *cache, pid_t pid,
 // By a mapping's path. A memory file may hold either a module or generated code.
 bool is_generated_code(const char *path);
 bool is_memory_file(const char *path);
-
-// Lower-case hexadecimal. Longer ids than fit are given as "".
-struct build_id_text {
-    char text[129];
-};
-struct build_id_text format_build_id(const uint8_t *bytes, size_t size);

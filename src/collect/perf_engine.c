@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "collect/perf_account.h"
 #include "collect/registers_x86_64.h"
+#include "symbols/elf_file.h"
 
 enum { RECORD_LIMIT = 1 << 16, SAMPLE_HEAD_LIMIT = 256, ATTACH_PASSES = 4 };
 
@@ -103,18 +104,18 @@ static void take_mapping(struct perf_engine *perf, const struct perf_ring *ring,
     struct code_mapping mapping = {.start = cursor_u64(&body)};
     mapping.end = mapping.start + cursor_u64(&body);
     mapping.offset = cursor_u64(&body);
-    struct build_id_text build_id = {""};
+    char build_id[BUILD_ID_TEXT_SIZE] = "";
     if (ring->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
         size_t size = cursor_u32(&body) & 0xff;
         const uint8_t *bytes = cursor_take(&body, BUILD_ID_ROOM);
-        build_id = format_build_id(bytes, bytes && size <= BUILD_ID_ROOM ? size : 0);
+        format_build_id(cursor_over(bytes, bytes && size <= BUILD_ID_ROOM ? size : 0), build_id);
     } else {
         cursor_u64(&body); // The device.
         mapping.inode = cursor_u64(&body);
         cursor_u64(&body); // The inode's generation.
     }
     cursor_u64(&body); // Protection and flags.
-    mapping.build_id = build_id.text;
+    mapping.build_id = build_id;
     mapping.path = cursor_string(&body);
     if (!body.failed)
         process_add_mapping(find_thread(perf, pid, tid, ring->time_ns)->process, &mapping);

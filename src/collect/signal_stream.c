@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "collect/tick_window.h"
+#include "symbols/elf_file.h"
 
 #define LONGEST_UNLOAD_WAIT (200 * NS_PER_MS)
 
@@ -174,10 +175,11 @@ static bool apply_modules(struct signal_stream *stream, struct cursor body, bool
         char path[PATH_MAX]; // The ring's copy could lose its terminator at any moment.
         memcpy(path, path_start, path_size);
         path[path_size - 1] = '\0';
-        struct build_id_text id = format_build_id(id_bytes, module.build_id_size);
+        char id[BUILD_ID_TEXT_SIZE];
+        format_build_id(cursor_over(id_bytes, module.build_id_size), id);
         add_listed_module(
             stream,
-            (struct code_mapping){module.start, module.end, module.offset, path, id.text, 0},
+            (struct code_mapping){module.start, module.end, module.offset, path, id, 0},
             early);
     }
     return true;
