@@ -11,6 +11,13 @@
 // Says that memory ran out and ends the process with status 125.
 _Noreturn void out_of_memory(void);
 
+// libiberty exports functions of these names that behave differently, so ours link under others.
+#define xmalloc hotwick_xmalloc
+#define xcalloc hotwick_xcalloc
+#define xmemdup hotwick_xmemdup
+#define xstrdup hotwick_xstrdup
+#define xasprintf hotwick_xasprintf
+
 __attribute__((returns_nonnull)) void *xmalloc(size_t size);
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *block, size_t count, size_t size);

@@ -26,7 +26,7 @@ enum { MOST_RATE = 20000 };
 struct collector {
     struct tracker tracker;
     struct engine *engine;
-    bool uses_runtime;
+    bool uses_runtime, perf_allowed;
     pid_t pid;
     int64_t start_ns, stop_ns, next_flush_ns;
     struct kernel_figures figures;
@@ -48,6 +48,7 @@ static struct engine *start_perf(struct collector *collector,
             error_set(error, "cannot use the perf engine: %s. Or leave out --engine", reason);
         return NULL;
     }
+    collector->perf_allowed = true;
     int64_t rate = options->rate < MOST_RATE ? options->rate : MOST_RATE;
     if (rate > access.most_rate * 3 / 4) // The kernel counts per tick, so leave it some slack.
         rate = access.most_rate * 3 / 4 + 1;
@@ -90,6 +91,9 @@ static bool begin(struct collector *collector, const struct collector_options *o
               .start = {collector->engine->name, options->command, collector->start_ns,
                         clock_ns(CLOCK_REALTIME), period_ns});
     sink_emit(tracker->sink, EVENT_FLUSH);
+    if (collector->uses_runtime && collector->perf_allowed)
+        tracker_note(tracker, NOTE_INFO, "perf-failed", "The perf engine could not start: %s.",
+                     error->message);
     if (period_ns > NS_PER_S / options->rate)
         tracker_note(tracker, NOTE_INFO, "rate-lowered",
                      "The rate was lowered to %s Hz, the most that is safe here.",

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "profile/profile.h"
 
@@ -56,6 +57,20 @@ static char *without_deleted_mark(const char *path) {
     return copy;
 }
 
+// The kernel names a file without links, so both engines give a module the same name.
+static struct module *open_module(struct module_hint hint) {
+    AUTO_FREE char *resolved = realpath(hint.path, NULL);
+    if (resolved && strcmp(resolved, hint.path) != 0) {
+        struct module_hint direct = hint;
+        direct.path = resolved;
+        struct module *module = module_open(&direct);
+        if (!module_problem(module))
+            return module;
+        module_destroy(module);
+    }
+    return module_open(&hint);
+}
+
 static uint32_t find_file(struct module_cache *cache, pid_t pid,
                           const struct code_mapping *mapping) {
     AUTO_FREE char *path = without_deleted_mark(mapping->path);
@@ -68,8 +83,8 @@ static uint32_t find_file(struct module_cache *cache, pid_t pid,
         return id;
 
     struct module *module =
-        module_open(&(struct module_hint){path, mapping->build_id, mapping->inode,
-                                          procfs_usable() ? pid : 0, mapping->start, mapping->end});
+        open_module((struct module_hint){path, mapping->build_id, mapping->inode,
+                                         procfs_usable() ? pid : 0, mapping->start, mapping->end});
     // Sources spell one file's path in different ways, and it must stay one module.
     AUTO_FREE char *same_text = xasprintf("=%s", module_build_id(module));
     bool shareable = *module_build_id(module) && !module_problem(module);
@@ -107,4 +122,32 @@ struct code_region module_cache_region(struct module_cache *cache, pid_t pid,
         address = mapping->offset;
     region.bias = mapping->start - address;
     return region;
+}
+
+struct inode_search {
+    struct code_mapping *mapping;
+    const char *file_name;
+};
+
+static void take_inode(void *context, const struct code_mapping *seen) {
+    const struct inode_search *search = context;
+    AUTO_FREE char *path = without_deleted_mark(seen->path);
+    if (search->mapping->start - seen->start < seen->end - seen->start &&
+        strcmp(path_basename(path), search->file_name) == 0)
+        search->mapping->inode = seen->inode;
+}
+
+// Without a build id, only the inode tells one build from the next. /proc has it while the file is
+// mapped; after that, the file that has the name now is the best guess.
+struct code_region module_cache_listed_region(struct module_cache *cache, pid_t pid,
+                                              const struct code_mapping *listed) {
+    struct code_mapping mapping = *listed;
+    if (!*mapping.build_id && *mapping.path == '/') {
+        struct stat status;
+        mapping.inode = stat(mapping.path, &status) == 0 ? status.st_ino : 0;
+        AUTO_FREE char *resolved = realpath(mapping.path, NULL);
+        struct inode_search search = {&mapping, path_basename(resolved ? resolved : mapping.path)};
+        procfs_code_mappings(pid, take_inode, &search);
+    }
+    return module_cache_region(cache, pid, &mapping);
 }

@@ -37,6 +37,10 @@ uint32_t module_cache_add(struct module_cache *cache, struct module *module);
 struct code_region module_cache_region(struct module_cache *cache, pid_t pid,
                                        const struct code_mapping *mapping);
 
+// The same for a mapping as the loader lists it: often by the name of a link, and with no inode.
+struct code_region module_cache_listed_region(struct module_cache *cache, pid_t pid,
+                                              const struct code_mapping *listed);
+
 // By a mapping's path. A memory file may hold either a module or generated code.
 bool is_generated_code(const char *path);
 bool is_memory_file(const char *path);

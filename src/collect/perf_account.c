@@ -8,9 +8,11 @@ struct counter {
 };
 
 struct thread_counters {
-    int64_t counted_ns; // The sum of `count` over the CPUs.
-    int64_t owed_ns;    // Counted, but too little to give out yet.
-    bool closed;
+
+    int64_t owed_ns;   // Counted, but too little to give out yet.
+    int64_t missed_ns; // Whole periods after the last samples.
+    bool missed_were_lost;
+    size_t final_counts;
     struct counter cpus[];
 };
 
@@ -69,15 +71,18 @@ bool perf_account_sample(struct perf_account *account, struct thread *thread, si
     counter->event_id = event_id;
     int64_t period_ns = account->events->period_ns;
     if (!account->events->access.counts) { // Gaps show only at the end.
-        counters->counted_ns += period_ns;
+        counter->count += (uint64_t)period_ns;
         return true;
     }
     int64_t elapsed_ns = count > counter->count ? (int64_t)(count - counter->count) : period_ns;
-    counters->counted_ns += elapsed_ns;
+
     counters->owed_ns += elapsed_ns - period_ns;
     int64_t gap_ns = (counters->owed_ns + period_ns / 4) / period_ns * period_ns;
     if (gap_ns > 0) {
-        enum marker marker = gap_marker(account, lost_since_sample(account, thread, cpu));
+        // A timer that was held up, as by a hypervisor, fires off its beat.
+        bool on_beat = (elapsed_ns + period_ns / 8) % period_ns <= period_ns / 4;
+        bool lost = lost_since_sample(account, thread, cpu);
+        enum marker marker = on_beat || lost ? gap_marker(account, lost) : MARK_UNSAMPLED;
         array_push(&account->gaps, (struct perf_gap){thread, marker, time_ns - period_ns, gap_ns});
         counters->owed_ns -= gap_ns;
     }
@@ -104,36 +109,45 @@ void perf_account_flush(struct perf_account *account) {
     account->gaps.count = 0;
 }
 
-static void close_account(struct perf_account *account, struct thread *thread, int64_t rest_ns,
-                          int64_t time_ns) {
+static void close_account(struct perf_account *account, struct thread *thread, int64_t time_ns) {
     struct thread_counters *counters = counters_of(account, thread);
-    if (counters->closed)
-        return;
-    counters->closed = true;
-    // Each counter has an unfinished period. Only what exceeds those was due to be sampled.
-    size_t cpu_count = account->events->cpus.count, used = 1;
-    bool lost = false;
-    for (size_t cpu = 0; cpu < cpu_count; cpu++) {
-        used += counters->cpus[cpu].event_id && used < cpu_count;
-        lost |= lost_since_sample(account, thread, cpu);
-    }
-    int64_t period_ns = account->events->period_ns;
-    int64_t periods = rest_ns / period_ns - ((int64_t)used - 1);
-    int64_t due_ns = periods > 0 ? periods * period_ns : 0;
-    give_out(account, (struct perf_gap){thread, gap_marker(account, lost), time_ns, due_ns});
-    thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, rest_ns - due_ns);
+    counters->final_counts = account->events->cpus.count;
+    give_out(account, (struct perf_gap){thread, gap_marker(account, counters->missed_were_lost),
+                                        time_ns, counters->missed_ns});
+    thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, counters->owed_ns);
 }
 
-void perf_account_close_by_count(struct perf_account *account, struct thread *thread,
-                                 uint64_t count, int64_t time_ns) {
-    const struct thread_counters *counters = counters_of(account, thread);
-    close_account(account, thread, (int64_t)count - counters->counted_ns + counters->owed_ns,
-                  time_ns);
+void perf_account_final_count(struct perf_account *account, struct thread *thread, size_t cpu,
+                              uint64_t count, int64_t time_ns) {
+    struct thread_counters *counters = counters_of(account, thread);
+    if (counters->final_counts == account->events->cpus.count)
+        return;
+    int64_t rest_ns = (int64_t)(count - counters->cpus[cpu].count),
+            period_ns = account->events->period_ns;
+    int64_t missed_ns = rest_ns / period_ns > 0 ? rest_ns / period_ns * period_ns : 0;
+    counters->missed_ns += missed_ns;
+    counters->missed_were_lost |= missed_ns && lost_since_sample(account, thread, cpu);
+    counters->owed_ns += rest_ns - missed_ns;
+    if (++counters->final_counts == account->events->cpus.count)
+        close_account(account, thread, time_ns);
 }
 
 void perf_account_close_by_clock(struct perf_account *account, struct thread *thread,
                                  int64_t time_ns) {
+    struct thread_counters *counters = counters_of(account, thread);
+    size_t cpu_count = account->events->cpus.count, used = 1;
     struct thread_times times;
-    if (procfs_thread_times(thread->process->pid, thread->tid, &times))
-        close_account(account, thread, times.cpu_ns - thread->accounted_ns, time_ns);
+    if (counters->final_counts == cpu_count ||
+        !procfs_thread_times(thread->process->pid, thread->tid, &times))
+        return;
+    for (size_t cpu = 0; cpu < cpu_count; cpu++) {
+        used += counters->cpus[cpu].event_id && used < cpu_count;
+        counters->missed_were_lost |= lost_since_sample(account, thread, cpu);
+    }
+    // Each counter has an unfinished period. Only what exceeds those was due to be sampled.
+    int64_t rest_ns = times.cpu_ns - thread->accounted_ns, period_ns = account->events->period_ns;
+    int64_t periods = rest_ns / period_ns - ((int64_t)used - 1);
+    counters->missed_ns = periods > 0 ? periods * period_ns : 0;
+    counters->owed_ns = rest_ns - counters->missed_ns;
+    close_account(account, thread, time_ns);
 }

@@ -40,8 +40,10 @@ void perf_account_loss(struct perf_account *account, size_t cpu, int64_t until_n
 // Gives out the gaps found so far. Must come before any thread is removed.
 void perf_account_flush(struct perf_account *account);
 
-// Settles a thread's account from its final count, or else from its CPU clock.
-void perf_account_close_by_count(struct perf_account *account, struct thread *thread,
-                                 uint64_t count, int64_t time_ns);
+// A thread's account is settled by the last of its final counts, one from each CPU.
+void perf_account_final_count(struct perf_account *account, struct thread *thread, size_t cpu,
+                              uint64_t count, int64_t time_ns);
+
+// The same for a thread that still runs, from its CPU clock.
 void perf_account_close_by_clock(struct perf_account *account, struct thread *thread,
                                  int64_t time_ns);

@@ -27,6 +27,11 @@ struct perf_engine {
     uint8_t scratch[RECORD_LIMIT];
 };
 
+static size_t cpu_of(const struct perf_engine *perf, const struct perf_ring *ring) {
+    return (size_t)((const char *)ring - (const char *)perf->events.cpus.items) /
+           sizeof(struct perf_cpu);
+}
+
 // Records of a thread's birth can be lost, and the first process has none.
 static struct thread *find_thread(struct perf_engine *perf, pid_t pid, pid_t tid, int64_t time_ns) {
     struct process *process = tracker_find_process(perf->tracker, pid);
@@ -69,7 +74,7 @@ static void take_sample(struct perf_engine *perf, const struct perf_ring *ring) 
         return;
 
     struct thread *thread = find_thread(perf, pid, tid, time_ns);
-    size_t cpu = (size_t)(container_of(ring, struct perf_cpu, samples) - perf->events.cpus.items);
+    size_t cpu = cpu_of(perf, ring);
     if (!perf_account_sample(&perf->account, thread, cpu, event_id, count, time_ns))
         return;
     if (abi == PERF_SAMPLE_REGS_ABI_32)
@@ -168,11 +173,12 @@ static void take_end(struct perf_engine *perf, const struct perf_ring *ring, str
         return;
     thread->end_ns = ring->time_ns;
     if (ring->header.type == PERF_RECORD_READ)
-        perf_account_close_by_count(&perf->account, thread, cursor_u64(&body), ring->time_ns);
+        perf_account_final_count(&perf->account, thread, cpu_of(perf, ring), cursor_u64(&body),
+                                 ring->time_ns);
 }
 
 static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
-    if (ring->holds_samples || ring == &perf->events.totals)
+    if (ring != &perf->events.cpus.items[cpu_of(perf, ring)].changes)
         return; // A full ring of samples is noticed sooner, and final counts have a fallback.
     // Any mapping may be out of date now. Each process's are read again on its next sample.
     array_each (&perf->tracker->processes, process)
@@ -226,7 +232,7 @@ static void enlist(struct perf_engine *perf, struct perf_ring *ring) {
 
 // The kernel reports a loss only with the next sample that fits, and there may never be one.
 static void watch_for_overflow(struct perf_engine *perf, const struct perf_ring *ring) {
-    size_t cpu = (size_t)(container_of(ring, struct perf_cpu, samples) - perf->events.cpus.items);
+    size_t cpu = cpu_of(perf, ring);
     if (ring->tail + ring->header.size == perf->full_at[cpu] ||
         ring->header.type == PERF_RECORD_LOST)
         perf_account_loss(&perf->account, cpu, perf->tracker->now_ns);
@@ -254,10 +260,11 @@ static void drain(struct engine *engine) {
         struct epoll_event ready[64];
         epoll_wait(perf->events.poller, ready, COUNT_OF(ready), 0);
     }
-    enlist(perf, &perf->events.totals);
+
     for (size_t i = 0; i < perf->events.cpus.count; i++) {
         struct perf_cpu *cpu = &perf->events.cpus.items[i];
         enlist(perf, &cpu->changes);
+        enlist(perf, &cpu->totals);
         enlist(perf, &cpu->samples);
         if (cpu->samples.head - cpu->samples.tail + perf->events.stack_size >= cpu->samples.size)
             perf->full_at[i] = cpu->samples.head;

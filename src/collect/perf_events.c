@@ -18,7 +18,7 @@ enum {
     MOST_IN_ALL_RINGS = 512 << 20,
     RING_MILLISECONDS = 100,
     SAMPLE_RING_PER_CHANGE_RING = 16,
-    TOTALS_RING = 128 << 10,
+    SAMPLE_RING_PER_TOTALS_RING = 32,
 };
 
 static int open_event(struct perf_events *events, struct perf_event_attr attributes, pid_t tid,
@@ -46,17 +46,15 @@ static void close_events(struct perf_events *events) {
     array_each (&events->cpus, cpu) {
         perf_ring_deinit(&cpu->samples);
         perf_ring_deinit(&cpu->changes);
+        perf_ring_deinit(&cpu->totals);
     }
-    perf_ring_deinit(&events->totals);
     array_each (&events->descriptors, event)
         close(*event);
     events->cpus.count = events->descriptors.count = 0;
 }
 
 static bool open_rings(struct perf_events *events, int cpu_count) {
-    events->totals_owner = open_ring(events, &events->totals, -1, TOTALS_RING);
-    if (events->totals_owner < 0)
-        return false;
+
     for (int number = 0; number < cpu_count; number++) {
         array_push(&events->cpus, (struct perf_cpu){.number = number});
         struct perf_cpu *cpu = &array_last(&events->cpus);
@@ -71,6 +69,10 @@ static bool open_rings(struct perf_events *events, int cpu_count) {
         cpu->changes_owner = open_ring(events, &cpu->changes, number,
                                        events->ring_size / SAMPLE_RING_PER_CHANGE_RING);
         if (cpu->changes_owner < 0)
+            return false;
+        cpu->totals_owner = open_ring(events, &cpu->totals, number,
+                                      events->ring_size / SAMPLE_RING_PER_TOTALS_RING);
+        if (cpu->totals_owner < 0)
             return false;
     }
     return true;
@@ -147,9 +149,10 @@ bool perf_events_follow_thread(struct perf_events *events, pid_t tid) {
 bool perf_events_follow_children(struct perf_events *events, struct error *error) {
     struct perf_event_attr totals = perf_task_clock(&events->access);
     totals.inherit_stat = 1;
-    return (perf_events_follow_thread(events, 0) &&
-            open_into(events, totals, 0, -1, events->totals_owner)) ||
-           error_set_errno(error, "cannot open perf events");
+    bool opened = perf_events_follow_thread(events, 0);
+    array_each (&events->cpus, cpu)
+        opened = opened && open_into(events, totals, 0, cpu->number, cpu->totals_owner);
+    return opened || error_set_errno(error, "cannot open perf events");
 }
 
 void perf_events_stop(const struct perf_events *events) {

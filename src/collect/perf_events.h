@@ -1,8 +1,8 @@
 // The perf events and rings of one recording.
 //
 // Each CPU has one ring for samples and another for mappings, names and threads, so that a flood of
-// samples cannot push those out. Final counts have a ring of their own, because the kernel writes
-// them from whichever CPU a thread ends on.
+// samples cannot push those out. Final counts have a third, because the kernel writes them from
+// whichever CPU a thread ends on, and a ring is safe for only one writer at a time.
 #pragma once
 
 #include "base/array.h"
@@ -12,8 +12,8 @@
 
 struct perf_cpu {
     int number;
-    struct perf_ring samples, changes;
-    int samples_owner, changes_owner; // The events that the rings are mapped from.
+    struct perf_ring samples, changes, totals;
+    int samples_owner, changes_owner, totals_owner; // The events that the rings are mapped from.
 };
 
 struct perf_events {
@@ -22,8 +22,7 @@ struct perf_events {
     uint64_t ring_size;
     uint32_t stack_size;
     ARRAY(struct perf_cpu) cpus;
-    struct perf_ring totals; // Stays empty when attached.
-    int totals_owner;
+
     ARRAY(int) descriptors;
     int poller; // Readable once a ring is half full.
 };

@@ -146,7 +146,7 @@ static void add_listed_module(struct signal_stream *stream, struct code_mapping 
                               bool early) {
     struct process *process = stream->process;
     struct code_region region =
-        module_cache_region(&process->tracker->modules, process->pid, &mapping);
+        module_cache_listed_region(&process->tracker->modules, process->pid, &mapping);
     const struct code_region *other = address_space_find(&process->space, region.start, region.end);
     if (early && other && (other->module != region.module || other->bias != region.bias))
         region = (struct code_region){.start = region.start, .end = region.end, .ambiguous = true};
@@ -178,8 +178,7 @@ static bool apply_modules(struct signal_stream *stream, struct cursor body, bool
         char id[BUILD_ID_TEXT_SIZE];
         format_build_id(cursor_over(id_bytes, module.build_id_size), id);
         add_listed_module(
-            stream,
-            (struct code_mapping){module.start, module.end, module.offset, path, id, 0},
+            stream, (struct code_mapping){module.start, module.end, module.offset, path, id, 0},
             early);
     }
     return true;
