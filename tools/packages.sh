@@ -37,6 +37,8 @@ needs_test() {
     tool llvm-symbolizer llvm
     tool mold
     tool dwz
+    tool xz xz-utils
+    library libdebuginfod1
     tool musl-gcc musl-tools
     tool rustc
     tool go golang-go

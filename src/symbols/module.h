@@ -27,7 +27,7 @@ struct module *module_open(const struct module_hint *hint);
 // For the vDSO. Copies the image.
 struct module *module_from_image(const char *name, const void *image, size_t size);
 // For JIT code that a process lists in /tmp/perf-PID.map; its addresses are the process's own.
-// Null while there is no such file. Asking takes some 20 microseconds.
+// Null while there is no such file. Asking takes a few system calls.
 struct module *module_open_perf_map(pid_t pid);
 void module_destroy(struct module *module);
 

@@ -30,6 +30,7 @@ struct perf_map {
     char *path;
     int held; // Kept open only if the path would be out of reach after the process's end.
     ino_t inode;
+    uid_t owner;
     off_t read_size;
     bool in_long_line;
     struct intern_table names;
@@ -86,6 +87,7 @@ struct perf_map *perf_map_open(pid_t pid) {
     map->path = xstrdup(path);
     map->held = own_root ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
     map->inode = file.st_ino;
+    map->owner = file.st_uid;
     return map;
 }
 
@@ -159,7 +161,7 @@ void perf_map_update(struct perf_map *map) {
     struct stat status;
     AUTO_CLOSE int opened = map->held < 0 ? open_regular_file(map->path, O_NOFOLLOW, &status) : -1;
     int file = map->held < 0 ? opened : map->held;
-    if (file < 0 || fstat(file, &status))
+    if (file < 0 || fstat(file, &status) || status.st_uid != map->owner)
         return;
     if (status.st_ino != map->inode || status.st_size < map->read_size) { // Written afresh.
         map->inode = status.st_ino;

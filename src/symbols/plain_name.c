@@ -54,6 +54,8 @@ struct demangled {
 
 static void append(const char *text, size_t size, void *context) {
     struct demangled *output = context;
+    if (!size) // The text may then be null.
+        return;
     if (size >= sizeof output->text - output->size)
         longjmp(output->full, 1);
     memcpy(output->text + output->size, text, size);
@@ -118,11 +120,12 @@ char *plain_name(const char *symbol) {
         return name;
     struct demangled output;
     if (!demangle(rust_demangle_callback, name, 0, &output)) {
-        if (!demangle(cplus_demangle_v3_callback, name, DMGL_NO_RECURSE_LIMIT,
-                      &output))
+        if (!demangle(cplus_demangle_v3_callback, name, DMGL_NO_RECURSE_LIMIT, &output))
             return name;
         drop_inner_parameters(output.text, starts_with(name, "_ZT") || starts_with(name, "_ZG"));
     }
+    if (!*output.text)
+        return name;
     free(name);
     return xstrdup(output.text);
 }

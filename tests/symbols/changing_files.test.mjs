@@ -104,7 +104,8 @@ for (const [compiler, flags, sources, victim = ''] of [
   ['clang++', ['-g'], ['shapes.cpp']], ['clang', ['-gdwarf-4']],
   ['gcc', ['-s', '-Wl,--no-eh-frame-hdr']], ['clang', ['-g', '-gsplit-dwarf'], undefined, '.dwp'],
 ]) {
-  test(`mutations of ${compiler} ${flags.join(' ')}`, { skip: missing(compiler, 'llvm-dwp') }, () => {
+  const skip = missing(compiler, 'llvm-dwp');
+  test(`mutations of ${compiler} ${flags.join(' ')}`, { skip }, () => {
     const app = compile(compiler, flags, sources);
     if (victim) run(['llvm-dwp', '-e', app, '-o', app + victim]);
     const [original, parts] = [fs.readFileSync(app + victim), partsOf(app + victim)];

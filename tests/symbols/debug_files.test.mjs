@@ -1,4 +1,4 @@
-// Separate debug files are found in each of their places, and only those of the same build are used.
+// Separate debug files are found in each of their places, and those of other builds are refused.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import http from 'node:http';

@@ -101,7 +101,7 @@ for (const version of ['-gdwarf-4', '-gdwarf-5']) {
 }
 
 test('a .dwo file of another build is refused', { skip }, () => {
-  const [app, other] = ['-O2', '-O0'].map((level) => compile('gcc', ['-g', '-gsplit-dwarf', level]));
+  const [app, other] = ['-O2', '-O0'].map((each) => compile('gcc', ['-g', '-gsplit-dwarf', each]));
   fs.copyFileSync(`${other}-second.dwo`, `${app}-second.dwo`);
   const result = lookUp(app, addressesOf(app, /^other_unit$/));
   assert.deepEqual([[...chainsOf(result)], codesOf(result)], [['other_unit'], ['debug-mismatch']]);

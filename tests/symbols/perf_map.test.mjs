@@ -39,8 +39,8 @@ test('entries of any size, among bad lines', () => withProcess(waiting, (pid, ma
     '0x13f0 0x20 with spaces; in it', 'nonsense', '', '5000 10', `6000 10 ${'x'.repeat(200000)}`,
     'ffffffffffffff00 200 wraps', '10000000 4000000 large', '2000 0 empty', '',
   ].join('\n'));
-  const result = script([
-    'record', `jit ${pid}`, at([0x13ef, 0x13f0, 0x140f, 0x1410, 0x5000, 0x2000, 0x13ffffff]), 'end']);
+  const addresses = [0x13ef, 0x13f0, 0x140f, 0x1410, 0x5000, 0x2000, 0x13ffffff];
+  const result = script(['record', `jit ${pid}`, at(addresses), 'end']);
   const [spaced, unknown] = ['with spaces; in it', '[unknown]'];
   assert.deepEqual(namesOf(result), [unknown, spaced, spaced, unknown, unknown, unknown, 'large']);
   assert.deepEqual(result.notes, []);

@@ -90,7 +90,7 @@ const libc = fs.realpathSync(run(['gcc', '-print-file-name=libc.so.6']).stdout.t
 const libcId = buildIdOf(libc);
 const noLibcDebug = missing(`/usr/lib/debug/.build-id/${libcId.replace(/^../, '$&/')}.debug`);
 
-test('libc has the same public names with and without its debug file', { skip: noLibcDebug }, () => {
+test('libc has the same names with and without its debug file', { skip: noLibcDebug }, () => {
   const bare = tempFile(path.basename(libc));
   const bytes = fs.readFileSync(libc);
   bytes[bytes.indexOf(libcId, 0, 'hex')] ^= 1;

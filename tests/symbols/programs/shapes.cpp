@@ -12,8 +12,10 @@ inline __attribute__((always_inline)) int hidden(int value) {
 }
 } // namespace
 
-template <typename Number> struct box {
+template <typename Number> class box {
     Number side;
+
+  public:
     __attribute__((noinline)) explicit box(Number length) : side(length + input) {}
     __attribute__((always_inline)) Number area() const {
         return side * side * input;

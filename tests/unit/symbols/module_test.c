@@ -1,9 +1,13 @@
 // What the unwinder asks of a module. tests/symbols covers naming.
 #include "support/test.h"
 
-#include <inttypes.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -127,6 +131,26 @@ static void a_file_that_is_cut_raises_no_signal(void **state) {
     module_destroy(built.module);
 }
 
+// Comes last, because the filter stays.
+static void the_same_where_process_vm_readv_is_refused(void **state) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(rules), rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) {
+        puts("machine limit: no seccomp filters");
+        skip();
+    }
+    struct built built = build("-static -fno-asynchronous-unwind-tables", "true");
+    assert_function_range(built);
+    module_destroy(built.module);
+    a_file_that_is_cut_raises_no_signal(state);
+}
+
 static int make_folder(void **state) {
     (void)state;
     return !mkdtemp(folder);
@@ -143,6 +167,7 @@ int main(void) {
         cmocka_unit_test(rules_in_debug_frame),
         cmocka_unit_test(a_range_from_symbols_alone),
         cmocka_unit_test(a_file_that_is_cut_raises_no_signal),
+        cmocka_unit_test(the_same_where_process_vm_readv_is_refused),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
