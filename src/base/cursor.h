@@ -37,12 +37,14 @@ static inline const uint8_t *cursor_take(struct cursor *cursor, uint64_t size) {
 }
 
 static inline bool cursor_copy(struct cursor *cursor, void *destination, size_t size) {
-    const uint8_t *bytes = cursor_take(cursor, size);
-    if (bytes)
-        memcpy(destination, bytes, size);
-    else
+    if (size > cursor_left(cursor)) {
+        cursor_fail(cursor);
         memset(destination, 0, size);
-    return bytes;
+        return false;
+    }
+    memcpy(destination, cursor->at, size);
+    cursor->at += size;
+    return true;
 }
 
 static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size) {

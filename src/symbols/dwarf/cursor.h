@@ -22,8 +22,7 @@ static inline uint64_t cursor_initial_length(struct cursor *cursor, uint8_t *off
 
 // Steps over `size` bytes and returns a cursor for them alone.
 static inline struct cursor cursor_split(struct cursor *cursor, uint64_t size) {
-    const uint8_t *bytes = cursor_take(cursor, size);
-    struct cursor part = cursor_over(bytes, bytes ? size : 0);
-    part.failed = cursor->failed;
-    return part;
+    const uint8_t *start = cursor->at;
+    cursor_take(cursor, size);
+    return (struct cursor){cursor->failed ? cursor->at : start, cursor->at, cursor->failed};
 }
