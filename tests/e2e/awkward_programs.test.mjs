@@ -13,7 +13,12 @@ for (const source of fs.readdirSync(programsDir)) {
     test(`${name}: ${setup.name}`, { skip: setup.skip }, () => {
       const { file, stdout, stderr } = record([program(name)], setup);
       assert.equal(stdout, 'ok\n');
-      assert.ok(timeUnder(folded(file), hot) > 100_000, `${hot} is not hot:\n${stderr}`);
+      if (name === 'lockstep_1ms' && setup.engine === 'signal') {
+        // CPU timers fire on the kernel's tick, so this engine can only warn.
+        assert.match(stderr, /lockstep\./);
+      } else {
+        assert.ok(timeUnder(folded(file), hot) > 100_000, `${hot} is not hot:\n${stderr}`);
+      }
     });
   }
 }

@@ -99,11 +99,11 @@ test('bad usage gives 125 and starts nothing', () => {
   }
 });
 
-test('asking for perf where it is refused gives 125, and names the other engine', () => {
+test('asking for perf where it is refused gives 125, with the cause and a way out', () => {
   const { stdout, stderr, file }
     = record(['echo', 'ran'], { engine: 'perf', withoutPerf: true, status: 125 });
   assert.equal(stdout, '');
-  assert.match(stderr, /signal/);
+  assert.match(stderr, /seccomp.*--engine/s);
   assert.ok(!fs.existsSync(file));
 });
 
