@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(hotwick ${sources})
 set_target_properties(hotwick PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(hotwick PRIVATE hotwick_capture hotwick_report hotwick_formats)
+target_link_libraries(hotwick PRIVATE hotwick_capture hotwick_report hotwick_formats hotwick_symbols)
 add_dependencies(hotwick hotwick_runtime)
 install(TARGETS hotwick RUNTIME DESTINATION bin)

@@ -6,11 +6,13 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/import.h"
+#include "symbols/rename.h"
 
 void input_deinit(struct input *input) {
     selection_deinit(&input->selection);
     profile_destroy(input->profile);
     input->profile = NULL;
+    symbol_flags_deinit(&input->symbols);
 }
 
 // A second pattern would silently replace the first, where the user may expect both to apply.
@@ -50,7 +52,7 @@ bool input_take_option(struct input *input, int option, const char *value, struc
     case OPTION_METRIC:
         return parse_metric(value, &filter->metric, error);
     default:
-        return false;
+        return symbol_flags_take(&input->symbols, option, value, error);
     }
 }
 
@@ -100,6 +102,12 @@ static bool has_waiting(const struct profile *profile) {
 bool input_load(struct input *input, struct error *error) {
     if (!read_profile(input, error))
         return false;
+    const struct symbol_options *symbols = &input->symbols.options;
+    if ((symbols->folder_count || symbols->debuginfod) &&
+        !rename_locations(input->profile, symbols))
+        print_message("warning: found no debug file that adds to the names in %s; `hotwick report "
+                      "--json` lists the build ids",
+                      input->path);
     array_each (&input->profile->notes, note)
         if (note->level == NOTE_WARNING && !input->keep_quiet)
             print_message("warning: %s", note->text);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/symbol_flags.h"
 #include "profile/selection.h"
 
 enum {
@@ -21,7 +22,8 @@ enum {
     {"from", required_argument, NULL, OPTION_FROM}, \
     {"to", required_argument, NULL, OPTION_TO}, \
     {"focus", required_argument, NULL, OPTION_FOCUS}, \
-    {"metric", required_argument, NULL, OPTION_METRIC}
+    {"metric", required_argument, NULL, OPTION_METRIC}, \
+    SYMBOL_OPTIONS
 // clang-format on
 
 // For its help.
@@ -32,12 +34,15 @@ enum {
     "  --from TIME           only from this time after the start: 2.5, 300ms, 1m\n" \
     "  --to TIME             only up to this time\n" \
     "  --focus PATTERN       only stacks with a matching function\n" \
-    "  --metric cpu|wall     CPU time (default), or that and waiting\n"
+    "  --metric cpu|wall     CPU time (default), or that and waiting\n" \
+    "\n" \
+    "Naming stripped code afterwards:\n" SYMBOL_HELP
 
 // Starts zeroed.
 struct input {
     const char *path;
     struct filter filter;
+    struct symbol_flags symbols;
     bool keep_quiet; // The command shows the profile's warnings itself.
 
     struct profile *profile;

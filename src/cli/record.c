@@ -3,11 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "capture/recording.h"
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/symbol_flags.h"
 #include "report/summary.h"
 
 static const char help[] =
@@ -23,11 +22,9 @@ static const char help[] =
     "  --engine ENGINE       auto (default), perf or signal; see `hotwick doctor`\n"
     "  --wall                also see where threads wait\n"
     "  --duration TIME       stop recording after 10, 500ms, 2m; the program runs on\n"
-    "  -p, --pid PID         attach to a running process, until Ctrl-C (needs perf)\n"
-    "  --symbols DIR         also look here for debug files; may be repeated\n"
-    "  --debuginfod          ask the servers in DEBUGINFOD_URLS for debug files\n"
-    "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n"
-    "\n"
+    "  -p, --pid PID         attach to a running process, until Ctrl-C; needs\n"
+    "                        perf events, and gives no --alloc\n"
+    "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n" SYMBOL_HELP "\n"
     "The exit status is the program's: 128+N if signal N ended it, 127 if it was not\n"
     "found, 126 if it could not start. It is 125 if hotwick itself failed.\n"
     "\n"
@@ -40,14 +37,12 @@ enum {
     OPTION_ENGINE = OPTION_FIRST_LONG,
     OPTION_WALL,
     OPTION_DURATION,
-    OPTION_SYMBOLS,
-    OPTION_DEBUGINFOD,
     OPTION_SIGNAL,
 };
 
 struct request {
     struct recording_options recording;
-    ARRAY(const char *) symbol_folders;
+    struct symbol_flags symbols;
     bool wants_help;
 };
 
@@ -92,16 +87,10 @@ static bool take_option(struct request *request, int option, struct error *error
     case OPTION_DURATION:
         return parse_duration("--duration", optarg, &options->duration_ns, error) &&
                (options->duration_ns || error_set(error, "--duration must be more than 0"));
-    case OPTION_SYMBOLS:
-        array_push(&request->symbol_folders, optarg);
-        return true;
-    case OPTION_DEBUGINFOD:
-        options->symbols.debuginfod = true;
-        return true;
     case OPTION_SIGNAL:
         return parse_signal(optarg, &options->collector.signal, error);
     default:
-        return false;
+        return symbol_flags_take(&request->symbols, option, optarg, error);
     }
 }
 
@@ -114,8 +103,7 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
         {"engine", required_argument, NULL, OPTION_ENGINE},
         {"wall", no_argument, NULL, OPTION_WALL},
         {"duration", required_argument, NULL, OPTION_DURATION},
-        {"symbols", required_argument, NULL, OPTION_SYMBOLS},
-        {"debuginfod", no_argument, NULL, OPTION_DEBUGINFOD},
+        SYMBOL_OPTIONS,
         {"signal", required_argument, NULL, OPTION_SIGNAL},
         {0},
     };
@@ -124,8 +112,7 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
             return false;
     struct recording_options *options = &request->recording;
     options->arguments = argv + optind;
-    options->symbols.folders = request->symbol_folders.items;
-    options->symbols.folder_count = request->symbol_folders.count;
+    options->symbols = request->symbols.options;
     if (options->collector.pid && optind < argc)
         return error_set(error, "give either --pid or a command, not both");
     return request->wants_help || options->collector.pid || optind < argc ||
@@ -141,6 +128,9 @@ static int record(struct recording_options *options, struct summary *summary) {
         print_error(&error);
         return status;
     }
+    if (options->collector.pid)
+        print_message("attached to process %d%s. Attaching gives no --alloc.",
+                      options->collector.pid, options->duration_ns ? "" : " until Ctrl-C");
     bool written = recording_run(recording, &error);
     summary_print(summary, written ? options->path : NULL, recording_size(recording), stderr);
     if (!written)
@@ -167,6 +157,6 @@ int record_command(int argc, char **argv) {
         status = record(&request.recording, summary);
         summary_destroy(summary);
     }
-    array_deinit(&request.symbol_folders);
+    symbol_flags_deinit(&request.symbols);
     return status;
 }

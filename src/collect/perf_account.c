@@ -4,7 +4,8 @@
 
 struct counter {
     uint64_t event_id, count;
-    uint64_t losses_seen; // At its latest sample.
+    int64_t time_ns;      // Of its latest sample.
+    uint64_t losses_seen; // By then.
 };
 
 struct thread_counters {
@@ -79,14 +80,17 @@ bool perf_account_sample(struct perf_account *account, struct thread *thread, si
     counters->owed_ns += elapsed_ns - period_ns;
     int64_t gap_ns = (counters->owed_ns + period_ns / 4) / period_ns * period_ns;
     if (gap_ns > 0) {
-        // A timer that was held up, as by a hypervisor, fires off its beat.
+        // A timer that was held up, as by a hypervisor, fires off its beat. So does one that was
+        // stopped and started with the thread, but then more time has passed than was counted.
         bool on_beat = (elapsed_ns + period_ns / 8) % period_ns <= period_ns / 4;
+        bool stalled = !on_beat && llabs(time_ns - counter->time_ns - elapsed_ns) < period_ns / 8;
         bool lost = lost_since_sample(account, thread, cpu);
-        enum marker marker = on_beat || lost ? gap_marker(account, lost) : MARK_UNSAMPLED;
+        enum marker marker = stalled && !lost ? MARK_UNSAMPLED : gap_marker(account, lost);
         array_push(&account->gaps, (struct perf_gap){thread, marker, time_ns - period_ns, gap_ns});
         counters->owed_ns -= gap_ns;
     }
     counter->count = count;
+    counter->time_ns = time_ns;
     counter->losses_seen = account->losses[cpu].number;
     return true;
 }
