@@ -43,6 +43,9 @@ needs_test() {
     tool rustc
     tool go golang-go
     tool mount
+    tool make
+    tool strace
+    tool redis-benchmark redis-tools
     library libc6-dbg libcmocka-dev
     # Ubuntu has Chromium only as a snap, which cannot read the tests' files.
     [[ -n ${CHROMIUM:-} ]] || have google-chrome || extra chromium

@@ -57,6 +57,11 @@ static char *without_deleted_mark(const char *path) {
     return copy;
 }
 
+static uint64_t inode_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 // The kernel names a file without links, so both engines give a module the same name.
 static struct module *open_module(struct module_hint hint) {
     AUTO_FREE char *resolved = realpath(hint.path, NULL);
@@ -71,31 +76,51 @@ static struct module *open_module(struct module_hint hint) {
     return module_open(&hint);
 }
 
+// A build id covers the code but not the names, so a file that is replaced may keep its id.
+static bool still_holds(const struct module_cache *cache, uint32_t id, uint64_t path_inode) {
+    const struct cached_module *entry = id ? module_cache_get(cache, id) : NULL;
+    return entry && (!path_inode || path_inode == entry->path_inode) &&
+           module_is_current(entry->module);
+}
+
+// Sources spell one file's path in different ways, and it must stay one module.
+static uint32_t add_unless_known(struct module_cache *cache, struct module *module,
+                                 uint64_t path_inode) {
+    AUTO_FREE char *identity = xasprintf("=%s%s", module_build_id(module), module_path(module));
+    bool identified = *module_build_id(module) && !module_problem(module);
+    uint32_t key = identified ? intern_string(&cache->keys, identity) : 0;
+    uint32_t id = id_map_get(&cache->by_key, key);
+    if (still_holds(cache, id, path_inode)) {
+        module_destroy(module);
+        return id;
+    }
+    id = module_cache_add(cache, module);
+    module_cache_get(cache, id)->path_inode = path_inode;
+    if (identified)
+        id_map_put(&cache->by_key, key, id);
+    return id;
+}
+
 static uint32_t find_file(struct module_cache *cache, pid_t pid,
                           const struct code_mapping *mapping) {
     AUTO_FREE char *path = without_deleted_mark(mapping->path);
     bool has_build_id = mapping->build_id && *mapping->build_id;
     AUTO_FREE char *key_text = has_build_id ? xasprintf("b%s%s", mapping->build_id, path)
                                             : xasprintf("i%" PRIu64 "%s", mapping->inode, path);
-    uint32_t key = intern_string(&cache->keys, key_text);
-    uint32_t id = id_map_get(&cache->by_key, key);
-    if (id && (has_build_id || module_is_current(module_cache_get(cache, id)->module)))
+    uint32_t key = intern_string(&cache->keys, key_text), id = id_map_get(&cache->by_key, key);
+    uint64_t path_inode = inode_of(path);
+    if (still_holds(cache, id, has_build_id ? path_inode : 0))
         return id;
 
     struct module *module =
         open_module((struct module_hint){path, mapping->build_id, mapping->inode,
                                          procfs_usable() ? pid : 0, mapping->start, mapping->end});
-    // Sources spell one file's path in different ways, and it must stay one module.
-    AUTO_FREE char *same_text = xasprintf("=%s", module_build_id(module));
-    bool shareable = *module_build_id(module) && !module_problem(module);
-    uint32_t same_key = shareable ? intern_string(&cache->keys, same_text) : 0;
-    id = shareable ? id_map_get(&cache->by_key, same_key) : 0;
-    if (id && module_is_current(module_cache_get(cache, id)->module))
+    if (id && has_build_id && module_problem(module)) { // What we have of it is all there is.
         module_destroy(module);
-    else
-        id = module_cache_add(cache, module);
-    if (shareable)
-        id_map_put(&cache->by_key, same_key, id);
+        module_cache_get(cache, id)->path_inode = path_inode;
+        return id;
+    }
+    id = add_unless_known(cache, module, path_inode);
     id_map_put(&cache->by_key, key, id);
     return id;
 }
@@ -143,8 +168,7 @@ struct code_region module_cache_listed_region(struct module_cache *cache, pid_t 
                                               const struct code_mapping *listed) {
     struct code_mapping mapping = *listed;
     if (!*mapping.build_id && *mapping.path == '/') {
-        struct stat status;
-        mapping.inode = stat(mapping.path, &status) == 0 ? status.st_ino : 0;
+        mapping.inode = inode_of(mapping.path);
         AUTO_FREE char *resolved = realpath(mapping.path, NULL);
         struct inode_search search = {&mapping, path_basename(resolved ? resolved : mapping.path)};
         procfs_code_mappings(pid, take_inode, &search);

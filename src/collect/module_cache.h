@@ -9,6 +9,7 @@
 struct cached_module {
     struct module *module;
     struct rule_table rules;
+    uint64_t path_inode;     // What its path led to when it was opened, or 0.
     bool is_runtime;         // Hotwick's own.
     uint32_t public_id;      // In events. 0 until a sample has touched it.
     struct id_map locations; // By address.

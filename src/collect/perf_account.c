@@ -113,10 +113,11 @@ void perf_account_flush(struct perf_account *account) {
     account->gaps.count = 0;
 }
 
-static void close_account(struct perf_account *account, struct thread *thread, int64_t time_ns) {
+static void close_account(struct perf_account *account, struct thread *thread, enum marker marker,
+                          int64_t time_ns) {
     struct thread_counters *counters = counters_of(account, thread);
     counters->final_counts = account->events->cpus.count;
-    give_out(account, (struct perf_gap){thread, gap_marker(account, counters->missed_were_lost),
+    give_out(account, (struct perf_gap){thread, counters->missed_were_lost ? MARK_LOST : marker,
                                         time_ns, counters->missed_ns});
     thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, counters->owed_ns);
 }
@@ -133,7 +134,7 @@ void perf_account_final_count(struct perf_account *account, struct thread *threa
     counters->missed_were_lost |= missed_ns && lost_since_sample(account, thread, cpu);
     counters->owed_ns += rest_ns - missed_ns;
     if (++counters->final_counts == account->events->cpus.count)
-        close_account(account, thread, time_ns);
+        close_account(account, thread, gap_marker(account, false), time_ns);
 }
 
 void perf_account_close_by_clock(struct perf_account *account, struct thread *thread,
@@ -153,5 +154,6 @@ void perf_account_close_by_clock(struct perf_account *account, struct thread *th
     int64_t periods = rest_ns / period_ns - ((int64_t)used - 1);
     counters->missed_ns = periods > 0 ? periods * period_ns : 0;
     counters->owed_ns = rest_ns - counters->missed_ns;
-    close_account(account, thread, time_ns);
+    // Unlike a counter, the clock also runs while the kernel switches threads.
+    close_account(account, thread, MARK_KERNEL, time_ns);
 }

@@ -97,16 +97,20 @@ static void mention_markers(struct caveats *caveats) {
     ns = marker_ns(digest, MARKER_KERNEL);
     if (is_notable(caveats, ns, NOTABLE_KERNEL))
         say(caveats,
-            xasprintf(MARKER_KERNEL " is %s of CPU time: the kernel hides its callers from this "
-                                    "user. To see them, record with %smore rights "
-                                    "(`hotwick doctor`).",
-                      share_of_cpu(caveats, ns).text,
-                      caveats->signal_engine ? "" : "`--engine signal`, or with "));
+            xasprintf(
+                MARKER_KERNEL
+                " is %s of CPU time: switching and ending threads, and system calls "
+                "where the kernel hides its callers from this user. To see those, record with "
+                "`--engine signal`, or with more rights (`hotwick doctor`).",
+                share_of_cpu(caveats, ns).text));
     ns = marker_ns(digest, MARKER_UNKNOWN);
     if (is_notable(caveats, ns, NOTABLE_UNNAMED))
-        say(caveats, xasprintf(MARKER_UNKNOWN " is %s of CPU time: code that belongs to no file, "
-                                              "such as a JIT compiler's output.",
-                               share_of_cpu(caveats, ns).text));
+        say(caveats,
+            xasprintf(
+                MARKER_UNKNOWN
+                " is %s of CPU time: code that belongs to no file, "
+                "such as a JIT compiler's output. A perf map names it (`node --perf-basic-prof`).",
+                share_of_cpu(caveats, ns).text));
 }
 
 static void mention_unnamed(struct caveats *caveats) {
@@ -136,8 +140,8 @@ static void mention_unnamed(struct caveats *caveats) {
         module_ns[worst] = 0;
     }
     if (count)
-        say(caveats, xasprintf("Functions have no names in %s. Install %s debug symbols, or build "
-                               "without stripping, and record again.",
+        say(caveats, xasprintf("Functions have no names in %s. Install %s debug symbols and record "
+                               "again, or give `report` a folder of debug files with --symbols.",
                                list, count == 1 ? "its" : "their"));
 }
 

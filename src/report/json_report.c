@@ -180,6 +180,17 @@ static void write_groups(struct json_writer *json, const struct report *report,
     groups_deinit(&groups);
 }
 
+static void write_modules(struct json_writer *json, const struct profile *profile) {
+    json_begin_array(json, "modules");
+    for (size_t id = 1; id < profile->modules.count; id++) {
+        json_begin_object(json, NULL);
+        json_string(json, "path", profile->modules.items[id].path);
+        json_string(json, "build_id", profile->modules.items[id].build_id);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 // A list with parents, because JSON readers choke on deep nesting.
 static void write_tree(struct json_writer *json, const struct report *report,
                        enum direction direction) {
@@ -276,6 +287,7 @@ void report_print_json(const struct report *report, FILE *stream) {
     write_run(&json, report);
     write_groups(&json, report, GROUP_BY_PROCESS);
     write_groups(&json, report, GROUP_BY_THREAD);
+    write_modules(&json, report->profile);
     write_functions(&json, report);
     write_empty_array(&json, "zones");
     write_empty_array(&json, "slow");

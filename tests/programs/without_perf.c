@@ -1,4 +1,5 @@
 // without_perf CMD...: runs CMD with perf_event_open refused, as a default container does.
+// Build it with another REFUSAL to stand for other sandboxes.
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -8,11 +9,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef REFUSAL
+#define REFUSAL (SECCOMP_RET_ERRNO | EPERM)
+#endif
+
 int main(int argc, char **argv) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, REFUSAL),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof rules / sizeof *rules, rules};

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import os from 'node:os';
+import { setTimeout } from 'node:timers/promises';
 
 /**
  * @typedef {object} RunOptions
@@ -55,6 +56,7 @@ export function run(command, { cwd = os.tmpdir(), env, input, status = 0, timeou
  * @param {{timeout?: number}} [options]
  * @returns {{
  *   child: import('node:child_process').ChildProcess,
+ *   output: {stdout: string, stderr: string},
  *   printed: (pattern: RegExp) => Promise<void>,
  *   finished: Promise<Omit<RunResult, 'bytes'>>,
  * }} `printed` waits for standard output to match.
@@ -76,5 +78,12 @@ export function start(command, { timeout = 120e3 } = {}) {
       assert.ok(!ended, `ended without printing ${pattern}:\n${output.stdout}${output.stderr}`);
     }
   }
-  return { child, printed, finished };
+  return { child, output, printed, finished };
+}
+
+/** Polls for up to a minute. @param {() => boolean} condition */
+export async function until(condition) {
+  for (const deadline = Date.now() + 60e3; !condition(); await setTimeout(20)) {
+    assert.ok(Date.now() < deadline, `this never came true: ${condition}`);
+  }
 }

@@ -1,0 +1,29 @@
+// half_system: spends equal CPU time computing and reading /dev/zero, in calls that outlast a tick.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "common.h"
+
+enum { BLOCK = 16 << 20, SLICE_US = 10000, TOTAL_US = 1000000 };
+
+__attribute__((noinline)) void user_half(int64_t cpu_us) {
+    crunch(cpu_us);
+}
+
+__attribute__((noinline)) int64_t system_half(int zeros, char *block) {
+    int64_t start = clock_us(CLOCK_THREAD_CPUTIME_ID), used;
+    do {
+        CHECK(madvise(block, BLOCK, MADV_DONTNEED) == 0 && read(zeros, block, BLOCK) > 0);
+        used = clock_us(CLOCK_THREAD_CPUTIME_ID) - start;
+    } while (used < SLICE_US);
+    return used;
+}
+
+int main(void) {
+    int zeros = open("/dev/zero", O_RDONLY);
+    char *block = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(zeros >= 0 && block != MAP_FAILED);
+    while (clock_us(CLOCK_THREAD_CPUTIME_ID) < TOTAL_US)
+        user_half(system_half(zeros, block));
+    return 0;
+}
