@@ -51,16 +51,12 @@ static _Noreturn void become_program(const struct program *program, char *const 
 }
 
 static int explain_failed_start(const char *name, int cause, struct error *error) {
+    bool has_folder = strchr(name, '/'), is_here = access(name, F_OK) == 0;
     errno = cause;
-    if (cause != ENOENT)
-        error_set_errno(error, "cannot run %s", name);
-    else if (!strchr(name, '/'))
-        error_set(error,
-                  access(name, X_OK)
-                      ? "%s: command not found"
-                      : "%s: command not found; for the one in this folder, put ./ before it",
-                  name);
-    else if (access(name, F_OK) == 0)
+    if (cause == ENOENT && !has_folder)
+        error_set(error, "%s: command not found%s", name,
+                  is_here ? "; for the one in this folder, put ./ before it" : "");
+    else if (cause == ENOENT && is_here)
         error_set(error, "cannot run %s: its interpreter or loader is missing", name);
     else
         error_set_errno(error, "cannot run %s", name);

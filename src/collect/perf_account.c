@@ -101,7 +101,7 @@ void perf_account_flush(struct perf_account *account) {
     const struct process *process = NULL;
     int64_t clock = -1;
     array_each (&account->gaps, gap) {
-        if (gap->thread->process != process) {
+        if (!process || gap->thread->process != process) {
             process = gap->thread->process;
             clock = process_cpu_ns(process->pid);
         }

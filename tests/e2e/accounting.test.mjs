@@ -38,7 +38,8 @@ for (const setup of engines()) {
   }
 
   test(`threads shorter than a period add up: ${setup.name}`, options, () => {
-    const { report, stderr } = recordTimed([program('equal_threads'), '1500', '200', 'serial'], setup);
+    const { report, stderr } = recordTimed([program('equal_threads'), '1500', '200', 'serial'],
+      setup);
     assert.equal(workers(report).length, 1500);
     assert.ok(workers(report).every((thread) => thread.cpu_us >= 150));
     assert.match(stderr, /\[unsampled\] is|No samples/);
@@ -53,16 +54,19 @@ for (const setup of engines()) {
     assert.ok(threads.every((thread) => thread.cpu_us >= 900));
   });
 
-  test(`a parallel build shows each compiler: ${setup.name}`, { skip: setup.skip || missing('make') }, () => {
-    const dir = tempDir();
-    const names = ['known_split', 'sleeper', 'equal_threads', 'fork_exec_storm'];
-    fs.writeFileSync(path.join(dir, 'Makefile'),
-      `VPATH = ${programsDir}\nCC = gcc\nCFLAGS = -O2\nall: ${names.map((name) => `${name}.o`).join(' ')}\n`);
-    const { report } = recordTimed(['make', '-j2', '-C', dir], setup);
-    for (const tool of ['cc1', 'as']) {
-      assert.equal(report.processes.filter(({ name }) => name === tool).length, names.length, tool);
-    }
-  });
+  test(`a parallel build shows each compiler: ${setup.name}`,
+    { skip: setup.skip || missing('make') }, () => {
+      const dir = tempDir();
+      const names = ['known_split', 'sleeper', 'equal_threads', 'fork_exec_storm'];
+      fs.writeFileSync(path.join(dir, 'Makefile'),
+        `VPATH =
+        ${programsDir}\nCC =
+          gcc\nCFLAGS = -O2\nall: ${names.map((name) => `${name}.o`).join(' ')}\n`);
+      const { report } = recordTimed(['make', '-j2', '-C', dir], setup);
+      for (const tool of ['cc1', 'as']) {
+        assert.equal(report.processes.filter(({ name }) => name === tool).length, names.length, tool);
+      }
+    });
 
   test(`work in step with the clock is fair, or flagged: ${setup.name}`, options, () => {
     const { file, stderr } = record([program('lockstep_1ms')], setup);
@@ -71,7 +75,8 @@ for (const setup of engines()) {
       return;
     }
     const stacks = folded(file);
-    const [major, minor] = ['major', 'minor'].map((part) => timeUnder(stacks, `frame_${part}_crunch`));
+    const [major, minor] = ['major',
+      'minor'].map((part) => timeUnder(stacks, `frame_${part}_crunch`));
     // The samples sweep the millisecond only a few times, so they are not independent.
     assertNear(major / (major + minor), 0.75, 0.15, 'the major share');
   });
@@ -90,7 +95,8 @@ for (const setup of allSetups()) {
   });
 }
 
-const refusals = ['EACCES', 'ENOSYS', 'ENOENT', 'EINVAL'].map((name) => `(SECCOMP_RET_ERRNO|${name})`);
+const refusals = ['EACCES', 'ENOSYS', 'ENOENT',
+  'EINVAL'].map((name) => `(SECCOMP_RET_ERRNO|${name})`);
 for (const refusal of [...refusals, 'SECCOMP_RET_KILL_PROCESS']) {
   test(`perf refused by ${refusal} falls back to signals`, () => {
     const file = tempFile('profile.hwk');
@@ -102,11 +108,12 @@ for (const refusal of [...refusals, 'SECCOMP_RET_KILL_PROCESS']) {
 }
 
 const perf = describeSetup({ engine: 'perf' });
-test('events are never refreshed, which freezes some kernels', { skip: perf.skip || missing('strace') }, () => {
-  const trace = tempFile('trace');
-  run(['strace', '-o', trace, '-e', 'trace=ioctl', ...hotwickCommand(), 'record', '-o', '/dev/null',
-    '--', program('spin'), '50'], { env: { ASAN_OPTIONS: 'detect_leaks=0' } });
-  const calls = fs.readFileSync(trace, 'utf8');
-  assert.match(calls, /PERF_EVENT_IOC_SET_OUTPUT/);
-  assert.doesNotMatch(calls, /PERF_EVENT_IOC_REFRESH/);
-});
+test('events are never refreshed, which freezes some kernels',
+  { skip: perf.skip || missing('strace') }, () => {
+    const trace = tempFile('trace');
+    run(['strace', '-o', trace, '-e', 'trace=ioctl', ...hotwickCommand(), 'record', '-o', '/dev/null',
+      '--', program('spin'), '50'], { env: { ASAN_OPTIONS: 'detect_leaks=0' } });
+    const calls = fs.readFileSync(trace, 'utf8');
+    assert.match(calls, /PERF_EVENT_IOC_SET_OUTPUT/);
+    assert.doesNotMatch(calls, /PERF_EVENT_IOC_REFRESH/);
+  });

@@ -5,13 +5,15 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, describeSetup, findTool, folded, hotwick, hotwickCommand, isRoot, machineLimit, missing,
+  assertCpuTime, describeSetup, findTool, folded, hotwick, hotwickCommand, isRoot, machineLimit,
+  missing,
   program, reportJson, run, setupPrefix, start, tempDir, tempFile, timeUnder, until,
 } from './support/index.mjs';
 
 async function attach(pid, setup, flags = []) {
   const file = tempFile('profile.hwk');
-  const recorder = start([...hotwickCommand(setup), 'record', '-o', file, '--pid', String(pid), ...flags]);
+  const recorder = start([...hotwickCommand(setup), 'record', '-o', file, '--pid', String(pid),
+    ...flags]);
   await until(() => /attached/.test(recorder.output.stderr) || recorder.child.exitCode !== null);
   return { ...recorder, file };
 }
@@ -39,7 +41,8 @@ for (const user of ['root', 'unprivileged']) {
 
       assert.equal(status, 0, stderr);
       assert.match(stderr, /Attaching gives no --alloc/);
-      assertCpuTime(timeUnder(folded(recorder.file, ['--thread', 'late']), 'late_crunch'), 200_000, 'late');
+      assertCpuTime(timeUnder(folded(recorder.file, ['--thread', 'late']), 'late_crunch'), 200_000,
+        'late');
       assert.ok(timeUnder(folded(recorder.file, ['--thread', 'busy']), 'busy_crunch') > 0);
       const report = reportJson(recorder.file);
       assertCpuTime(report.cpu_us, report.user_us + report.system_us, 'the whole process');
@@ -59,32 +62,34 @@ for (const user of ['root', 'unprivileged']) {
 
 const perf = describeSetup({ engine: 'perf' });
 
-test('redis under load shows its commands and its wait', { skip: perf.skip || missing('redis-benchmark') }, async () => {
-  const socket = path.join(tempDir(), 'redis');
-  // The checker is the server under another name, and its package starts no service.
-  const redis = tempFile('redis-server');
-  fs.symlinkSync(findTool('redis-check-rdb'), redis);
-  const server = start([redis, '--port', '0', '--unixsocket', socket, '--save', '']);
-  try {
-    await until(() => fs.existsSync(socket));
-    const recorder = await attach(server.child.pid, perf, ['--wall']);
-    run(['redis-benchmark', '-s', socket, '-q', '-P', '32', '-n', '400000', '-t', 'set,get']);
-    const waiting = () => timeUnder(folded(recorder.file, ['--metric', 'wall']), 'epoll_wait');
-    await until(() => waiting() > 200_000);
-    recorder.child.kill('SIGTERM');
-    assert.equal((await recorder.finished).status, 0);
-    const stacks = folded(recorder.file);
-    assert.ok(timeUnder(stacks, 'setCommand') > 0 && timeUnder(stacks, 'processCommand') > 0);
-    assert.ok(waiting() > timeUnder(stacks, 'epoll_wait') + 100_000);
-  } finally {
-    server.child.kill();
-  }
-});
+test('redis under load shows its commands and its wait',
+  { skip: perf.skip || missing('redis-benchmark') }, async () => {
+    const socket = path.join(tempDir(), 'redis');
+    // The checker is the server under another name, and its package starts no service.
+    const redis = tempFile('redis-server');
+    fs.symlinkSync(findTool('redis-check-rdb'), redis);
+    const server = start([redis, '--port', '0', '--unixsocket', socket, '--save', '']);
+    try {
+      await until(() => fs.existsSync(socket));
+      const recorder = await attach(server.child.pid, perf, ['--wall']);
+      run(['redis-benchmark', '-s', socket, '-q', '-P', '32', '-n', '400000', '-t', 'set,get']);
+      const waiting = () => timeUnder(folded(recorder.file, ['--metric', 'wall']), 'epoll_wait');
+      await until(() => waiting() > 200_000);
+      recorder.child.kill('SIGTERM');
+      assert.equal((await recorder.finished).status, 0);
+      const stacks = folded(recorder.file);
+      assert.ok(timeUnder(stacks, 'setCommand') > 0 && timeUnder(stacks, 'processCommand') > 0);
+      assert.ok(waiting() > timeUnder(stacks, 'epoll_wait') + 100_000);
+    } finally {
+      server.child.kill();
+    }
+  });
 
 describe('refusals name the way out, and write nothing', () => {
   function refusal(args, setup = {}) {
     const dir = tempDir();
-    const { stderr } = hotwick(['record', '--duration', '1', ...args], { ...setup, cwd: dir, status: 125 });
+    const { stderr } = hotwick(['record', '--duration', '1', ...args],
+      { ...setup, cwd: dir, status: 125 });
     assert.deepEqual(fs.readdirSync(dir), []);
     return stderr;
   }
@@ -98,7 +103,8 @@ describe('refusals name the way out, and write nothing', () => {
   test('with the signal engine', () => {
     assert.match(refusal(['--pid', self, '--engine', 'signal']), /cannot attach/);
   });
-  test('no such process', () => assert.match(refusal(['--pid', '2147483647']), /no process 2147483647/));
+  test('no such process',
+    () => assert.match(refusal(['--pid', '2147483647']), /no process 2147483647/));
   test('a thread', () => {
     const tid = fs.readdirSync('/proc/self/task').find((each) => each !== self);
     assert.match(refusal(['--pid', tid]), new RegExp(`give its process, ${self}`));

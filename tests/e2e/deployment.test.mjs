@@ -5,8 +5,10 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, program, programsDir,
-  readableCopy, record, recordCommand, reportJson, run, start, tempDir, tempFile, timeUnder, timeWhere,
+  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, program,
+  programsDir,
+  readableCopy, record, recordCommand, reportJson, run, start, tempDir, tempFile, timeUnder,
+  timeWhere, until,
 } from './support/index.mjs';
 
 const STEP_US = 400_000;
@@ -19,38 +21,46 @@ for (const setup of engines()) {
         test(`linked by ${linker} ${pie}`, { skip: missing(`ld.${linker}`) }, () => {
           const spin = program('spin', { flags: [`-fuse-ld=${linker}`, pie] });
           const whole = (frames) => frames[0] === '_start' && frames.includes('spin_crunch');
-          assertCpuTime(timeWhere(folded(record([spin, '100'], setup).file), whole), 100_000, 'spin_crunch');
+          assertCpuTime(timeWhere(folded(record([spin, '100'], setup).file), whole), 100_000,
+            'spin_crunch');
         });
       }
     }
 
-    for (const id of ['sha1', 'none']) {
-      const build = (name) => program('in_steps', { flags: [`-Wl,--build-id=${id}`, `-DSTEP_FUNCTION=${name}`] });
+    // A build id covers no names, so renaming a function may well leave it as it was.
+    for (const ids of [['0x01', '0x02'], ['none', 'none'], ['0x01', '0x01']]) {
+      const names = ['first_build', 'other_build'];
+      const build = (index) => program('in_steps',
+        { flags: [`-Wl,--build-id=${ids[index]}`, `-DSTEP_FUNCTION=${names[index]}`] });
 
-      test(`rebuilt between two runs, and deleted during the second: build id ${id}`, async () => {
-        const file = readableCopy(build('first_build'));
+      test(`rebuilt between two runs, and deleted during the second: ids ${ids}`, async () => {
+        const file = readableCopy(build(0));
         const output = tempFile('profile.hwk');
-        const script = 'printf . | "$0" && rm "$0" && cp "$1" "$0" && exec "$0"';
-        const recorder = start(recordCommand(['sh', '-c', script, file, build('other_build')], { ...setup, output }));
+        const script = 'printf . | "$0" && sleep 0.2 && rm "$0" && cp "$1" "$0" && exec "$0"';
+        const command = ['sh', '-c', script, file, build(1)];
+        const recorder = start(recordCommand(command, { ...setup, output }));
         await recorder.printed(/step 1\npid/);
+        recorder.child.stdin.write('.');
+        await until(() => timeUnder(folded(output), names[1]) > 0);
         fs.rmSync(file);
         recorder.child.stdin.end('.');
         assert.equal((await recorder.finished).status, 0);
-        for (const name of ['first_build', 'other_build']) {
-          assertCpuTime(timeUnder(folded(output), name), STEP_US, name);
-        }
+        names.forEach((name, index) =>
+          assertCpuTime(timeUnder(folded(output), name), (index + 1) * STEP_US, name));
       });
     }
 
-    test('in another mount namespace, where its path means another file', { skip: privateMounts.skip }, () => {
-      const dir = tempDir();
-      const build = (name) => program('in_steps', { flags: [`-DSTEP_FUNCTION=${name}`] });
-      fs.copyFileSync(build('outer_build'), path.join(dir, 'app'));
-      const script = 'mount -t tmpfs none "$0" && cp "$1" "$0/app" && exec "$0/app"';
-      const { file } = record([...privateMounts.prefix, 'sh', '-c', script, dir, build('inner_build')],
+    test('in another mount namespace, where its path means another file',
+      { skip: privateMounts.skip }, () => {
+        const dir = tempDir();
+        const build = (name) => program('in_steps', { flags: [`-DSTEP_FUNCTION=${name}`] });
+        fs.copyFileSync(build('outer_build'), path.join(dir, 'app'));
+        const script = 'mount -t tmpfs none "$0" && cp "$1" "$0/app" && exec "$0/app"';
+        const { file } = record([...privateMounts.prefix, 'sh', '-c', script, dir,
+          build('inner_build')],
         { ...setup, input: '.' });
-      assertCpuTime(timeUnder(folded(file), 'inner_build'), STEP_US, 'inner_build');
-    });
+        assertCpuTime(timeUnder(folded(file), 'inner_build'), STEP_US, 'inner_build');
+      });
 
     test('a stripped program is named later, with its source', () => {
       const dir = tempDir();
@@ -63,14 +73,17 @@ for (const setup of engines()) {
       fs.rmSync(stripped);
       assert.match(stderr, /no names in spin/);
       assert.equal(timeUnder(folded(file), 'spin_crunch'), 0);
-      assert.match(reportJson(file).modules.find((module) => module.path === stripped).build_id, /^[0-9a-f]{40}$/);
+      assert.match(reportJson(file).modules.find((module) => module.path === stripped).build_id,
+        /^[0-9a-f]{40}$/);
 
-      assertCpuTime(timeUnder(folded(file, ['--symbols', symbols]), 'spin_crunch'), 200_000, 'spin_crunch');
+      assertCpuTime(timeUnder(folded(file, ['--symbols', symbols]), 'spin_crunch'), 200_000,
+        'spin_crunch');
       const { stdout } = hotwick(['report', file, '--symbols', symbols, '--source', 'spin_crunch',
         '--source-map', `/build/machine=${programsDir}`]);
       assert.match(stdout, /crunch\(cpu_us\);/);
       assert.match(hotwick(['report', file, '--symbols', dir]).stderr, /found no debug file/);
-      assert.match(hotwick(['report', file, '--symbols', stripped], { status: 2 }).stderr, /No such file/);
+      assert.match(hotwick(['report', file, '--symbols', stripped], { status: 2 }).stderr,
+        /No such file/);
     });
   });
 }
@@ -78,17 +91,20 @@ for (const setup of engines()) {
 // A stand-in for the kernel's files, in a private mount. The program itself plays the throttle.
 for (const [version, folder, limit, before, after] of [
   [2, '', 'echo 50000 100000 >cpu.max', 'throttled_usec 1000000', 'throttled_usec 1250000'],
-  [1, 'cpu', 'echo 50000 >cpu.cfs_quota_us', 'throttled_time 1000000000', 'throttled_time 1250000000'],
+  [1, 'cpu', 'echo 50000 >cpu.cfs_quota_us', 'throttled_time 1000000000',
+    'throttled_time 1250000000'],
 ]) {
   test(`CPU throttling is reported: cgroup v${version}`, { skip: privateMounts.skip }, () => {
     const membership = tempFile('cgroup');
-    fs.writeFileSync(membership, version === 2 ? '0::/pod/app\n' : '3:memory:/x\n2:cpu,cpuacct:/pod/app\n');
+    fs.writeFileSync(membership,
+      version === 2 ? '0::/pod/app\n' : '3:memory:/x\n2:cpu,cpuacct:/pod/app\n');
     const script = `mount -t tmpfs none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/${folder}/pod/app
       cd /sys/fs/cgroup/${folder}/pod && ${limit} && echo '${before}' >cpu.stat
       mount --bind "$0" /proc/$$/cgroup && exec "$@"`;
     const summary = (command) => run([...privateMounts.prefix, 'sh', '-ec', script, membership,
       ...hotwickCommand(), 'record', '-o', '/dev/null', '--', 'sh', '-c', command]).stderr;
-    assert.match(summary(`echo '${after}' >cpu.stat`).replace(/\s+/g, ' '), /throttled its processes for 250 ms/);
+    assert.match(summary(`echo '${after}' >cpu.stat`).replace(/\s+/g, ' '),
+      /throttled its processes for 250 ms/);
     assert.doesNotMatch(summary('true'), /throttled/);
   });
 }

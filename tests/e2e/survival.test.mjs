@@ -26,7 +26,8 @@ for (const setup of engines()) {
       const steps = tempFile('steps');
       // Node closes a child's pipe when it dies, so the program reads its steps from a FIFO.
       const script = 'mkfifo "$1" && echo made && exec "$0" <"$1"';
-      const run = start(recordCommand(['sh', '-c', script, program('in_steps'), steps], { ...setup, output }));
+      const run = start(recordCommand(['sh', '-c', script, program('in_steps'), steps],
+        { ...setup, output }));
       await run.printed(/made/);
       const input = fs.openSync(steps, 'w');
       fs.writeSync(input, '.');
