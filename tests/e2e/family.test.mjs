@@ -17,7 +17,7 @@ for (const setup of allSetups()) {
     const pids = JSON.parse(stdout.match(/{.*}/)[0]);
 
     const stacks = folded(file);
-    for (const work of allWork) assertCpuTime(timeUnder(stacks, work), WORK_US, work);
+    for (const work of allWork) assertCpuTime(stacks, work, WORK_US);
 
     for (const [filter, expected] of [
       [['--thread', 'first worker'], ['first_work']],

@@ -27,7 +27,7 @@ for (const setup of allSetups()) {
       assert.doesNotMatch(stderr.replaceAll('\n', ''), /\p{Control}/u);
       assert.deepEqual(fs.readdirSync(cwd), ['profile.hwk']);
       const stacks = folded(path.join(cwd, 'profile.hwk'));
-      assertCpuTime(timeUnder(stacks, 'spin_crunch'), 200_000, 'spin_crunch');
+      assertCpuTime(stacks, 'spin_crunch', 200_000);
     });
 
     test("the exit status is the program's", () => {

@@ -5,7 +5,7 @@ import { describe, test } from 'node:test';
 
 import {
   allSetups, assertCpuTime, folded, hotwick, inNamespaces, program, recordCommand, run, start,
-  tempFile, timeUnder,
+  tempFile,
 } from './support/index.mjs';
 
 const container = inNamespaces('--pid', '--fork', '--mount-proc');
@@ -57,7 +57,7 @@ for (const setup of allSetups()) {
         assert.match(stdout, signal === 'SIGINT' ? /SIGINT 1, SIGTERM 0/ : /SIGINT 0, SIGTERM 1/);
         assert.equal(status, 7);
         assert.match(stdout + stderr, /clean_up_crunch/);
-        assertCpuTime(timeUnder(folded(file), 'clean_up_crunch'), 300_000, 'the clean-up');
+        assertCpuTime(folded(file), 'clean_up_crunch', 300_000);
       });
 
       test(`${name} ends a program that does not catch it`, { skip }, async () => {

@@ -1,4 +1,5 @@
 // Recordings set against the truth. Tests and benchmarks measure alike, and differ in their bounds.
+import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 
@@ -59,4 +60,18 @@ export function measureSplit(rounds, setup) {
     parts: truth.map(([name, us]) =>
       ({ name, expected: us / trueUs, measured: timeUnder(stacks, name) / totalUs })),
   };
+}
+
+/**
+ * Checks the time under a function against the CPU time that it used in one unbroken stretch.
+ * Each end may be off by a sample of the slowest kernel tick. On a busy machine a thread can also
+ * run between ticks, and that time must then show as [unsampled].
+ * @param {import('./hotwick.mjs').Stack[]} stacks @param {string} name @param {number} trueUs
+ */
+export function assertCpuTime(stacks, name, trueUs) {
+  const [seenUs, unseenUs] = [name, '[unsampled]'].map((each) => timeUnder(stacks, each));
+  const margin = 20_000 + 0.15 * trueUs;
+  const excusedUs = Math.min(unseenUs, trueUs / 2);
+  assert.ok(seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
+    `${name} used ${trueUs} us, but has ${seenUs}, and ${unseenUs} are unsampled`);
 }

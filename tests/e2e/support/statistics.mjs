@@ -15,12 +15,3 @@ export function assertNear(actual, expected, margin, what) {
   assert.ok(Math.abs(actual - expected) <= margin,
     `${what} is ${actual}, not within ${margin} of ${expected}`);
 }
-
-/**
- * Checks the sampled time of one unbroken piece of work against the CPU time that it used. Each
- * end may be off by a sample of the slowest kernel tick, and a virtual machine may hold back more.
- * @param {number} actualUs @param {number} expectedUs @param {string} what
- */
-export function assertCpuTime(actualUs, expectedUs, what) {
-  assertNear(actualUs, expectedUs, 20_000 + 0.15 * expectedUs, `the time in ${what}`);
-}
