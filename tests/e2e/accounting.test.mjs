@@ -59,12 +59,11 @@ for (const setup of engines()) {
       const dir = tempDir();
       const names = ['known_split', 'sleeper', 'equal_threads', 'fork_exec_storm'];
       fs.writeFileSync(path.join(dir, 'Makefile'),
-        `VPATH =
-        ${programsDir}\nCC =
-          gcc\nCFLAGS = -O2\nall: ${names.map((name) => `${name}.o`).join(' ')}\n`);
+        `VPATH = ${programsDir}\nCC = gcc\nCFLAGS = -O2\nall: ${names.join('.o ')}.o\n`);
       const { report } = recordTimed(['make', '-j2', '-C', dir], setup);
       for (const tool of ['cc1', 'as']) {
-        assert.equal(report.processes.filter(({ name }) => name === tool).length, names.length, tool);
+        const runs = report.processes.filter(({ name }) => name === tool);
+        assert.equal(runs.length, names.length, tool);
       }
     });
 
@@ -95,8 +94,8 @@ for (const setup of allSetups()) {
   });
 }
 
-const refusals = ['EACCES', 'ENOSYS', 'ENOENT',
-  'EINVAL'].map((name) => `(SECCOMP_RET_ERRNO|${name})`);
+const refusals = ['EACCES', 'ENOSYS', 'ENOENT', 'EINVAL']
+  .map((name) => `(SECCOMP_RET_ERRNO|${name})`);
 for (const refusal of [...refusals, 'SECCOMP_RET_KILL_PROCESS']) {
   test(`perf refused by ${refusal} falls back to signals`, () => {
     const file = tempFile('profile.hwk');
@@ -108,11 +107,11 @@ for (const refusal of [...refusals, 'SECCOMP_RET_KILL_PROCESS']) {
 }
 
 const perf = describeSetup({ engine: 'perf' });
-test('events are never refreshed, which freezes some kernels',
+test('no event is refreshed, which can freeze a kernel',
   { skip: perf.skip || missing('strace') }, () => {
     const trace = tempFile('trace');
-    run(['strace', '-o', trace, '-e', 'trace=ioctl', ...hotwickCommand(), 'record', '-o', '/dev/null',
-      '--', program('spin'), '50'], { env: { ASAN_OPTIONS: 'detect_leaks=0' } });
+    run(['strace', '-o', trace, '-e', 'trace=ioctl', ...hotwickCommand(), 'record',
+      '-o', '/dev/null', '--', program('spin'), '50'], { env: { ASAN_OPTIONS: 'detect_leaks=0' } });
     const calls = fs.readFileSync(trace, 'utf8');
     assert.match(calls, /PERF_EVENT_IOC_SET_OUTPUT/);
     assert.doesNotMatch(calls, /PERF_EVENT_IOC_REFRESH/);
