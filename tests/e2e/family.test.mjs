@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, folded, program, record, timeUnder,
+  allSetups, assertTimeUnder, folded, program, record, timeUnder,
 } from './support/index.mjs';
 
 const WORK_US = 200_000;
@@ -17,7 +17,7 @@ for (const setup of allSetups()) {
     const pids = JSON.parse(stdout.match(/{.*}/)[0]);
 
     const stacks = folded(file);
-    for (const work of allWork) assertCpuTime(stacks, work, WORK_US);
+    for (const work of allWork) assertTimeUnder(stacks, work, WORK_US);
 
     for (const [filter, expected] of [
       [['--thread', 'first worker'], ['first_work']],

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  assertCpuTime, buildDir, engines, folded, install, program, reportJson, run, tempFile,
+  assertTimeUnder, buildDir, engines, folded, install, program, reportJson, run, tempFile,
 } from './support/index.mjs';
 
 function movedPrefix(name) {
@@ -23,7 +23,7 @@ for (const setup of engines()) {
     const { stdout }
       = run([hotwick, 'record', '-o', file, '--engine', setup.engine, '--', ...command]);
     assert.equal(reportJson(file).engine, setup.engine);
-    assertCpuTime(folded(file), 'spin_crunch', 200_000);
+    assertTimeUnder(folded(file), 'spin_crunch', 200_000);
     assert.ok(!stdout.includes(buildDir()), `${prefix} still uses the build folder`);
   }
 

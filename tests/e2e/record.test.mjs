@@ -5,7 +5,7 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, folded, hotwick, program, record, recordCommand, reportJson, run,
+  allSetups, assertTimeUnder, folded, hotwick, program, record, recordCommand, reportJson, run,
   setupPrefix, tempDir, tempFile, timeUnder,
 } from './support/index.mjs';
 
@@ -27,7 +27,7 @@ for (const setup of allSetups()) {
       assert.doesNotMatch(stderr.replaceAll('\n', ''), /\p{Control}/u);
       assert.deepEqual(fs.readdirSync(cwd), ['profile.hwk']);
       const stacks = folded(path.join(cwd, 'profile.hwk'));
-      assertCpuTime(stacks, 'spin_crunch', 200_000);
+      assertTimeUnder(stacks, 'spin_crunch', 200_000);
     });
 
     test("the exit status is the program's", () => {

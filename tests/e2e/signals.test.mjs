@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { describe, test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, folded, hotwick, inNamespaces, program, recordCommand, run, start,
+  allSetups, assertTimeUnder, folded, hotwick, inNamespaces, program, recordCommand, run, start,
   tempFile,
 } from './support/index.mjs';
 
@@ -57,7 +57,7 @@ for (const setup of allSetups()) {
         assert.match(stdout, signal === 'SIGINT' ? /SIGINT 1, SIGTERM 0/ : /SIGINT 0, SIGTERM 1/);
         assert.equal(status, 7);
         assert.match(stdout + stderr, /clean_up_crunch/);
-        assertCpuTime(folded(file), 'clean_up_crunch', 300_000);
+        assertTimeUnder(folded(file), 'clean_up_crunch', 300_000);
       });
 
       test(`${name} ends a program that does not catch it`, { skip }, async () => {

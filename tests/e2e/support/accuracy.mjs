@@ -5,6 +5,7 @@ import path from 'node:path';
 
 import { folded, record, reportJson, timeUnder, timeWhere } from './hotwick.mjs';
 import { program, withKernelTimes } from './programs.mjs';
+import { cpuTimeMargin } from './statistics.mjs';
 
 /** @param {string} executable @returns {string} What its entry point is called once stripped. */
 function unnamedEntry(executable) {
@@ -64,13 +65,12 @@ export function measureSplit(rounds, setup) {
 
 /**
  * Checks the time under a function against the CPU time that it used in one unbroken stretch.
- * Each end may be off by a sample of the slowest kernel tick. On a busy machine a thread can also
- * run between ticks, and that time must then show as [unsampled].
+ * On a busy machine a thread can run between ticks; that time must then show as [unsampled].
  * @param {import('./hotwick.mjs').Stack[]} stacks @param {string} name @param {number} trueUs
  */
-export function assertCpuTime(stacks, name, trueUs) {
+export function assertTimeUnder(stacks, name, trueUs) {
   const [seenUs, unseenUs] = [name, '[unsampled]'].map((each) => timeUnder(stacks, each));
-  const margin = 20_000 + 0.15 * trueUs;
+  const margin = cpuTimeMargin(trueUs);
   const excusedUs = Math.min(unseenUs, trueUs / 2);
   assert.ok(seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
     `${name} used ${trueUs} us, but has ${seenUs}, and ${unseenUs} are unsampled`);

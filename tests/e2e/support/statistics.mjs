@@ -15,3 +15,17 @@ export function assertNear(actual, expected, margin, what) {
   assert.ok(Math.abs(actual - expected) <= margin,
     `${what} is ${actual}, not within ${margin} of ${expected}`);
 }
+
+/**
+ * How far the sampled time of one unbroken piece of work may be from the CPU time that it used.
+ * Each end may be off by a sample of the slowest kernel tick, and a virtual machine adds to that.
+ * @param {number} trueUs
+ */
+export function cpuTimeMargin(trueUs) {
+  return 20_000 + 0.15 * trueUs;
+}
+
+/** @param {number} actualUs @param {number} expectedUs @param {string} what */
+export function assertCpuTime(actualUs, expectedUs, what) {
+  assertNear(actualUs, expectedUs, cpuTimeMargin(expectedUs), `the time in ${what}`);
+}
