@@ -6,7 +6,7 @@ import { test } from 'node:test';
 
 import {
   addressesOf, assertChains, chainsOf, codesOf, compile, findTool, fixtures, functionsCalled,
-  functionsOf, lineOf, lookUp, missing, moveTo, run, tempDir,
+  functionsOf, lineOf, lookUp, missing, moveTo, refused, run, tempDir,
 } from './support.mjs';
 
 const skip = missing('llvm-symbolizer', 'clang++', 'g++', 'ld.lld', 'mold', 'dwz', 'musl-gcc');
@@ -167,12 +167,14 @@ test('clang with line tables only keeps the qualified name of the symbol', { ski
   assertChains(assertAgreesWithLlvm(app, addressesOf(app, /scale/)), ['shapes::scale;hidden']);
 });
 
+const rustcLacks = (flags) => refused(['rustc', ...flags, '--print=cfg']);
+
 for (const flags of [[], ['-Csymbol-mangling-version=v0'], ['-Csplit-debuginfo=packed']]) {
-  test(`Rust ${flags}`, { skip: skip || missing('rustc') }, () => {
+  test(`Rust ${flags}`, { skip: skip || missing('rustc') || rustcLacks(flags) }, () => {
     const app = compile('rustc', ['-g', ...flags], ['tally.rs']);
     const result = assertAgreesWithLlvm(app, addressesOf(app, /tally/));
     assertChains(result, [
-      /^<tally::count::Tally as tally::count::Step>::step;tally::count::mix;core::hint::black_box/,
+      /^<tally::count::Tally as tally::count::Step>::step;tally::count::mix;tally::opaque;core::ptr::read_volatile/,
       /^tally::main;.*tally::main::\{+closure(#0)?\}+$/,
     ]);
     for (const { name } of lookUp(app, addressesOf(app, /^_[ZR]/)).locations.flat()) {

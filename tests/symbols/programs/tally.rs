@@ -1,5 +1,10 @@
 // Generic, inlined and trait functions, and a closure.
-use std::hint::black_box;
+
+// Debian 12's compiler lacks std::hint::black_box.
+#[inline(always)]
+fn opaque(value: u64) -> u64 {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 mod count {
     pub struct Tally(pub u64);
@@ -8,7 +13,7 @@ mod count {
     }
     #[inline(always)]
     fn mix(sum: u64) -> u64 {
-        std::hint::black_box(sum).wrapping_mul(31)
+        crate::opaque(sum).wrapping_mul(31)
     }
     impl Step for Tally {
         #[inline(never)]
@@ -21,6 +26,6 @@ mod count {
 fn main() {
     use count::Step;
     let mut tally = count::Tally(1);
-    (0..black_box(9u64)).for_each(|by| tally.step(by * black_box(3)));
+    (0..opaque(9)).for_each(|by| tally.step(by * opaque(3)));
     println!("{}", tally.0);
 }
