@@ -14,6 +14,13 @@ const ownC = /^(main|cloned|has_cold_part|other_unit)\b/;
 
 const place = (file, line) => (line ? `${path.normalize(file)}:${line}` : '');
 
+// llvm-symbolizer shows a function that gcc split and joined as inlined into itself.
+function isSplitHead(frame, i, frames) {
+  const inner = frames[i - 1];
+  return frame.Line > 0 && frame.Line === frame.StartLine && inner?.StartLine === frame.Line
+    && inner.FunctionName === frame.FunctionName;
+}
+
 function assertAgreesWithLlvm(file, addresses) {
   const result = lookUp(file, addresses);
   const input = addresses.map((address) => `0x${address.toString(16)}\n`).join('');
@@ -22,7 +29,8 @@ function assertAgreesWithLlvm(file, addresses) {
   assert.equal(answers.length, addresses.length);
   answers.forEach((answer, i) => assert.deepEqual(
     result.locations[i].map((frame) => place(frame.file, frame.line)),
-    answer.Symbol.map((frame) => place(frame.FileName, frame.Line)).reverse(), answer.Address));
+    answer.Symbol.filter((...each) => !isSplitHead(...each))
+      .map((frame) => place(frame.FileName, frame.Line)).reverse(), answer.Address));
   assert.deepEqual(result.notes, []);
   return result;
 }
@@ -200,4 +208,16 @@ test('Go, whole and stripped', { skip: skip || (!go && 'go is not installed') },
   assertChains(lookUp(app, [goexit.start]), ['runtime.goexit']);
   run(['strip', app]);
   assert.deepEqual(chainsOf(lookUp(app, addresses)), new Set(names));
+});
+
+test('a function that gcc split and joined is one frame, unlike recursion', { skip }, () => {
+  const app = compile('gcc', ['-g'], ['split.c']);
+  const addresses = addressesOf(app, /^guarded$/);
+  const raw = run(['llvm-symbolizer', `--obj=${app}`, ...addresses.map(String)],
+    { env: { DEBUGINFOD_URLS: '' } }).stdout;
+  assert.match(raw, /^guarded\n.+\nguarded$/m, 'this gcc did not split the function');
+  const result = lookUp(app, addresses);
+  assert.deepEqual([...chainsOf(result)], ['guarded']);
+  assert.ok(result.locations.some(([{ line }]) => line === lineOf('split.c', '"two"')));
+  assertChains(lookUp(app, addressesOf(app, /^fib/)), ['fib;fib']);
 });

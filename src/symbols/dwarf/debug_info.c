@@ -123,6 +123,18 @@ static void reverse(frame_list *frames) {
     }
 }
 
+// gcc can split a function and inline the part again. That looks like recursion, except that the
+// call is placed at the function's name.
+static bool rejoins_caller(struct debug_info *info, struct unit *unit, const struct scope_hit *hit,
+                           const struct inlined_call *call, const struct function *called) {
+    if (call->line != called->line)
+        return false;
+    uint32_t offset = call->caller ? hit->calls[call->caller - 1].offset : hit->function;
+    struct function caller = function_of_entry(&info->functions, (struct entry_ref){unit, offset});
+    return caller.name == called->name && caller.line == called->line &&
+           is_called_at_own_name((struct entry_ref){unit, call->offset});
+}
+
 void debug_info_find(struct debug_info *info, uint64_t address, frame_list *frames) {
     struct event_frame frame = {0};
     struct scope_hit hit;
@@ -137,12 +149,14 @@ void debug_info_find(struct debug_info *info, uint64_t address, frame_list *fram
             const struct inlined_call *call = &hit.calls[position - 1];
             frame.function =
                 function_of_entry(&info->functions, (struct entry_ref){unit, call->offset});
+            position = call->caller;
+            if (rejoins_caller(info, unit, &hit, call, &frame.function))
+                continue;
             // A call without a name is left to its caller.
             if (frame.function.name && frames->count < INLINED_DEPTH_MAX)
                 array_push(frames, frame);
             frame.file = call->has_file ? unit_file_path(unit, call->file) : NULL;
             frame.line = call->line;
-            position = call->caller;
         }
         frame.function =
             function_of_entry(&info->functions, (struct entry_ref){unit, hit.function});

@@ -14,7 +14,7 @@ struct description {
     uint32_t tag;
     const char *name, *linkage_name;
     const char *file;
-    uint32_t line;
+    uint32_t line, column;
     struct entry_ref declaration; // The last of them, which lies in the proper scope.
 };
 
@@ -32,6 +32,8 @@ static void fill_gaps(struct description *description, struct unit *unit, const 
         description->file = unit_file_path(unit, of[AT_DECL_FILE].number);
     if (!description->line)
         description->line = (uint32_t)of[AT_DECL_LINE].number;
+    if (!description->column)
+        description->column = (uint32_t)of[AT_DECL_COLUMN].number;
 }
 
 static struct description describe(struct entry_ref entry) {
@@ -143,4 +145,11 @@ struct function function_of_entry(struct function_cache *cache, struct entry_ref
     array_push(&cache->functions, function);
     id_map_put(&cache->by_entry, key, (uint32_t)cache->functions.count);
     return function;
+}
+
+bool is_called_at_own_name(struct entry_ref call) {
+    struct attributes attributes;
+    struct description function = describe(call);
+    return entry_read(call, &attributes) && attributes.of[AT_CALL_LINE].number == function.line &&
+           attributes.of[AT_CALL_COLUMN].number == function.column;
 }
