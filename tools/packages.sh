@@ -79,11 +79,14 @@ pinned() {
     if have "$1-14"; then echo "$1-14"; else echo "$1"; fi
 }
 
+# Since Debian 13 and Ubuntu 24.04, the names of some shared libraries end in t64.
 library() {
-    local package
+    local package choices
     for package; do
-        dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
-            required+=("$package")
+        choices=("$package")
+        [[ $package == lib*[0-9] ]] && choices+=("${package}t64")
+        [[ $(dpkg-query -Wf ' ${db:Status-Status}' "${choices[@]}" 2>/dev/null) == *' installed'* ]] ||
+            required+=("${choices[*]}")
     done
 }
 
