@@ -67,5 +67,10 @@ void preload_apply(const struct preload *preload, const char *settings) {
                                          others && *others ? ":" : "", preload->library);
         setenv("LD_PRELOAD", list, true);
     }
+    // The runtime asks for this too, but a program's own default options would replace its plea.
+    const char *options = getenv("ASAN_OPTIONS");
+    AUTO_FREE char *lenient =
+        xasprintf("verify_asan_link_order=0%s%s", options ? ":" : "", options ? options : "");
+    setenv("ASAN_OPTIONS", lenient, true);
     setenv(WIRE_VARIABLE, settings, true);
 }

@@ -192,6 +192,14 @@ static void settle_remainder(struct collector *collector, struct process_times t
         tracker_note(
             tracker, NOTE_INFO, "uncounted-processes",
             "The kernel's figure leaves out processes that ended without being waited for.");
+    int64_t unseen_ns = rest_ns - tracker->unattributed_lost_ns;
+    if (collector->uses_runtime && !tracker->has_unseen_processes &&
+        unseen_ns > tracker->accounted_ns / 4 + 40 * NS_PER_MS && unseen_ns > total.system_ns)
+        tracker_note(
+            tracker, NOTE_WARNING, "unseen-processes",
+            "%s of CPU time belongs to threads or processes that the signal engine did not "
+            "see, such as those started past libc. The perf engine sees them.",
+            format_duration(unseen_ns).text);
     const struct {
         enum marker marker;
         int64_t most_ns;

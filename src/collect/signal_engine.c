@@ -21,7 +21,7 @@
 enum { RECENT_HELLOS = 1024 };
 
 struct recent_hello {
-    pid_t pid; // In its own namespace, as its parent announces it.
+    pid_t inner_pid, pid; // Whoever announces it may be in its namespace or in ours.
     int64_t time_ns;
 };
 
@@ -52,7 +52,7 @@ static void close_stream(struct signal_engine *self, size_t index) {
                                  stream->latest_ns);
     if (stream->damaged)
         name_list_add(&self->damaged, stream->process->name);
-    stream->ring.header->closed = true;
+    signal_stream_close(stream);
     stream->process->discover = NULL;
     unmap_ring(stream->ring);
     free(stream);
@@ -92,7 +92,7 @@ static void admit(struct signal_engine *self, const struct arrival *arrival) {
         process = tracker_add_process(tracker, arrival->pid, hello->name, NULL);
     if (!hello->fork_of)
         self->hellos[self->hello_count++ % RECENT_HELLOS] =
-            (struct recent_hello){hello->pid, hello->time_ns};
+            (struct recent_hello){hello->pid, arrival->pid, hello->time_ns};
 
     struct signal_stream *stream = xmalloc(sizeof *stream);
     signal_stream_init(stream, &self->context, arrival->ring, process, hello->pid);
@@ -111,8 +111,9 @@ static void review_expected(struct signal_engine *self, int64_t give_up_before_n
     array_each (&self->context.expected, program) {
         bool arrived = false;
         for (size_t i = 0; i < hellos && !arrived; i++)
-            arrived =
-                self->hellos[i].pid == program->pid && self->hellos[i].time_ns >= program->time_ns;
+            arrived = (self->hellos[i].inner_pid == program->pid ||
+                       self->hellos[i].pid == program->pid) &&
+                      self->hellos[i].time_ns >= program->time_ns;
         if (!arrived && program->time_ns < give_up_before_ns)
             name_list_add(&self->unreached, program->path);
         else if (!arrived)
@@ -213,13 +214,16 @@ static void add_notes(struct signal_engine *self) {
     struct stream_context *context = &self->context;
     note_names(self, "unreached-program", &self->unreached, "The signal engine could not enter",
                "It cannot follow static, Go, musl or setuid programs, nor those started with a "
-               "cleared environment, in a sandbox or in a new network namespace. The perf engine "
+               "cleared environment, in a sandbox, in a new network namespace, or with no room for "
+               "a file. The perf engine "
                "can: see `hotwick doctor`.");
     const char *cause = "They block or replace its signal, were not started by pthread_create, or "
                         "run only between kernel ticks. The perf engine sees them.";
     if (context->troubles & TROUBLE_SANDBOX)
         cause = "The program's seccomp filter forbids timers or signals. The perf engine needs "
                 "neither.";
+    else if (context->troubles & TROUBLE_SIGNAL_TAKEN)
+        cause = "The program reads the sampling signal itself. Choose another with --signal.";
     else if (context->troubles & TROUBLE_NO_TIMER)
         cause =
             "They could not be given a timer or a signal stack: raise `ulimit -i` and `ulimit -v`.";
@@ -227,6 +231,10 @@ static void add_notes(struct signal_engine *self) {
                "The signal engine missed part or all of the threads", cause);
     note_names(self, "damaged-ring", &self->damaged, "Samples were overwritten in the memory of",
                "Sampling stopped there. This points to a stray write in the program.");
+    if (context->troubles & TROUBLE_MASKED_HANDLERS)
+        tracker_note(context->tracker, NOTE_INFO, "masked-handlers",
+                     "The program's signal stack is too small to sample its handlers on, so brief "
+                     "work in them is charged to the code that they interrupt.");
     if (self->listener.wrong_version)
         tracker_note(context->tracker, NOTE_WARNING, "runtime-version",
                      "The runtime library is from another version of Hotwick. Install it again.");
@@ -245,7 +253,7 @@ static void finish(struct engine *engine) {
     admit_arrivals(self);
     signal_listener_deinit(&self->listener);
     array_each (&self->streams, stream) {
-        (*stream)->ring.header->closed = true;
+        signal_stream_close(*stream);
         signal_stream_drain(*stream, UINT64_MAX, true);
         inspect_threads(self, *stream);
     }

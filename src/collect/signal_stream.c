@@ -6,9 +6,11 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "collect/tick_window.h"
+#include "profile/profile.h"
 #include "symbols/elf_file.h"
 
 #define LONGEST_UNLOAD_WAIT (200 * NS_PER_MS)
+#define LONGEST_STALL (100 * NS_PER_MS)
 
 // A signal this many periods late was held up, unless a system call explains it.
 enum { LATE_PERIODS = 4, SILENT_PERIODS = 12, MOST_THREADS = 1 << 17, MOST_EXPECTED = 4096 };
@@ -27,8 +29,11 @@ static void notice_silence(struct stream_context *context, const struct thread *
 
 void signal_thread_release(struct stream_context *context, struct thread *thread, int64_t time_ns) {
     struct tick_window *window = thread->engine_state;
-    if (window && window->count && window->shares[0].time_ns <= time_ns)
-        notice_silence(context, thread, tick_window_release(window, thread, context->period_ns));
+    if (!window || !window->count || window->shares[0].time_ns > time_ns)
+        return;
+    notice_silence(context, thread, tick_window_release(window, thread, context->period_ns));
+    if (window->unsampled_ns > thread->accounted_ns / 10)
+        notice_silence(context, thread, window->unsampled_ns);
 }
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -89,19 +94,52 @@ static uint32_t unwind_sample(struct signal_stream *stream, const struct wire_sa
     return tracker_stack(stream->context->tracker, end);
 }
 
+static bool is_in_libc(const struct process *process, uint64_t address) {
+    const struct code_region *region = address_space_find(&process->space, address, address + 1);
+    if (!region || !region->module)
+        return false;
+    const char *path =
+        module_path(module_cache_get(&process->tracker->modules, region->module)->module);
+    return strncmp(path_basename(path), "libc.so", strlen("libc.so")) == 0;
+}
+
+// The time for which the signal was blocked. The place where it arrived says nothing about that.
+static int64_t held_up_ns(const struct signal_stream *stream, const struct wire_sample *sample) {
+    int64_t period_ns = stream->context->period_ns, late_ns = sample->fired_ns - period_ns;
+    if (sample->place == WIRE_AFTER_UNBLOCKING) {
+        // libc blocks signals around its own system calls, such as the one that makes a thread.
+        bool own_call = sample->user_ns >= 0 && sample->user_ns < LATE_PERIODS * period_ns &&
+                        is_in_libc(stream->process, sample->registers[REGISTER_PC]);
+        return own_call ? smaller(sample->user_ns, sample->fired_ns) : sample->fired_ns;
+    }
+    if (sample->place == WIRE_AFTER_SYSTEM_CALL) // Only time in the kernel can belong to the call.
+        late_ns = smaller(late_ns, sample->user_ns - period_ns);
+    return late_ns >= LATE_PERIODS * period_ns ? late_ns : 0;
+}
+
+// A list that found the ring full may have told of an unload, so no known address can be trusted.
+static void forget_modules(struct signal_stream *stream) {
+    stream->process->space.regions.count = 0;
+    stream->process->next_discovery_ns = 0;
+    stream->knows_next_modules = false;
+    stream->searched_to = stream->position;
+    signal_stream_look_ahead(stream);
+}
+
 static bool take_sample(struct signal_stream *stream, struct thread *thread, struct cursor body) {
     struct stream_context *context = stream->context;
     struct wire_sample sample;
     if (!cursor_copy(&body, &sample, sizeof sample) || !is_possible(stream, sample.fired_ns) ||
         !is_possible(stream, sample.skipped_ns) || !is_possible(stream, sample.lost_ns) ||
-        !(sample.cpu_ns == -1 || is_possible(stream, sample.cpu_ns)))
+        !(sample.cpu_ns == -1 || is_possible(stream, sample.cpu_ns)) ||
+        !(sample.user_ns == -1 || is_possible(stream, sample.user_ns)))
         return false;
+    if (sample.lost_lists != stream->lost_lists)
+        forget_modules(stream);
+    stream->lost_lists = sample.lost_lists;
 
-    int64_t late_ns = sample.fired_ns - context->period_ns, time_ns = stream->latest_ns;
-    if (sample.place == WIRE_AFTER_SYSTEM_CALL || late_ns < LATE_PERIODS * context->period_ns)
-        late_ns = 0;
+    int64_t late_ns = held_up_ns(stream, &sample), time_ns = stream->latest_ns;
     int64_t ticks_ns = sample.fired_ns - late_ns + sample.skipped_ns;
-    notice_silence(context, thread, late_ns);
     context->lost_ns -= sample.lost_ns;
 
     struct tick_window *window = window_of(thread);
@@ -109,17 +147,17 @@ static bool take_sample(struct signal_stream *stream, struct thread *thread, str
     if (window->count + 3 > TICK_WINDOW_SIZE)
         signal_thread_release(context, thread, INT64_MAX);
     if (sample.lost_ns)
-        tick_window_add(window,
-                        (struct tick_share){time_ns - sample.fired_ns, sample.lost_ns,
-                                            stack_table_mark(stacks, 0, MARK_LOST), SAMPLE_UNSEEN});
+        tick_window_add(window, (struct tick_share){time_ns - sample.fired_ns, sample.lost_ns,
+                                                    stack_table_mark(stacks, 0, MARK_LOST),
+                                                    SAMPLE_UNSEEN, false});
     if (late_ns)
         tick_window_add(window, (struct tick_share){time_ns - ticks_ns, late_ns,
                                                     stack_table_mark(stacks, 0, MARK_UNSAMPLED),
-                                                    SAMPLE_UNSEEN});
+                                                    SAMPLE_UNSEEN, true});
     enum sample_kind kind = sample.place == WIRE_IN_USER_CODE ? SAMPLE_CPU : SAMPLE_KERNEL;
-    tick_window_add(window,
-                    (struct tick_share){time_ns, ticks_ns,
-                                        unwind_sample(stream, &sample, body, ticks_ns), kind});
+    tick_window_add(window, (struct tick_share){time_ns, ticks_ns,
+                                                unwind_sample(stream, &sample, body, ticks_ns),
+                                                kind, false});
     window->cpu_ns = sample.cpu_ns;
     return true;
 }
@@ -280,7 +318,8 @@ static void read_counters(struct signal_stream *stream) {
     uint64_t samples = header->lost_samples - stream->lost_samples;
     uint64_t ns = header->lost_ns - stream->lost_ns;
     if (!is_possible(stream, (int64_t)(ns / (uint64_t)stream->context->cpu_count)) ||
-        !is_possible(stream, (int64_t)samples)) {
+        !is_possible(stream, (int64_t)samples) || header->troubles & ~(uint32_t)ALL_TROUBLES ||
+        header->closed != stream->closed) {
         stream->damaged = true;
         return;
     }
@@ -298,6 +337,23 @@ static bool must_wait_for_unload(const struct signal_stream *stream) {
            stream->context->tracker->now_ns - stream->unloading_since_ns < LONGEST_UNLOAD_WAIT;
 }
 
+void signal_stream_close(struct signal_stream *stream) {
+    stream->ring.header->closed = stream->closed = true;
+}
+
+// A thread can be killed between claiming a record and stamping it, but it does not pause there for
+// long. Returns whether to look for the next record.
+static bool pass_missing_record(struct signal_stream *stream, bool gone) {
+    int64_t time_ns = stream->context->tracker->now_ns;
+    if (!stream->stalled_since_ns)
+        stream->stalled_since_ns = time_ns;
+    if (gone) {
+        stream->damaged = time_ns - stream->stalled_since_ns > LONGEST_STALL;
+        stream->position += RING_ALIGNMENT;
+    }
+    return gone;
+}
+
 void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone) {
     if (stream->damaged)
         return;
@@ -309,8 +365,11 @@ void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone
     while (!stream->damaged && stream->position < limit) {
         struct ring_entry entry;
         enum ring_state state = ring_peek(&stream->ring, stream->position, &entry);
+        if (state == RING_NOTHING && pass_missing_record(stream, gone))
+            continue;
         if (state == RING_NOTHING || (state == RING_RESERVED && !gone))
             break;
+        stream->stalled_since_ns = 0;
         if (state == RING_COMMITTED && entry.type == WIRE_SAMPLE) {
             signal_stream_look_ahead(stream);
             if (!gone && must_wait_for_unload(stream))
@@ -322,7 +381,7 @@ void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone
             stream->position = entry.next;
     }
     if (stream->damaged)
-        stream->ring.header->closed = true;
+        signal_stream_close(stream);
     else
         stream->position = ring_release(&stream->ring, stream->position);
 }

@@ -35,7 +35,9 @@ struct signal_stream {
     uint64_t lost_samples, lost_ns; // As last read from the ring.
     pid_t exec_tid;                 // The thread that has begun an exec, or 0.
     int64_t gone_since_ns;
-    bool damaged;
+    int64_t stalled_since_ns; // Since when the next record has been claimed but not begun, or 0.
+    uint16_t lost_lists;
+    bool closed, damaged;
 
     // The next list of modules is applied early, since samples before it may need it.
     uint64_t searched_to;
@@ -50,6 +52,9 @@ void signal_stream_init(struct signal_stream *stream, struct stream_context *con
 // Takes the records before the position `limit`. Once the process is `gone`, it does not wait for
 // those that are still being written.
 void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone);
+
+// Tells the runtime to stop sampling.
+void signal_stream_close(struct signal_stream *stream);
 
 // `tid` is the thread's id as we see it, or 0 to look it up.
 struct thread *signal_stream_thread(struct signal_stream *stream, pid_t inner_tid, pid_t tid);

@@ -24,16 +24,19 @@ int64_t tick_window_release(struct tick_window *window, struct thread *thread, i
     int64_t most_ns = ticks_ns + chance_excess_ns(ticks_ns, period_ns);
     int64_t shared_ns = cpu_ns < 0 ? 0 : cpu_ns < most_ns ? cpu_ns : most_ns;
 
-    int64_t ticks_so_far = 0, given_ns = 0;
+    int64_t ticks_so_far = 0, given_ns = 0,
+            unsampled_ns = cpu_ns > shared_ns ? cpu_ns - shared_ns : 0;
     for (size_t i = 0; i < window->count; i++) {
         const struct tick_share *share = &window->shares[i];
         ticks_so_far += share->ticks_ns;
         int64_t due_ns = (int64_t)((__int128)shared_ns * ticks_so_far / ticks_ns);
         thread_add_sample(thread, share->stack, share->kind, share->time_ns, due_ns - given_ns);
+        unsampled_ns += share->held_up ? due_ns - given_ns : 0;
         given_ns = due_ns;
     }
     thread_add_unseen(thread, MARK_UNSAMPLED, window->shares[window->count - 1].time_ns,
                       cpu_ns - shared_ns);
     window->count = 0;
-    return cpu_ns - shared_ns;
+    window->unsampled_ns += unsampled_ns;
+    return unsampled_ns;
 }

@@ -14,11 +14,13 @@ struct tick_share {
     int64_t ticks_ns;
     uint32_t stack;
     enum sample_kind kind;
+    bool held_up; // It stands for time in which the signal was blocked.
 };
 
 // A zeroed window is empty.
 struct tick_window {
-    int64_t cpu_ns; // The thread's clock at the latest share, or -1.
+    int64_t cpu_ns;       // The thread's clock at the latest share, or -1.
+    int64_t unsampled_ns; // In all windows so far.
     size_t count;
     struct tick_share shares[TICK_WINDOW_SIZE];
 };

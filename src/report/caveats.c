@@ -10,7 +10,7 @@
 #define NOTABLE_KERNEL 0.05
 #define NOTABLE_UNNAMED 0.01
 
-enum { LISTED_MODULES = 3 };
+enum { AMPLE_WORK_NS = 40000000, LISTED_MODULES = 3 };
 
 struct caveats {
     const struct page *page;
@@ -66,6 +66,9 @@ static void mention_scarcity(struct caveats *caveats) {
         say(caveats, xstrdup("The recording has no samples of running code."));
         return;
     }
+    array_each (&digest->profile->notes, note)
+        if (note->level == NOTE_WARNING && ns > AMPLE_WORK_NS)
+            return; // It tells the real cause.
     say(caveats,
         xasprintf("No samples were taken in the program's %s of CPU time: a thread is sampled only "
                   "while it runs. Give it more work. %s",

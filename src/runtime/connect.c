@@ -12,18 +12,21 @@
 static struct sockaddr_un address = {AF_UNIX, "\0" WIRE_SOCKET_PREFIX};
 static uint64_t token;
 
-static bool parse_field(const char **text, char terminator, uint64_t *value) {
-    const char *start = *text;
-    for (*value = 0; **text != terminator; ++*text) {
-        char digit = **text;
-        if (digit >= '0' && digit <= '9')
-            *value = *value << 4 | (uint64_t)(digit - '0');
-        else if (digit >= 'a' && digit <= 'f')
-            *value = *value << 4 | (uint64_t)(digit - 'a' + 10);
+const char *parse_hex(const char *text, uint64_t *value) {
+    for (*value = 0;; text++) {
+        if (*text >= '0' && *text <= '9')
+            *value = *value << 4 | (uint64_t)(*text - '0');
+        else if (*text >= 'a' && *text <= 'f')
+            *value = *value << 4 | (uint64_t)(*text - 'a' + 10);
         else
-            return false;
+            return text;
     }
-    return (*text)++ != start;
+}
+
+static bool parse_field(const char **text, char terminator, uint64_t *value) {
+    const char *start = *text, *end = parse_hex(start, value);
+    *text = end + 1;
+    return end != start && *end == terminator;
 }
 
 int parse_settings(const char *settings) {
@@ -38,14 +41,21 @@ int parse_settings(const char *settings) {
     return (int)number;
 }
 
-// The file size limit applies to shared memory too, and passing it would kill the program.
-static uint64_t allowed_capacity(void) {
+uint64_t resource_limit(int resource) {
     struct rlimit limit = {0, 0};
-    (void)system_call(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
+    (void)system_call(SYS_prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+// The file size limit applies to shared memory too, and passing it would kill the program. Of a
+// limited address space the ring takes only a small part.
+static uint64_t allowed_capacity(void) {
+    uint64_t file_size = resource_limit(RLIMIT_FSIZE), space = resource_limit(RLIMIT_AS) / 64;
     uint64_t capacity = RING_MAX_CAPACITY;
-    while (capacity >= RING_MIN_CAPACITY && RING_HEADER_SIZE + capacity > limit.rlim_cur)
+    while (capacity > RING_MIN_CAPACITY &&
+           (RING_HEADER_SIZE + capacity > file_size || capacity > space))
         capacity /= 2;
-    return capacity >= RING_MIN_CAPACITY ? capacity : 0;
+    return RING_HEADER_SIZE + capacity <= file_size ? capacity : 0;
 }
 
 static bool send_hello(long socket, const struct wire_hello *hello, int memory) {

@@ -7,7 +7,9 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,6 +43,12 @@ static void announce(enum wire_type type, int pid, int64_t time_ns, const struct
     ring_commit(record);
 }
 
+void announce_unreached_child(void) {
+    char name[WIRE_NAME_SIZE] = "a forked child";
+    (void)system_call(SYS_prctl, PR_GET_NAME, name);
+    announce(WIRE_EXEC, 0, 0, &(struct launch){.path = name});
+}
+
 static bool is_32_bit_program(const char *path) {
     struct stat status = {0};
     if (system_call(SYS_newfstatat, AT_FDCWD, path, &status, 0) < 0 || !S_ISREG(status.st_mode))
@@ -59,6 +67,15 @@ static bool runtime_can_follow(const char *path) {
            !is_32_bit_program(path);
 }
 
+static bool preloads_runtime(const char *entry) {
+    return *runtime_path() && strncmp(entry, PRELOAD, strlen(PRELOAD)) == 0 &&
+           strstr(entry, runtime_path());
+}
+
+static void blank_out_runtime(char *entry) {
+    memset(strstr(entry, runtime_path()), ' ', strlen(runtime_path())); // Spaces separate names.
+}
+
 // `entry` is the index of the LD_PRELOAD that names the runtime.
 static int run_without_runtime(const struct launch *launch, char *const *environment,
                                size_t entry) {
@@ -69,22 +86,23 @@ static int run_without_runtime(const struct launch *launch, char *const *environ
     memcpy(changed, environment, sizeof changed);
     char preload[strlen(environment[entry]) + 1];
     memcpy(preload, environment[entry], sizeof preload);
-    memset(strstr(preload, runtime_path()), ' ', strlen(runtime_path())); // Spaces separate names.
+    blank_out_runtime(preload);
     changed[entry] = preload;
     return launch->run(launch, changed);
 }
 
 static int run_with_fitting_environment(const struct launch *launch, char *const *environment) {
     for (size_t i = 0; environment && environment[i]; i++)
-        if (strncmp(environment[i], PRELOAD, strlen(PRELOAD)) == 0 &&
-            strstr(environment[i], runtime_path()) && !runtime_can_follow(launch->path))
+        if (preloads_runtime(environment[i]) && !runtime_can_follow(launch->path))
             return run_without_runtime(launch, environment, i);
     return launch->run(launch, environment);
 }
 
 static int start_program(const struct launch *launch, char *const *environment) {
-    if (!runtime.signal || !launch->path)
+    if (!launch->path)
         return launch->run(launch, environment);
+    if (!runtime.signal)
+        return run_with_fitting_environment(launch, environment);
     int pid = (int)system_call(SYS_getpid);
     int64_t time_ns = read_clock(CLOCK_MONOTONIC);
     // A shell tries each folder of PATH in turn: save the work where the call must fail.
@@ -96,8 +114,10 @@ static int start_program(const struct launch *launch, char *const *environment) 
             report_thread_clocks();
         announce(WIRE_EXEC, pid, time_ns, launch);
     }
-    bool mask_applied = apply_program_mask();
+    bool mask_applied = apply_program_mask(), action_applied = apply_program_action();
     int result = run_with_fitting_environment(launch, environment);
+    if (action_applied)
+        restore_handler();
     if (mask_applied)
         reopen_signal();
     if (announced)
@@ -120,6 +140,10 @@ static int start_program(const struct launch *launch, char *const *environment) 
 WRAP_EXEC(execve)
 WRAP_EXEC(execvpe)
 
+int exec_program(const char *path, char *const *arguments, char *const *environment) {
+    return wrap_execve(path, arguments, environment);
+}
+
 #define WRAP_SPAWN(name) \
     static int run_##name(const struct launch *launch, char *const *environment); \
     WRAP(int, name, \
@@ -140,8 +164,10 @@ WRAP_EXEC(execvpe)
                           launch->arguments, environment); \
     }
 
+// NOLINTBEGIN(readability-non-const-parameter): libc writes through `child`.
 WRAP_SPAWN(posix_spawn)
 WRAP_SPAWN(posix_spawnp)
+// NOLINTEND(readability-non-const-parameter)
 
 static int run_fexecve(const struct launch *launch, char *const *environment);
 
@@ -192,3 +218,24 @@ static int exec_list(next_type_execve exec, const char *path, const char *first,
 WRAP_EXEC_LIST(execl, wrap_execve, false)
 WRAP_EXEC_LIST(execle, wrap_execve, true)
 WRAP_EXEC_LIST(execlp, wrap_execvpe, false)
+
+// system and popen pass on our own environment, so it is changed in place. Returns whether
+// `reopen_signal` must follow.
+static bool prepare_shell(void) {
+    for (char **entry = environ; entry && *entry; entry++)
+        if (preloads_runtime(*entry) && !runtime_can_follow(""))
+            blank_out_runtime(*entry);
+    return apply_program_mask();
+}
+
+#define WRAP_SHELL(type, name, parameters, arguments) \
+    WRAP(type, name, parameters) { \
+        if (!prepare_shell()) \
+            return NEXT(name) arguments; \
+        type result = NEXT(name) arguments; \
+        reopen_signal(); \
+        return result; \
+    }
+
+WRAP_SHELL(int, system, (const char *command), (command))
+WRAP_SHELL(FILE *, popen, (const char *command, const char *mode), (command, mode))

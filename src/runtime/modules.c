@@ -1,5 +1,6 @@
 // Tells the collector what is loaded, where it could not find out in time by itself: at the start
 // and end of a process, and around an unload. dlopen stays unwrapped, since it looks at its caller.
+#include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <string.h>
@@ -52,6 +53,12 @@ bool program_is_go(void) {
     return dl_iterate_phdr(has_go_note, NULL);
 }
 
+void find_runtime_path(void) {
+    Dl_info info;
+    if (dladdr(&own_path, &info) && info.dli_fname)
+        own_path = info.dli_fname;
+}
+
 const char *runtime_path(void) {
     return own_path;
 }
@@ -90,8 +97,6 @@ static int list_object(struct dl_phdr_info *object, size_t size, void *argument)
         uint64_t start = object->dlpi_addr + segment->p_vaddr;
         struct wire_module module = {start, start + segment->p_memsz, segment->p_offset,
                                      build_id.size};
-        if ((uintptr_t)list_object - start < segment->p_memsz)
-            own_path = object->dlpi_name;
         append(listing, &module, sizeof module);
         append(listing, build_id.bytes, build_id.size);
         append_path(listing, *object->dlpi_name ? object->dlpi_name : program_path);
@@ -111,8 +116,11 @@ static int report_under_lock(struct dl_phdr_info *first, size_t size, void *unlo
         dl_iterate_phdr(list_object, &listing);
     struct ring_record *record =
         begin_record(WIRE_MODULES, 0, sizeof(struct wire_modules) + listing.size);
-    if (!record)
+    if (!record) {
+        runtime.lost_lists++;
+        reported_changes = 0;
         return 1;
+    }
     struct wire_modules *modules = (struct wire_modules *)(record + 1);
     *modules = (struct wire_modules){listing.count, unloading};
     if (listing.count)
@@ -124,8 +132,14 @@ static int report_under_lock(struct dl_phdr_info *first, size_t size, void *unlo
 }
 
 static void report_modules(int unloading_change) {
-    if (runtime.ring.header && !runtime.ring.header->closed)
-        dl_iterate_phdr(report_under_lock, &unloading_change);
+    if (!runtime.ring.header || runtime.ring.header->closed)
+        return;
+    // A handler that forks or jumps away must not find us halfway through the record.
+    uint64_t others = runtime.signal ? other_signals(UINT64_MAX) : 0, mask = 0;
+    bool masked = system_call(SYS_rt_sigprocmask, SIG_BLOCK, &others, &mask, sizeof mask) == 0;
+    dl_iterate_phdr(report_under_lock, &unloading_change);
+    if (masked)
+        (void)system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 void report_modules_at_start(void) {
@@ -145,6 +159,7 @@ void modules_after_fork(bool parent_had_threads) {
     loader_lock_may_be_stuck |= parent_had_threads;
     reported_changes = 0;
     unloading = 0;
+    runtime.lost_lists = 0;
 }
 
 WRAP(int, dlclose, (void *handle)) {

@@ -11,10 +11,20 @@ void start_runtime(void);
 // False in a child that shares or copied our memory without running the fork handlers.
 bool in_own_process(void);
 
+// For a child with memory of its own that was made without running the fork handlers.
+void before_fork(void);
+void after_fork_in_child(void);
+
 // Keeps the runtime out of programs that this one starts with its own environment.
 void disable_in_children(void);
 
 // connect.c
+
+// Returns where the digits end.
+const char *parse_hex(const char *text, uint64_t *value);
+
+// The soft limit, or 0 if it cannot be read.
+uint64_t resource_limit(int resource);
 
 // Reads WIRE_VARIABLE's value. Returns the signal that it asks for, 0 for any, or -1 if it is bad.
 int parse_settings(const char *settings);
@@ -23,11 +33,19 @@ int parse_settings(const char *settings);
 // descriptor.
 bool connect_to_collector(uint64_t fork_of, uint64_t fork_at);
 
+// exec.c
+
+// Says in the parent's ring that this child has none of its own.
+void announce_unreached_child(void);
+int exec_program(const char *path, char *const *arguments, char *const *environment);
+
 // threads.c
 
 void start_main_thread(void);
 void restart_thread_after_fork(void);
 void report_thread_clocks(void);
+bool is_only_thread(void);
+bool start_timer(struct sampled_thread *thread);
 // Stops every timer, for good.
 void stop_all_threads(void);
 
@@ -39,7 +57,16 @@ bool remove_signal_stack(struct sampled_thread *thread);
 
 // signal_action.c
 
+// 0 leaves the choice of signal to the runtime.
 bool install_handler(int number);
+
+// The program has a use for our signal. Moves to another, if that is still possible.
+void make_way(void);
+
+// Has the kernel ignore our signal if the program does, for a new program to inherit. Returns
+// whether `restore_handler` must follow.
+bool apply_program_action(void);
+void restore_handler(void);
 
 // From now on, the program's handlers that run on a signal stack are not interrupted.
 void protect_small_signal_stacks(void);
@@ -67,7 +94,8 @@ void report_modules_at_start(void);
 void report_modules_at_end(void);
 void modules_after_fork(bool parent_had_threads);
 bool program_is_go(void);
-// The runtime's own file, as LD_PRELOAD names it.
+// The runtime's own file, as LD_PRELOAD names it. Empty until it has been found.
+void find_runtime_path(void);
 const char *runtime_path(void);
 
 // sandbox.c

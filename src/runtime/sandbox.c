@@ -18,8 +18,10 @@ static const uint16_t our_calls[] = {
     SYS_kill,
     SYS_madvise,
     SYS_memfd_create,
+    SYS_mlock2,
     SYS_mmap,
     SYS_mprotect,
+    SYS_munlock,
     SYS_munmap,
     SYS_newfstatat,
     SYS_openat,
@@ -90,7 +92,7 @@ static bool may_punish(const struct sock_fprog *filter, uint32_t call) {
         ((volatile uint8_t *)reached)[i] = i ? 0 : HOLDS_UNKNOWN;
     for (size_t i = 0; i < filter->len; i++) {
         const struct sock_filter *step = &filter->filter[i];
-        for (uint8_t holds = HOLDS_NUMBER; holds <= HOLDS_UNKNOWN; holds *= 2) {
+        for (unsigned holds = HOLDS_NUMBER; holds <= HOLDS_UNKNOWN; holds *= 2) {
             if (!(reached[i] & holds))
                 continue;
             if (BPF_CLASS(step->code) == BPF_RET) {
@@ -114,7 +116,7 @@ static bool may_punish(const struct sock_fprog *filter, uint32_t call) {
 }
 
 static bool forbids(const struct sock_fprog *filter, uint32_t call) {
-    return !filter || may_punish(filter, call);
+    return filter ? may_punish(filter, call) : call != SYS_rt_sigreturn;
 }
 
 static void wait_for_handlers(void) {

@@ -7,7 +7,7 @@
 #include "runtime/runtime.h"
 
 // The program's own SA_ONSTACK handlers run here too. Untouched pages cost nothing.
-enum { SIGNAL_STACK_SIZE = 256 << 10, ROOM_FOR_HANDLERS = 32 << 10 };
+enum { SIGNAL_STACK_SIZE = 256 << 10, ROOM_FOR_HANDLERS = 32 << 10, ROOM_FOR_SAMPLE = 512 };
 
 static char *map_signal_stack(void) {
     long guard = system_call(SYS_mmap, NULL, CPU_PAGE_SIZE + SIGNAL_STACK_SIZE, PROT_NONE,
@@ -21,10 +21,24 @@ static char *map_signal_stack(void) {
     return NULL;
 }
 
+static size_t largest_signal_frame(void) {
+    int saved_errno = errno;
+    size_t size = getauxval(AT_MINSIGSTKSZ);
+    errno = saved_errno;
+    return size ? size : CPU_SIGNAL_FRAME_SIZE;
+}
+
 // A sample inside one of the program's handlers puts a second signal frame on its signal stack.
 static void check_program_stack(const stack_t *stack) {
-    if (stack->ss_size < 2 * getauxval(AT_MINSIGSTKSZ) + ROOM_FOR_HANDLERS)
+    if (stack->ss_size < 2 * largest_signal_frame() + ROOM_FOR_HANDLERS)
         protect_small_signal_stacks();
+}
+
+// The kernel accepts stacks that cannot hold one signal frame, and kills at the first signal.
+static bool is_unfit(const stack_t *stack) {
+    size_t frame = largest_signal_frame();
+    return stack->ss_size <
+           (frame < CPU_SIGNAL_FRAME_SIZE ? frame : CPU_SIGNAL_FRAME_SIZE) + ROOM_FOR_SAMPLE;
 }
 
 bool install_signal_stack(struct sampled_thread *thread) {
@@ -32,8 +46,11 @@ bool install_signal_stack(struct sampled_thread *thread) {
     if (system_call(SYS_sigaltstack, NULL, &current) < 0)
         return false;
     if (!(current.ss_flags & SS_DISABLE)) {
-        check_program_stack(&current);
-        return true;
+        if (!is_unfit(&current)) {
+            check_program_stack(&current);
+            return true;
+        }
+        thread->unfit_stack = current;
     }
     if (!thread->signal_stack)
         thread->signal_stack = map_signal_stack();
@@ -48,17 +65,37 @@ bool remove_signal_stack(struct sampled_thread *thread) {
     return current.ss_sp != thread->signal_stack || system_call(SYS_sigaltstack, &none, NULL) == 0;
 }
 
+// The change leaves the thread without a stack that a sample could use.
+static int replace_by_ours(struct sampled_thread *thread, const stack_t *stack, stack_t *old,
+                           int (*change)(const stack_t *, stack_t *)) {
+    uint64_t ours = signal_bit(runtime.signal), mask = ours;
+    (void)system_call(SYS_rt_sigprocmask, SIG_BLOCK, &ours, &mask, sizeof mask);
+    int result = change(stack, old);
+    if (result == 0) {
+        thread->unfit_stack.ss_size = 0;
+        if (!install_signal_stack(thread)) {
+            stop_timer(thread);
+            report_trouble(in_sandbox() ? TROUBLE_SANDBOX : TROUBLE_NO_TIMER);
+        }
+    }
+    if (!(mask & ours))
+        reopen_signal();
+    return result;
+}
+
 WRAP(int, sigaltstack, (const stack_t *stack, stack_t *old)) {
     struct sampled_thread *thread = current_thread;
-    bool disabling = stack && stack->ss_flags & SS_DISABLE;
-    if (thread && stack && !disabling)
+    if (!thread)
+        return NEXT(sigaltstack)(stack, old);
+    stack_t hidden =
+        thread->unfit_stack.ss_size ? thread->unfit_stack : (stack_t){.ss_flags = SS_DISABLE};
+    bool usable = stack && !(stack->ss_flags & SS_DISABLE) && !is_unfit(stack);
+    if (usable)
         check_program_stack(stack);
-    int result = NEXT(sigaltstack)(stack, old);
-    if (!thread || result != 0)
-        return result;
-    if (old && old->ss_sp && old->ss_sp == thread->signal_stack)
-        *old = (stack_t){.ss_flags = SS_DISABLE};
-    if (disabling && thread->timer != NO_TIMER && in_own_process())
-        install_signal_stack(thread);
-    return 0;
+    int result = stack && !usable && thread->timer != NO_TIMER && in_own_process()
+                     ? replace_by_ours(thread, stack, old, NEXT(sigaltstack))
+                     : NEXT(sigaltstack)(stack, old);
+    if (result == 0 && old && old->ss_sp && old->ss_sp == thread->signal_stack)
+        *old = hidden;
+    return result;
 }

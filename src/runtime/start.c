@@ -1,5 +1,4 @@
 // The runtime's life in one process: start-up, fork and exit.
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,6 +9,9 @@
 // Weak, like every import that only glibc has: a musl program inherits LD_PRELOAD too, and its
 // loader would refuse to run it.
 extern const char *gnu_get_libc_version(void) __attribute__((weak));
+// What pthread_atfork calls.
+extern int register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                           void *library) __asm__("__register_atfork") __attribute__((weak));
 
 static char *settings;
 static uint64_t ring_head_at_fork;
@@ -32,40 +34,41 @@ static char *find_settings(void) {
     return NULL;
 }
 
-static void before_fork(void) {
+void before_fork(void) {
     if (runtime.ring.header)
         ring_head_at_fork = ring_head(&runtime.ring);
 }
 
-static void after_fork_in_child(void) {
+void after_fork_in_child(void) {
     struct ring parent_ring = runtime.ring;
     runtime.ring.header = NULL;
     runtime.pid = (int)system_call(SYS_getpid);
-    modules_after_fork(runtime.slots_used > 1);
+    modules_after_fork(!is_only_thread());
     if (parent_ring.header) {
-        bool closed = parent_ring.header->closed;
+        if (!parent_ring.header->closed &&
+            !connect_to_collector(runtime.ring_id, ring_head_at_fork)) {
+            runtime.ring = parent_ring;
+            announce_unreached_child();
+            runtime.ring.header = NULL;
+        }
         (void)system_call(SYS_munmap, parent_ring.header, RING_HEADER_SIZE + parent_ring.capacity);
-        if (!closed)
-            connect_to_collector(runtime.ring_id, ring_head_at_fork);
     }
     restart_thread_after_fork();
 }
 
-// SIGURG is ignored by default, so one that finds our handler gone cannot kill the program. Go
-// preempts with it, and would hang if one of its own merged with one of ours.
-static int choose_signal(void) {
-    return program_is_go() ? SIGRTMAX - 3 : SIGURG;
-}
-
+// Without valid settings it makes no system call: a seccomp filter may have been inherited.
 static void start_sampling(void) {
     settings = find_settings();
     int wanted_signal = settings ? parse_settings(settings) : -1;
+    if (wanted_signal < 0 || !gnu_get_libc_version)
+        return;
     runtime.pid = (int)system_call(SYS_getpid);
-    if (wanted_signal < 0 || !gnu_get_libc_version || !connect_to_collector(0, 0))
+    find_runtime_path();
+    if (!connect_to_collector(0, 0))
         return;
     report_modules_at_start();
-    if (pthread_atfork(before_fork, NULL, after_fork_in_child) == 0 &&
-        install_handler(wanted_signal ? wanted_signal : choose_signal()))
+    if (register_atfork(before_fork, NULL, after_fork_in_child, NULL) == 0 &&
+        install_handler(wanted_signal))
         start_main_thread();
 }
 

@@ -12,10 +12,6 @@
 
 extern void *libc_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 
-// The kernel's names for the CPU clocks of one thread; tid 0 is the caller.
-#define THREAD_TICK_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 4))
-#define THREAD_EXACT_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
-
 enum {
     FRAMES_ABOVE_START = 1024,  // Room for libc's and a sanitizer's frames above ours.
     MAIN_STACK_GAP = 120 << 20, // The kernel maps nothing else this close to the main stack's top.
@@ -31,7 +27,8 @@ static struct sampled_thread *claim_slot(void) {
             continue;
         thread->timer = NO_TIMER;
         thread->tid = thread->child_pid = thread->exit_round = 0;
-        thread->blocks_signal = false;
+        thread->waits_with_signal_open = false;
+        thread->unfit_stack.ss_size = 0;
         unsigned used = runtime.slots_used;
         while (used <= i && !atomic_compare_exchange_weak(&runtime.slots_used, &used, i + 1)) {
         }
@@ -56,7 +53,7 @@ static void report_thread(enum wire_type type, struct sampled_thread *thread) {
 
 // The timer runs on the clock that counts kernel ticks, not on the exact one. Either is only
 // checked at a tick, and this way its overruns say how many ticks one signal stands for.
-static bool start_timer(struct sampled_thread *thread) {
+bool start_timer(struct sampled_thread *thread) {
     struct sigevent event = {.sigev_value.sival_ptr = thread,
                              .sigev_signo = runtime.signal,
                              .sigev_notify = SIGEV_THREAD_ID,
@@ -66,6 +63,7 @@ static bool start_timer(struct sampled_thread *thread) {
         system_call(SYS_timer_create, THREAD_TICK_CLOCK(0), &event, &timer) < 0)
         return false;
     thread->timer = timer;
+    thread->user_clock_ns = read_clock(THREAD_USER_CLOCK(0));
     // A random first expiry gives a thread that is shorter than the interval its fair chance.
     uint64_t noise = ((uint64_t)thread->tid + runtime.ring_id) * 0x9e3779b97f4a7c15u >> 24;
     int64_t first_ns = 1 + (int64_t)(noise % (uint64_t)runtime.interval_ns);
@@ -77,13 +75,19 @@ static bool start_timer(struct sampled_thread *thread) {
 static void begin_sampling(struct sampled_thread *thread) {
     thread->tid = (int)system_call(SYS_gettid);
     thread->skipped_ns = thread->lost_ns = 0;
-    current_thread = thread;
-    open_signal(thread);
+    thread->stack_proven = thread->stack_top & -(uintptr_t)CPU_PAGE_SIZE;
     if (!runtime.ring.header || runtime.ring.header->closed || thread->tid < 0)
         return;
     report_thread(WIRE_THREAD_START, thread);
     if (!install_signal_stack(thread) || !start_timer(thread))
         report_trouble(in_sandbox() ? TROUBLE_SANDBOX : TROUBLE_NO_TIMER);
+}
+
+static void adopt_thread(struct sampled_thread *thread) {
+    pthread_setspecific(exit_key, thread);
+    current_thread = thread;
+    open_signal(thread);
+    begin_sampling(thread);
 }
 
 static void end_thread(void *slot) {
@@ -110,27 +114,31 @@ void start_main_thread(void) {
     if (pthread_key_create(&exit_key, end_thread) != 0)
         return;
     struct sampled_thread *thread = claim_slot();
-    struct rlimit limit = {0, 0};
-    (void)system_call(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
+    uint64_t limit = resource_limit(RLIMIT_STACK);
     // The limit counts from the very top, which is less than PATH_MAX above the program's name.
     uintptr_t very_top = getauxval(AT_EXECFN) + PATH_MAX + CPU_PAGE_SIZE;
-    thread->stack_low =
-        very_top - (limit.rlim_cur < MAIN_STACK_GAP ? limit.rlim_cur : MAIN_STACK_GAP);
+    thread->stack_low = very_top - (limit < MAIN_STACK_GAP ? limit : MAIN_STACK_GAP);
     thread->stack_top = (uintptr_t)libc_stack_end + 2 * sizeof(void *);
-    pthread_setspecific(exit_key, thread);
-    begin_sampling(thread);
+    adopt_thread(thread);
 }
 
 void restart_thread_after_fork(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++) {
         struct sampled_thread *thread = &runtime.threads[i];
         thread->timer = NO_TIMER; // Timers are not inherited.
-        thread->tid = 0;
+        thread->tid = thread->child_pid = 0;
         thread->in_handler = false;
         thread->taken = thread == current_thread;
     }
     if (current_thread)
         begin_sampling(current_thread);
+}
+
+bool is_only_thread(void) {
+    for (unsigned i = 0; i < runtime.slots_used; i++)
+        if (runtime.threads[i].taken && &runtime.threads[i] != current_thread)
+            return false;
+    return current_thread;
 }
 
 void report_thread_clocks(void) {
@@ -156,8 +164,7 @@ static void enter_thread(struct sampled_thread *thread, uintptr_t frame) {
     thread->stack_low = descriptor + CPU_PAGE_SIZE - thread->stack_size;
     if (frame < thread->stack_low || frame >= descriptor)
         thread->stack_top = thread->stack_low = 0;
-    pthread_setspecific(exit_key, thread);
-    begin_sampling(thread);
+    adopt_thread(thread);
 }
 
 // Its tail call leaves no frame of ours on the stack. A C11 thread's int returns the same way.

@@ -52,14 +52,16 @@ struct wire_segment {
     uint64_t start, size;
 };
 
-// The three durations are on the timer's clock, which advances in kernel ticks.
+// The four durations are on the timer's clock, which advances in kernel ticks.
 struct wire_sample {
-    int64_t fired_ns;   // Since the timer last fired.
-    int64_t skipped_ns; // Of earlier firings, passed over to bound the cost of a deep stack.
-    int64_t lost_ns;    // Of earlier firings that found the ring full.
-    int64_t cpu_ns;     // The thread's exact CPU clock, or -1.
-    uint32_t place;     // enum wire_place
-    uint32_t own_stack; // Whether the copy is of the stack that the thread started on.
+    int64_t fired_ns;    // Since the timer last fired.
+    int64_t user_ns;     // The part of that in user mode, or -1.
+    int64_t skipped_ns;  // Of earlier firings, passed over to bound the cost of a deep stack.
+    int64_t lost_ns;     // Of earlier firings that found the ring full.
+    int64_t cpu_ns;      // The thread's exact CPU clock, or -1.
+    uint32_t place;      // enum wire_place
+    uint16_t lost_lists; // How many lists of modules have found the ring full.
+    uint16_t own_stack;  // Whether the copy is of the stack that the thread started on.
     uint64_t registers[REGISTER_COUNT];
     // The running stack; then, if that is a signal stack, the one that the signal interrupted.
     struct wire_segment segments[2];
@@ -85,7 +87,7 @@ struct wire_module {
 };
 
 struct wire_exec {
-    int32_t pid; // Of the sender, or of a child that has no ring yet.
+    int32_t pid; // Of the sender, or of a child that has no ring yet; 0 for one that can get none.
     int32_t unused;
     int64_t time_ns; // From before the call, so the new program's hello is later.
 };

@@ -21,12 +21,17 @@ enum {
     RING_MIN_CAPACITY = 64 << 10,
     RING_MAX_CAPACITY = 16 << 20,
     RING_ALIGNMENT = 32,
+    RING_SKIPPED =
+        1, // In `head`: the reader has moved it, so the ring is empty whatever `tail` says.
 };
 
-// Why threads go unsampled.
+// Why time goes unsampled.
 enum ring_trouble {
-    TROUBLE_SANDBOX = 1,  // A seccomp filter forbids calls that the runtime needs.
-    TROUBLE_NO_TIMER = 2, // A thread got no timer or signal stack.
+    TROUBLE_SANDBOX = 1,         // A seccomp filter forbids calls that the runtime needs.
+    TROUBLE_NO_TIMER = 2,        // A thread got no timer or signal stack.
+    TROUBLE_SIGNAL_TAKEN = 4,    // The program reads our signal from a signalfd.
+    TROUBLE_MASKED_HANDLERS = 8, // Its handlers run on a stack with no room for a sample.
+    ALL_TROUBLES = 15,
 };
 
 struct ring_header {
@@ -73,7 +78,8 @@ static inline struct ring_record *ring_record_at(const struct ring *ring, uint64
 }
 
 static inline uint64_t ring_head(const struct ring *ring) {
-    return atomic_load_explicit(&ring->header->head, memory_order_acquire);
+    return atomic_load_explicit(&ring->header->head, memory_order_acquire) &
+           ~(uint64_t)RING_SKIPPED;
 }
 
 // Writers.
@@ -97,19 +103,27 @@ static inline struct ring_record *ring_reserve(const struct ring *ring, enum wir
                                                uint64_t size) {
     uint64_t limit = ring->capacity - (type == WIRE_SAMPLE ? ring->capacity / 8 : 0);
     uint64_t footprint = ring_footprint(size);
+    struct ring_header *header = ring->header;
     uint64_t head, padding;
-    do {
-        // Acquire: the reader has finished with all before `tail`. It is read first, so that it
-        // cannot be ahead of `head`.
-        uint64_t tail = atomic_load_explicit(&ring->header->tail, memory_order_acquire);
-        head = atomic_load_explicit(&ring->header->head, memory_order_relaxed);
+    for (;;) {
+        // The reader has finished with all before `tail`. It is read first, so that it cannot be
+        // ahead of `head`.
+        uint64_t tail = header->tail, seen_head = header->head;
+        head = seen_head & ~(uint64_t)RING_SKIPPED;
+        if (seen_head != head && (int64_t)(head - tail) > 0) {
+            atomic_compare_exchange_strong(&header->tail, &tail, head); // On the reader's behalf.
+            continue;
+        }
         uint64_t to_end = ring->capacity - ring_offset(ring, head);
         padding = footprint > to_end ? to_end : 0;
-        if (head - tail > limit || padding + footprint > limit - (head - tail))
-            return NULL;
-    } while (!atomic_compare_exchange_weak_explicit(&ring->header->head, &head,
-                                                    head + padding + footprint,
-                                                    memory_order_acq_rel, memory_order_relaxed));
+        if (head - tail > limit || padding + footprint > limit - (head - tail)) {
+            if (tail == header->tail)
+                return NULL;
+        } else if (atomic_compare_exchange_weak(&header->head, &seen_head,
+                                                head + padding + footprint)) {
+            break;
+        }
+    }
     if (padding)
         ring_commit(ring_begin(ring, head, WIRE_PADDING, padding - sizeof(struct ring_record)));
     return ring_begin(ring, head + padding, type, size);
@@ -158,9 +172,8 @@ static inline uint64_t ring_release(const struct ring *ring, uint64_t position) 
     atomic_store_explicit(&ring->header->tail, position, memory_order_release);
     uint64_t offset = ring_offset(ring, position), expected = position;
     uint64_t next_lap = position - offset + ring->capacity;
-    // Between the two steps writers have only `offset` bytes, so it must not be small.
     if (offset < ring->capacity / 32 ||
-        !atomic_compare_exchange_strong(&ring->header->head, &expected, next_lap))
+        !atomic_compare_exchange_strong(&ring->header->head, &expected, next_lap | RING_SKIPPED))
         return position;
     atomic_store_explicit(&ring->header->tail, next_lap, memory_order_release);
     return next_lap;

@@ -1,14 +1,20 @@
 // What the runtime needs to know about x86-64.
 #pragma once
 
+#include <errno.h>
 #include <linux/audit.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <ucontext.h>
 
 #include "wire/records.h"
 
-enum { CPU_PAGE_SIZE = 4096 };
+enum {
+    CPU_PAGE_SIZE = 4096,
+    CPU_SIGNAL_FRAME_SIZE = 3632,     // With AVX-512. Only a program that asks for AMX has more.
+    CPU_ACTION_RESTORER = 0x04000000, // SA_RESTORER, which libc adds to every action.
+};
 #define CPU_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 // Returns a negative errno value on failure, and leaves errno alone.
@@ -50,4 +56,9 @@ static inline enum wire_place cpu_place(const ucontext_t *context) {
         (saved[REG_RDI] == SIG_UNBLOCK || saved[REG_RDI] == SIG_SETMASK))
         return WIRE_AFTER_UNBLOCKING;
     return WIRE_AFTER_SYSTEM_CALL;
+}
+
+static inline bool cpu_call_was_interrupted(const ucontext_t *context) {
+    return cpu_place(context) == WIRE_AFTER_SYSTEM_CALL &&
+           context->uc_mcontext.gregs[REG_RAX] == -EINTR;
 }

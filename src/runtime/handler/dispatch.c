@@ -38,7 +38,11 @@ static void run_program_handler(int number, siginfo_t *info, ucontext_t *context
     if (!(action.flags & SA_NODEFER))
         mask |= signal_bit(number);
     (void)system_call(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    struct sampled_thread *thread = current_thread;
+    struct program_mask before = thread ? thread->mask : (struct program_mask){0};
     ((void (*)(int, siginfo_t *, void *))action.handler)(number, info, context);
+    if (thread)
+        thread->mask = before;
 }
 
 void handle_signal(int number, siginfo_t *info, void *context) {
@@ -47,9 +51,11 @@ void handle_signal(int number, siginfo_t *info, void *context) {
         return;
     }
     signal_bits *mask_on_return = (signal_bits *)&((ucontext_t *)context)->uc_sigmask;
-    // If the mask has the signal already, a call such as sigsuspend has let it through on purpose.
-    if (current_thread && current_thread->blocks_signal &&
-        !(*mask_on_return & signal_bit(number))) {
+    const struct sampled_thread *thread = current_thread;
+    // A call such as sigsuspend may have let the signal through on purpose.
+    if (thread && program_blocks_signal(&thread->mask, *mask_on_return) &&
+        !(*mask_on_return & signal_bit(number)) &&
+        !(thread->waits_with_signal_open && cpu_call_was_interrupted(context))) {
         *mask_on_return |= signal_bit(number); // Until the program next sets its mask.
         send_again(number, info);
     } else {

@@ -34,16 +34,34 @@ static uintptr_t interrupted_stack_pointer(const stack_t *signal_stack, uintptr_
     return 0;
 }
 
-// Returns how much could be read. The kernel does the copying, so a guard page cannot hurt.
-static uint64_t copy_foreign_stack(const struct sampled_thread *thread, char *destination,
-                                   struct wire_segment segment) {
-    struct iovec local = {destination, segment.size};
-    struct iovec remote = {(void *)segment.start, segment.size};
-    long copied = system_call(SYS_process_vm_readv, thread->tid, &local, 1, &remote, 1);
-    return copied < 0 ? 0 : (uint64_t)copied;
+// Returns how much could be read. The kernel copies all that is not known to be readable, so a
+// guard page or an overflowed stack cannot hurt.
+static uint64_t copy_stack(struct sampled_thread *thread, char *destination,
+                           struct wire_segment segment) {
+    bool own = on_own_stack(thread, segment.start);
+    if (!own || segment.start < thread->stack_proven) {
+        struct iovec local = {destination, segment.size};
+        struct iovec remote = {(void *)segment.start, segment.size};
+        long copied = system_call(SYS_process_vm_readv, thread->tid, &local, 1, &remote, 1);
+        if (own && copied >= 0 && segment.start + (uint64_t)copied >= thread->stack_proven)
+            thread->stack_proven = segment.start & -(uintptr_t)CPU_PAGE_SIZE;
+        if (copied >= 0)
+            return (uint64_t)copied;
+        if (!own || copied == -EFAULT)
+            return 0;
+    }
+    cpu_copy(destination, (const void *)segment.start, segment.size);
+    return segment.size;
+}
+
+static int64_t user_time_since_last_firing(struct sampled_thread *thread) {
+    int64_t before_ns = thread->user_clock_ns;
+    thread->user_clock_ns = read_clock(THREAD_USER_CLOCK(0));
+    return before_ns < 0 || thread->user_clock_ns < 0 ? -1 : thread->user_clock_ns - before_ns;
 }
 
 void take_sample(struct sampled_thread *thread, int64_t fired_ns, const ucontext_t *context) {
+    int64_t user_ns = user_time_since_last_firing(thread);
     uintptr_t sp = cpu_stack_pointer(context);
     struct wire_segment segments[2] = {plan_segment(thread, sp), {0, 0}};
     uintptr_t above = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size - sp;
@@ -72,6 +90,8 @@ void take_sample(struct sampled_thread *thread, int64_t fired_ns, const ucontext
 
     struct wire_sample *sample = (struct wire_sample *)(record + 1);
     sample->fired_ns = fired_ns;
+    sample->user_ns = user_ns;
+    sample->lost_lists = (uint16_t)runtime.lost_lists;
     sample->skipped_ns = thread->skipped_ns;
     sample->lost_ns = thread->lost_ns;
     thread->skipped_ns = thread->lost_ns = 0;
@@ -81,10 +101,10 @@ void take_sample(struct sampled_thread *thread, int64_t fired_ns, const ucontext
     cpu_copy_registers(sample->registers, context);
     char *destination = (char *)(sample + 1);
     for (int i = 0; i < 2; i++) {
-        if (on_own_stack(thread, segments[i].start) || (on_signal_stack && i == 0))
+        if (on_signal_stack && i == 0)
             cpu_copy(destination, (const void *)segments[i].start, segments[i].size);
         else if (segments[i].size)
-            segments[i].size = copy_foreign_stack(thread, destination, segments[i]);
+            segments[i].size = copy_stack(thread, destination, segments[i]);
         sample->segments[i] = segments[i];
         destination += segments[i].size;
     }

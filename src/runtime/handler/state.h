@@ -11,19 +11,33 @@
 
 enum { MAX_THREADS = 32768, MAX_SYSTEM_CALL = 512, NO_TIMER = -1 };
 
+// The kernel's names for the CPU clocks of one thread; tid 0 is the caller.
+#define THREAD_TICK_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 4))
+#define THREAD_USER_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 5))
+#define THREAD_EXACT_CLOCK(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
+
+// The kernel's mask leaves our signal open, so what the program last asked for is kept here.
+struct program_mask {
+    bool blocks_signal;
+    uint64_t others; // The rest of the mask at that time.
+};
+
 struct sampled_thread {
     atomic_bool taken;
     atomic_bool in_handler;
-    bool blocks_signal; // As far as the program knows. The kernel's mask leaves it open.
+    bool waits_with_signal_open; // In a call such as sigsuspend.
+    struct program_mask mask;
     // A vfork child borrows this struct from its parent, and must not change the field above.
-    bool child_blocks_signal;
+    struct program_mask child_mask;
     int child_pid;
 
     int tid;
     atomic_int timer;
-    uintptr_t stack_low, stack_top; // All between them can be read.
-    char *signal_stack;             // Stays with the slot.
-    int64_t skipped_ns, lost_ns;
+    uintptr_t stack_low, stack_top;
+    uintptr_t stack_proven; // All from here to the top has been read before.
+    char *signal_stack;     // Stays with the slot.
+    stack_t unfit_stack;    // The program's signal stack, if ours stands in for it.
+    int64_t skipped_ns, lost_ns, user_clock_ns;
     int exit_round;
 
     void *(*start)(void *);
@@ -47,6 +61,7 @@ struct runtime {
     uint64_t ring_id;
     struct signal_action program_action;    // What the program believes `signal` does.
     atomic_bool forbidden[MAX_SYSTEM_CALL]; // By a seccomp filter that the program installed.
+    atomic_uint lost_lists;
     atomic_uint slots_used;
     struct sampled_thread threads[MAX_THREADS];
 };
@@ -88,4 +103,19 @@ typedef uint64_t __attribute__((may_alias)) signal_bits;
 static inline bool is_timer_signal(const siginfo_t *info) {
     uintptr_t offset = (uintptr_t)info->si_value.sival_ptr - (uintptr_t)runtime.threads;
     return info->si_code == SI_TIMER && offset < sizeof runtime.threads;
+}
+
+// Leaves out our signal, and those that the kernel or glibc never lets a program block.
+static inline uint64_t other_signals(uint64_t mask) {
+    return mask & ~(signal_bit(runtime.signal) | signal_bit(SIGKILL) | signal_bit(SIGSTOP) |
+                    signal_bit(__SIGRTMIN) | signal_bit(__SIGRTMIN + 1));
+}
+
+// Handlers, siglongjmp and setcontext change the mask unseen. Then our signal follows the others.
+static inline bool program_blocks_signal(const struct program_mask *mask, uint64_t kernel_mask) {
+    uint64_t others = other_signals(kernel_mask);
+    if (others == mask->others)
+        return mask->blocks_signal;
+    return others == other_signals(UINT64_MAX) ||
+           (mask->blocks_signal && !(mask->others & ~others));
 }
