@@ -44,7 +44,9 @@ needs_test() {
     tool go golang-go
     tool mount
     tool make
+    tool git
     tool strace
+    library libjemalloc2 libtcmalloc-minimal4 libclang-rt-dev
     tool redis-benchmark redis-tools
     library libc6-dbg libcmocka-dev
     # Ubuntu has Chromium only as a snap, which cannot read the tests' files.

@@ -33,3 +33,13 @@ static inline __attribute__((always_inline)) void crunch(int64_t cpu_us) {
         CHECK(sum == n * (n - 1) / 2);
     } while (clock_us(CLOCK_THREAD_CPUTIME_ID) < end);
 }
+
+// The same, but it seldom reads the CPU clock. On a busy machine each reading lets the scheduler
+// end the thread's turn, which can keep it from ever meeting a kernel tick.
+static inline __attribute__((always_inline)) void crunch_quietly(int64_t cpu_us) {
+    int64_t end = clock_us(CLOCK_THREAD_CPUTIME_ID) + cpu_us;
+    for (int64_t left = cpu_us; left > 0; left = end - clock_us(CLOCK_THREAD_CPUTIME_ID))
+        for (int64_t until = clock_us(CLOCK_MONOTONIC) + left; clock_us(CLOCK_MONOTONIC) < until;)
+            for (int i = 0; i < 50000; i++)
+                __asm__ volatile("" : "+r"(i));
+}

@@ -1,6 +1,7 @@
 // All that an end-to-end test needs. To run one file by hand:
 //   HOTWICK_BUILD=build/test node --test tests/e2e/NAME.test.mjs
 export * from './accuracy.mjs';
+export * from './awkward.mjs';
 export * from './browser.mjs';
 export * from './files.mjs';
 export * from './hotwick.mjs';

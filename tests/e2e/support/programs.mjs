@@ -29,7 +29,8 @@ export function program(name, { compiler, flags = [] } = {}) {
   const [usual, ...usualFlags] = compilers[extension];
   const command = [compiler ?? usual, ...usualFlags, stem + extension, ...ownFlags, ...flags];
 
-  const header = fs.readFileSync(path.join(programsDir, 'common.h'), 'utf8');
+  const header = ['common.h', 'modes.h'].map((each) =>
+    fs.readFileSync(path.join(programsDir, each), 'utf8'));
   const key = createHash('sha256').update(JSON.stringify([command, text, header])).digest('hex');
   const cached = path.join(buildDir(), 'tests/programs', key.slice(0, 16), name);
   if (!fs.existsSync(cached)) {

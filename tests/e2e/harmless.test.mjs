@@ -1,0 +1,117 @@
+// Programs that are built or started in awkward ways, and trouble between program and collector.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { test } from 'node:test';
+
+import {
+  assertCpuTime, buildVariants, checkCase, describeSetup, engines, folded, hotwickCommand, install,
+  missing, program, record, reportJson, run, tempDir, tempFile, timeUnder, timeWhere,
+  withKernelTimes,
+} from './support/index.mjs';
+
+const signal = { engine: 'signal' };
+const notRoot = describeSetup({ user: 'root' }).skip;
+
+for (const setup of engines()) {
+  const { name: engine, skip } = setup;
+  for (const variant of buildVariants()) {
+    test(`${variant.name}: ${engine}`, { skip: skip || variant.skip() }, () => {
+      for (const rate of [997, 10_000]) checkCase(variant, setup, rate);
+    });
+  }
+
+  test(`Rust reports its stack overflow: ${engine}`, { skip: skip || missing('rustc') }, () => {
+    const { stderr } = record([program('overflow_rust')], { ...setup, status: 128 + 6 });
+    assert.match(stderr, /has overflowed its stack/);
+  });
+
+  test(`each worker of a pre-forking server appears once: ${engine}`, { skip }, () => {
+    const timed = withKernelTimes([program('new_processes'), 'prefork']);
+    const { file } = record(timed.command, setup);
+    const report = reportJson(file);
+    const pids = report.processes.filter(({ name }) => name === 'new_processes')
+      .map(({ pid }) => pid);
+    assert.deepEqual([pids.length, new Set(pids).size], [4, 4]);
+    assertCpuTime(report.cpu_us, timed.read().cpuUs, 'all processes');
+  });
+
+  test(`the program outlives a killed collector: ${engine}`, { skip }, () => {
+    const { stdout, stderr } = record([program('ring_user'), 'kill_collector'],
+      { ...setup, status: null });
+    assert.deepEqual({ stdout, stderr }, { stdout: 'ok\n', stderr: '' });
+  });
+
+  test(`one recording inside another: ${engine}`, { skip }, () => {
+    const inner = tempFile('inner.hwk');
+    const { stdout } = record([...hotwickCommand(), 'record', '--engine', 'signal', '-o', inner,
+      '--', program('portable_work'), 'work'], setup);
+    assert.equal(stdout, 'ok\n');
+    assertCpuTime(timeUnder(folded(inner), 'hot_work'), 80_000, 'hot_work');
+  });
+}
+
+for (const [name, number] of [['SIGPROF', 27], ['a real-time signal', 40]]) {
+  test(`--signal with ${name}`, () => {
+    for (const mode of ['sigurg_signalfd_with_threads', 'handlers_on_all', 'reset_all']) {
+      checkCase({ hot: 'hot_work', command: () => [program('own_signals'), mode] },
+        { ...signal, flags: ['--signal', String(number)] }, 997);
+    }
+  });
+}
+
+for (const mode of ['zero_all', 'fill_all', 'fill_records']) {
+  test(`a program that overwrites its ring is named: ${mode}`, () => {
+    const { stdout, stderr, file } = record([program('ring_user'), mode], signal);
+    assert.equal(stdout, 'ok\n');
+    assert.match(stderr.replace(/\s+/g, ' '), /overwritten in the memory of ring_user/);
+    assert.ok(reportJson(file).cpu_us < 200_000);
+  });
+}
+
+test('the loader stays quiet for a user who cannot read the runtime', { skip: notRoot }, () => {
+  const prefix = tempDir(), command = install(prefix);
+  fs.chmodSync(prefix, 0o700);
+  const { stdout } = run([command, 'record', '--engine', 'signal', '-o', tempFile('profile.hwk'),
+    '--', 'sh', '-c', 'exec "$0" setuid 2>&1', program('confinement')]);
+  assert.equal(stdout, 'ok\n');
+});
+
+test('while the collector is stopped, samples are kept or counted as lost', () => {
+  const { stdout, file } = record([program('ring_user'), 'stop_collector'], signal);
+  assert.equal(stdout, 'ok\n');
+  const stacks = folded(file), lostUs = timeWhere(stacks, (frames) => frames.includes('[lost]'));
+  assert.ok(reportJson(file).lost > 0 && lostUs > 0);
+  assertCpuTime(timeUnder(stacks, 'hot_work') + lostUs, 7 * 80_000, 'hot_work and [lost]');
+});
+
+const realCommands = {
+  bash: 'trap "echo urgent" URG; kill -URG $$; for ((i = 0; i < 30000; i++)); do :; done; '
+    + 'echo "$(echo a | tr a b)"; trap -p; grep -E "SigBlk|SigIgn" /proc/self/status; exit 3',
+  make: 'printf "all: a b\\na b:\\n\\t@echo made\\n" >Makefile && make -j2',
+  git: 'git init -q . && seq 50000 >f && git add f && git write-tree && git grep -c 1 && git gc -q',
+  python3: `python3 -c 'import multiprocessing as m, signal, subprocess as s
+print(m.Pool(2).map(sum, [range(3000000)] * 4), s.check_output(["echo"]))
+print(signal.pthread_sigmask(0, []), signal.getsignal(signal.SIGURG))'`,
+  node: `node -e 'let s = 0; for (let i = 0; i < 3e7; i++) s += i;
+console.log(s, String(child_process.execSync("echo child")))'`,
+  java: `echo 'class A { public static void main(String[] a) { try { main(a); }
+catch (StackOverflowError e) { System.out.println("caught"); System.exit(0); } } }' >A.java
+java A.java | head -1`,
+  cargo: 'cargo init -q --vcs none --name greet && cargo run -q --offline',
+  gdb: 'gdb -q -nx -batch -ex run --args "$0" work 2>&1 '
+    + '| grep -E "^ok|signal|exited normally" | tr -d 0-9',
+};
+
+// These three are too large to install for one test.
+const optional = ['java', 'cargo', 'gdb'];
+
+for (const [tool, script] of Object.entries(realCommands)) {
+  if (optional.includes(tool) && missing(tool)) continue;
+  test(`${tool} behaves under the signal engine as it does bare`, { skip: missing(tool) }, () => {
+    const command = ['bash', '-c', `exec 2>&1; ${script}`, program('portable_work')];
+    const bare = run(command, { cwd: tempDir(), status: tool === 'bash' ? 3 : 0 });
+    const { stdout, stderr } = record(command, { ...signal, cwd: tempDir(), status: bare.status });
+    assert.equal(stdout, bare.stdout);
+    assert.doesNotMatch(stderr, /overwritten/);
+  });
+}
