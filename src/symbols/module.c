@@ -220,10 +220,7 @@ Dwarf_CFI *module_debug_frame(struct module *module) {
     return module->unwinding.debug_frame.rules;
 }
 
-bool module_function_range(struct module *module, uint64_t address, uint64_t *start,
-                           uint64_t *end) {
-    if (unwind_table_find(&module->unwinding.table, address, start, end))
-        return true;
+static bool find_symbol(struct module *module, uint64_t address, struct symbol *symbol) {
     struct symbol_table *symbols = &module->unwinding.symbols;
     if (!module->unwinding.symbols_read) {
         module->unwinding.symbols_read = true;
@@ -232,10 +229,33 @@ bool module_function_range(struct module *module, uint64_t address, uint64_t *st
             symbol_table_add_go(symbols, module->file);
         symbol_table_sort(symbols);
     }
+    return symbol_table_find(symbols, address, symbol) && (symbol->sized || !symbol->exported);
+}
+
+bool module_symbol_range(struct module *module, uint64_t address, uint64_t *start, uint64_t *end) {
     struct symbol symbol;
-    if (!symbol_table_find(symbols, address, &symbol) || (!symbol.sized && symbol.exported))
+    if (!find_symbol(module, address, &symbol))
         return false;
     *start = symbol.start;
     *end = symbol.end;
     return true;
+}
+
+const char *module_symbol_name(struct module *module, uint64_t address) {
+    struct symbol symbol;
+    return find_symbol(module, address, &symbol) ? symbol.name : NULL;
+}
+
+bool module_function_range(struct module *module, uint64_t address, uint64_t *start,
+                           uint64_t *end) {
+    return unwind_table_find(&module->unwinding.table, address, start, end) ||
+           module_symbol_range(module, address, start, end);
+}
+
+bool module_go_frame(struct module *module, uint64_t address, struct go_frame *frame) {
+    if (!module->unwinding.go_table_read) {
+        module->unwinding.go_table_read = true;
+        go_table_init(&module->unwinding.go_table, module->file);
+    }
+    return go_table_frame(&module->unwinding.go_table, address, frame);
 }

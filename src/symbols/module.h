@@ -58,3 +58,16 @@ Dwarf_CFI *module_debug_frame(struct module *module);
 
 // The function around an address, from the unwind tables or else from the symbol tables.
 bool module_function_range(struct module *module, uint64_t address, uint64_t *start, uint64_t *end);
+
+// The same from the symbol tables alone, and that symbol's name as stored, or null.
+bool module_symbol_range(struct module *module, uint64_t address, uint64_t *start, uint64_t *end);
+const char *module_symbol_name(struct module *module, uint64_t address);
+
+struct go_frame {
+    const char *name;
+    int32_t size; // Of what lies between the stack pointer and the return address.
+    bool outermost, switches_stack;
+};
+
+// What Go's function table says about an address. Needs Go 1.18 or later.
+bool module_go_frame(struct module *module, uint64_t address, struct go_frame *frame);

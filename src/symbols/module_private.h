@@ -2,6 +2,7 @@
 #pragma once
 
 #include "symbols/debug_frame.h"
+#include "symbols/go_table.h"
 #include "symbols/module.h"
 #include "symbols/symbol_table.h"
 #include "symbols/unwind_table.h"
@@ -22,7 +23,8 @@ struct module {
         struct unwind_table table;
         struct symbol_table symbols;
         struct debug_frame debug_frame;
-        bool symbols_read, debug_frame_read;
+        struct go_table go_table;
+        bool symbols_read, debug_frame_read, go_table_read;
     } unwinding;
 };
 

@@ -2,8 +2,17 @@
 
 #include <ucontext.h>
 
+#include "unwind/instruction_x86_64.h"
+
 const uint8_t preserved_registers[PRESERVED_COUNT] = {REGISTER_BP,  REGISTER_BX,  REGISTER_R12,
                                                       REGISTER_R13, REGISTER_R14, REGISTER_R15};
+
+const struct rule frame_pointer_rule = {
+    RULE_SIMPLE,
+    REGISTER_FP,
+    {-2, SAVED_NOWHERE, SAVED_NOWHERE, SAVED_NOWHERE, SAVED_NOWHERE, SAVED_NOWHERE},
+    2 * WORD_SIZE,
+    .flags = RULE_INFERRED};
 
 static const uint8_t *code_at(const struct module *module, uint64_t address, size_t size) {
     size_t available = 0;
@@ -11,28 +20,113 @@ static const uint8_t *code_at(const struct module *module, uint64_t address, siz
     return available >= size ? code : NULL;
 }
 
-// The length of `call r/m64`, which starts with 0xff, or 0 for another instruction.
-static size_t indirect_call_length(const uint8_t *code, size_t size) {
-    unsigned mode = code[1] >> 6, base = code[1] & 7;
-    if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
-        return 0;
-    if (mode == 3)
-        return 2;
-    size_t length = base == 4 ? 3 : 2;
-    if (base == 4 && size > 2)
-        base = code[2] & 7;
-    return length + (mode == 1 ? 1 : 0) + (mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+static bool code_is(const struct module *module, uint64_t address, const char *bytes) {
+    const uint8_t *code = code_at(module, address, strlen(bytes));
+    return code && memcmp(code, bytes, strlen(bytes)) == 0;
 }
 
 bool follows_call(const struct module *module, uint64_t address) {
-    enum { DIRECT_CALL = 0xe8, DIRECT_LENGTH = 5, LONGEST_CALL = 7 };
-    for (size_t length = 2; length <= LONGEST_CALL; length++) {
-        const uint8_t *code = code_at(module, address - length, length);
-        if (code && ((length == DIRECT_LENGTH && *code == DIRECT_CALL) ||
-                     indirect_call_length(code, length) == length))
-            return true;
+    struct instruction call;
+    return call_before(module, address, &call);
+}
+
+enum { MOST_TAIL_CALLS = 12, LARGEST_SWEEP = 16 << 10 };
+
+struct tail_calls {
+    uint64_t targets[MOST_TAIL_CALLS];
+    size_t count;
+    bool incomplete;
+};
+
+static void add_tail_calls(struct tail_calls *calls, const struct module *module, uint64_t start,
+                           uint64_t end) {
+    struct instruction next;
+    uint64_t pc = start;
+    for (; pc < end && pc - start < LARGEST_SWEEP && instruction_at(module, pc, &next);
+         pc += next.length) {
+        bool leaves = (next.operation == OP_JUMP || next.operation == OP_BRANCH) &&
+                      (next.target < start || next.target >= end);
+        if (leaves && calls->count < MOST_TAIL_CALLS)
+            calls->targets[calls->count++] = next.target;
+        else if (leaves || next.operation == OP_JUMP_POINTER || next.operation == OP_JUMP_COMPUTED)
+            calls->incomplete = true;
     }
-    return false;
+    calls->incomplete |= pc < end;
+}
+
+enum call_match match_call(struct module *module, uint64_t address, uint64_t callee) {
+    struct instruction call;
+    if (!call_before(module, address, &call))
+        return CALL_ELSEWHERE;
+    if (call.operation != OP_CALL)
+        return call.operation == OP_CALL_POINTER ? CALL_IMPORTED : CALL_COMPUTED;
+    struct tail_calls calls = {{call.target}, .count = 1};
+    for (size_t i = 0; i < calls.count; i++) {
+        uint64_t start, end;
+        if (!module_function_range(module, calls.targets[i], &start, &end)) {
+            calls.incomplete = true;
+            continue;
+        }
+        if (start == callee)
+            return CALL_DIRECT;
+        calls.targets[i] = start;
+        size_t first = 0;
+        while (calls.targets[first] != start)
+            first++;
+        if (first == i)
+            add_tail_calls(&calls, module, start, end);
+    }
+    return calls.incomplete ? CALL_IMPORTED : CALL_ELSEWHERE;
+}
+
+bool is_coroutine_return(const struct module *module, uint64_t address) {
+    address += code_is(module, address, "\xf3\x0f\x1e\xfa") ? 4 : 0; // endbr64
+    // mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi
+    return code_is(module, address, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+}
+
+// Whether the address is in a straight run of code that makes a call and never returns.
+static bool is_in_outermost_run(const struct module *module, uint64_t start, uint64_t address) {
+    enum { LONGEST_RUN = 160 };
+    if (address - start >= LONGEST_RUN)
+        return false;
+    uint64_t pc = start, end = start + LONGEST_RUN;
+    bool calls = false;
+    for (struct instruction next; pc < end && instruction_at(module, pc, &next);) {
+        if (next.operation == OP_RETURN)
+            return false;
+        pc += next.length;
+        calls |= is_call(&next);
+        if (next.operation == OP_CALL && next.target >= pc && next.target < end)
+            end = next.target; // The callee comes next.
+        if (ends_flow(&next))
+            break;
+    }
+    return calls && address < pc;
+}
+
+bool is_start_code(const struct module *module, uint64_t entry_point, uint64_t address) {
+    return entry_point && is_in_outermost_run(module, entry_point, address);
+}
+
+// Every C library tests the result, and the child then clears its frame pointer.
+enum clone_part find_clone_part(const struct module *module, uint64_t address) {
+    enum { SYSCALL_LENGTH = 2, LONGEST_SHARED = 16, LONGEST_TAIL = 48 };
+    for (uint64_t back = 0; back < LONGEST_TAIL; back++) {
+        uint64_t after = address - back;
+        if (!code_is(module, after - SYSCALL_LENGTH, "\x0f\x05\x85\xc0") &&
+            !code_is(module, after - SYSCALL_LENGTH, "\x0f\x05\x48\x85\xc0"))
+            continue;
+        struct instruction next;
+        for (uint64_t pc = after; pc < after + LONGEST_SHARED && instruction_at(module, pc, &next);
+             pc += next.length) {
+            if (code_is(module, pc, "\x31\xed") && is_in_outermost_run(module, pc, pc))
+                return address < pc                               ? CLONE_SHARED
+                       : is_in_outermost_run(module, pc, address) ? CLONE_CHILD
+                                                                  : CLONE_NONE;
+        }
+    }
+    return CLONE_NONE;
 }
 
 bool is_signal_return(const struct module *module, uint64_t address) {

@@ -3,8 +3,10 @@
 #include <dwarf.h>
 #include <gelf.h>
 
-// The loader's start-up code is this short, and in most versions has no unwind rules.
-enum { ENTRY_STUB_SIZE = 80, MAX_EXPRESSION_OPS = 64 };
+#include "unwind/inference.h"
+#include "unwind/runtimes.h"
+
+enum { MAX_EXPRESSION_OPS = 64 };
 
 void rule_table_init(struct rule_table *table, struct module *module) {
     *table = (struct rule_table){.module = module};
@@ -13,7 +15,7 @@ void rule_table_init(struct rule_table *table, struct module *module) {
 void rule_table_deinit(struct rule_table *table) {
     if (table->eh_frame)
         dwarf_cfi_end(table->eh_frame);
-    id_map_deinit(&table->by_address);
+    id_map_deinit(&table->by_place);
     array_deinit(&table->rules);
     array_deinit(&table->general);
     array_deinit(&table->ops);
@@ -49,11 +51,11 @@ static bool saved_in_frame(const struct register_rule *rule, int8_t *words) {
         return false;
     int64_t offset = (int64_t)rule->ops[1].number;
     *words = (int8_t)(offset / WORD_SIZE);
-    return *words && (int64_t)*words * WORD_SIZE == offset;
+    return *words && *words != SAVED_NOWHERE && (int64_t)*words * WORD_SIZE == offset;
 }
 
 static bool make_simple(Dwarf_Frame *frame, const Dwarf_Op *base, struct rule *rule) {
-    *rule = (struct rule){RULE_SIMPLE, (uint8_t)base->number, {0}, (int32_t)base->number2};
+    *rule = (struct rule){RULE_SIMPLE, (uint8_t)base->number, .offset = (int32_t)base->number2};
     if (base->atom != DW_OP_bregx || base->number >= REGISTER_COUNT ||
         rule->offset != (int64_t)base->number2)
         return false;
@@ -83,14 +85,15 @@ static struct op_range keep_ops(struct rule_table *table, const Dwarf_Op *ops, s
 
 static struct rule make_general(struct rule_table *table, Dwarf_Frame *frame, const Dwarf_Op *base,
                                 size_t base_count, bool interrupts) {
-    struct general_rule general = {keep_ops(table, base, base_count), .interrupts = interrupts};
+    struct general_rule general = {.frame_address = keep_ops(table, base, base_count)};
     for (int number = 0; number < REGISTER_COUNT; number++) {
         struct register_rule saved;
         read_register_rule(frame, number, &saved);
         general.registers[number] = keep_ops(table, saved.ops, saved.count);
     }
     array_push(&table->general, general);
-    return (struct rule){RULE_GENERAL, .offset = (int32_t)table->general.count - 1};
+    return (struct rule){RULE_GENERAL, .offset = (int32_t)table->general.count - 1,
+                         .flags = interrupts ? RULE_INTERRUPTS : 0};
 }
 
 static struct rule compile(struct rule_table *table, Dwarf_Frame *frame) {
@@ -118,23 +121,54 @@ static struct rule look_up(struct rule_table *table, Dwarf_CFI *rules, uint64_t 
     return compile(table, frame);
 }
 
-static struct rule work_out(struct rule_table *table, uint64_t address) {
-    // A handler returns to the first byte of this code, and callers are looked up one byte early.
-    if (is_signal_return(table->module, address + 1) || is_signal_return(table->module, address))
-        return (struct rule){.kind = RULE_SIGNAL};
-    struct rule rule = look_up(table, table->eh_frame, address);
-    if (rule.kind == RULE_NONE && table->entry_point &&
-        address - table->entry_point < ENTRY_STUB_SIZE)
+static struct rule infer(struct rule_table *table, struct place place) {
+    uint64_t address = place_address(place);
+    enum clone_part part = find_clone_part(table->module, address);
+    if (part == CLONE_CHILD || is_start_code(table->module, table->entry_point, address))
         return (struct rule){.kind = RULE_ROOT};
-    return rule.kind == RULE_NONE ? look_up(table, module_debug_frame(table->module), address)
-                                  : rule;
+    struct rule rule = infer_rule(table->module, place);
+    rule.flags |= part == CLONE_SHARED ? RULE_AFTER_CLONE : 0;
+    return rule;
 }
 
-struct rule rule_table_add(struct rule_table *table, uint64_t address) {
+static struct rule first_opinion(struct rule_table *table, struct place place) {
+    struct module *module = table->module;
+    uint64_t address = place_address(place);
+    if (is_signal_return(module, place.pc))
+        return (struct rule){.kind = RULE_SIGNAL, .flags = RULE_ENTERED};
+    if (is_coroutine_return(module, place.pc))
+        return (struct rule){.kind = RULE_ROOT, .flags = RULE_ENTERED};
+    struct rule rule;
+    if (go_rule(module, place, &rule))
+        return rule;
+    rule = look_up(table, table->eh_frame, address);
+    if (rule.kind == RULE_NONE)
+        rule = look_up(table, module_debug_frame(module), address);
+    if (!place.interrupted && rule.kind != RULE_ROOT && !(rule.flags & RULE_INTERRUPTS) &&
+        !follows_call(module, place.pc))
+        return (struct rule){.kind = RULE_FALSE};
+    if (v8_rule(module, place, rule.kind != RULE_NONE, &rule))
+        return rule;
+    return rule.kind == RULE_NONE ? infer(table, place) : rule;
+}
+
+static struct rule second_opinion(struct rule_table *table, struct place place) {
+    struct rule rule = infer_from_exit(table->module, place, false);
+    if (rule.kind == RULE_SIMPLE && rule.base == REGISTER_SP)
+        return rule;
+    // Code that uses a frame pointer without saving one is a cold part, and is entered with a
+    // frame.
+    struct rule from_entry = infer_from_entry(table->module, place, true);
+    bool saves_pointer = from_entry.saved[0] && from_entry.saved[0] != SAVED_NOWHERE;
+    return from_entry.kind == RULE_SIMPLE && saves_pointer ? from_entry : rule;
+}
+
+struct rule rule_table_add(struct rule_table *table, struct place place, enum opinion opinion) {
     if (!table->opened)
         open_tables(table);
-    struct rule rule = work_out(table, address);
+    struct rule rule =
+        opinion == FIRST_OPINION ? first_opinion(table, place) : second_opinion(table, place);
     array_push(&table->rules, rule);
-    id_map_put(&table->by_address, address, (uint32_t)table->rules.count);
+    id_map_put(&table->by_place, rule_key(place, opinion), (uint32_t)table->rules.count);
     return rule;
 }

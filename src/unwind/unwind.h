@@ -29,8 +29,8 @@ enum { UNWIND_MAX_FRAMES = 1 << 18 };
 enum unwind_end {
     UNWIND_ROOT,
     UNWIND_COPY_ENDED,   // The stack goes on past the copy, or past UNWIND_MAX_FRAMES.
-    UNWIND_NO_RULE,      // The last frame has no usable rule, and no frame pointer.
-    UNWIND_UNKNOWN_CODE, // The last frame is in no file, and has no frame pointer.
+    UNWIND_NO_RULE,      // The last frame has no usable rule, and its code does not tell.
+    UNWIND_UNKNOWN_CODE, // The last frame is in no file, and has no sure frame pointer.
 };
 
 // Replaces `frames` with at least one, innermost first.

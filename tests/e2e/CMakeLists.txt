@@ -12,3 +12,6 @@ endforeach()
 
 add_executable(make_recording make_recording.c)
 target_link_libraries(make_recording PRIVATE hotwick_formats)
+
+add_executable(step_stacks step_stacks.c)
+target_link_libraries(step_stacks PRIVATE hotwick_collect)
