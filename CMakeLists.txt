@@ -3,6 +3,7 @@ project(hotwick VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "A profiler for native
 
 option(HOTWICK_TESTS "Build the tests" OFF)
 option(HOTWICK_SANITIZE "Build all but the runtime with ASan and UBSan" OFF)
+option(HOTWICK_FUZZ "Instrument for libFuzzer; needs clang, HOTWICK_TESTS and HOTWICK_SANITIZE" OFF)
 # Off for users, whose compiler may know warnings that ours do not.
 option(HOTWICK_WERROR "Treat warnings as errors" ${HOTWICK_TESTS})
 

@@ -23,6 +23,10 @@ if(HOTWICK_SANITIZE)
     target_link_options(hotwick_options INTERFACE ${sanitizers})
 endif()
 
+if(HOTWICK_FUZZ)
+    target_compile_options(hotwick_options INTERFACE -fsanitize=fuzzer-no-link)
+endif()
+
 # Makes the static library hotwick_NAME from every C file in the current folder.
 function(hotwick_layer name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

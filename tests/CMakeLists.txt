@@ -1,3 +1,4 @@
 add_subdirectory(unit)
 add_subdirectory(e2e)
 add_subdirectory(symbols)
+add_subdirectory(fuzz)

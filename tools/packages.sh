@@ -36,6 +36,7 @@ needs_test() {
     tool ld.lld lld
     tool llvm-symbolizer llvm
     tool mold
+    tool openssl
     tool dwz
     tool xz xz-utils
     library libdebuginfod1
@@ -64,6 +65,11 @@ needs_lint() {
     tool "$(pinned clang-tidy)" clang-tidy-14 clang-tidy
     tool shellcheck
     library libcmocka-dev
+}
+
+needs_fuzz() {
+    tool clang
+    library libclang-rt-dev libcmocka-dev
 }
 
 needs_bench() {
