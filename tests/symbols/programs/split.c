@@ -12,6 +12,7 @@ int guarded(int n) {
 }
 
 // clang-format off
+// NOLINTNEXTLINE(misc-no-recursion)
 int fib(int n) { return n < 2 ? n + cell : fib(n - 1) + fib(n - 2); }
 // clang-format on
 

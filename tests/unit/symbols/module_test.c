@@ -39,7 +39,8 @@ struct built {
 
 static struct built build(const char *flags, const char *afterwards) {
     AUTO_FREE char *command =
-        xasprintf("gcc -O2 %s '" TESTS_DIR "'/symbols/programs/*.c -o app && cp app whole && %s",
+        xasprintf("gcc -O2 %s '" TESTS_DIR "/symbols/programs/first.c' '" TESTS_DIR
+                  "/symbols/programs/second.c' -o app && cp app whole && %s",
                   flags, afterwards);
     assert_int_equal(shell(command), 0);
     uint64_t numbers[2];
