@@ -43,6 +43,12 @@ static int64_t smaller(int64_t a, int64_t b) {
 void signal_thread_settle(struct stream_context *context, struct thread *thread, int64_t cpu_ns,
                           int64_t time_ns) {
     signal_thread_release(context, thread, INT64_MAX);
+    // A thread that ends while its ring is full has no later sample to tell of its loss.
+    int64_t lost_ns = smaller(context->lost_ns, cpu_ns - thread->accounted_ns);
+    if (lost_ns > 0) {
+        thread_add_unseen(thread, MARK_LOST, time_ns, lost_ns);
+        context->lost_ns -= lost_ns;
+    }
     if (thread->accounted_ns ||
         thread->tid != thread->process->pid) // Else it is the loader's time.
         notice_silence(context, thread, cpu_ns - thread->accounted_ns);

@@ -39,11 +39,20 @@ static void work_on_deep_stack(int64_t cpu_us) {
     CHECK(frame[0] == 1);
 }
 
+static long resident_kib(void) {
+    FILE *file = fopen("/proc/self/statm", "r");
+    long pages;
+    CHECK(file && fscanf(file, "%*d %ld", &pages) == 1 && fclose(file) == 0);
+    return pages * PAGE / 1024;
+}
+
 STEP(stop_collector) {
     hot_work(HOT_US);
+    long before_kib = resident_kib();
     CHECK(kill(getppid(), SIGSTOP) == 0);
     work_on_deep_stack(5 * HOT_US);
     CHECK(kill(getppid(), SIGCONT) == 0);
+    CHECK(resident_kib() - before_kib < 20 << 10); // One ring's worth.
     hot_work(HOT_US);
 }
 

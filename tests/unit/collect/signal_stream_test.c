@@ -113,6 +113,20 @@ static void a_writer_killed_before_its_stamp_hides_nothing_else(void **state) {
     decoder_deinit(&decoder);
 }
 
+static void a_loss_at_the_very_end_is_not_taken_for_silence(void **state) {
+    (void)state;
+    struct decoder decoder;
+    decoder_init(&decoder);
+    put_sample(&decoder, WIRE_IN_USER_CODE, 1, 1);
+    decoder.stream.ring.header->lost_samples = 50;
+    decoder.stream.ring.header->lost_ns = 50 * TICK;
+    signal_stream_drain(&decoder.stream, UINT64_MAX, true);
+    signal_thread_settle(&decoder.context, decoder.fixture.thread, 51 * TICK, 0);
+    assert_int_equal(decoder.context.lost_ns, 0);
+    assert_int_equal(decoder.context.silent_threads.count, 0);
+    decoder_deinit(&decoder);
+}
+
 static void mutated_rings_do_no_harm(void **state) {
     (void)state;
     int damaged = 0, rounds = 3000;
@@ -142,6 +156,7 @@ int main(void) {
         cmocka_unit_test(a_sound_ring_is_accounted_for),
         cmocka_unit_test(time_with_the_signal_blocked_goes_to_no_function),
         cmocka_unit_test(a_writer_killed_before_its_stamp_hides_nothing_else),
+        cmocka_unit_test(a_loss_at_the_very_end_is_not_taken_for_silence),
         cmocka_unit_test(mutated_rings_do_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
