@@ -118,7 +118,7 @@ char *describe_command(char *const *arguments) {
 
 char *describe_process(pid_t pid) {
     char text[4096] = "";
-    read_small_file(text, sizeof text - 1, "/proc/%d/cmdline", pid);
+    read_small_file(text, sizeof text - 1, "/proc/%d/cmdline", procfs_living_thread(pid));
     ARRAY(char *) arguments = {0};
     for (char *at = text; *at; at += strlen(at) + 1)
         array_push(&arguments, at);

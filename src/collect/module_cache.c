@@ -112,9 +112,9 @@ static uint32_t find_file(struct module_cache *cache, pid_t pid,
     if (still_holds(cache, id, has_build_id ? path_inode : 0))
         return id;
 
-    struct module *module =
-        open_module((struct module_hint){path, mapping->build_id, mapping->inode,
-                                         procfs_usable() ? pid : 0, mapping->start, mapping->end});
+    struct module *module = open_module((struct module_hint){
+        path, mapping->build_id, mapping->inode, procfs_usable() ? procfs_living_thread(pid) : 0,
+        mapping->start, mapping->end});
     if (id && has_build_id && module_problem(module)) { // What we have of it is all there is.
         module_destroy(module);
         module_cache_get(cache, id)->path_inode = path_inode;

@@ -6,10 +6,10 @@ struct counter {
     uint64_t event_id, count;
     int64_t time_ns;      // Of its latest sample.
     uint64_t losses_seen; // By then.
+    bool is_final;
 };
 
 struct thread_counters {
-
     int64_t owed_ns;   // Counted, but too little to give out yet.
     int64_t missed_ns; // Whole periods after the last samples.
     bool missed_were_lost;
@@ -125,8 +125,9 @@ static void close_account(struct perf_account *account, struct thread *thread, e
 void perf_account_final_count(struct perf_account *account, struct thread *thread, size_t cpu,
                               uint64_t count, int64_t time_ns) {
     struct thread_counters *counters = counters_of(account, thread);
-    if (counters->final_counts == account->events->cpus.count)
+    if (counters->final_counts == account->events->cpus.count || counters->cpus[cpu].is_final)
         return;
+    counters->cpus[cpu].is_final = true; // A thread that two events follow is counted by both.
     int64_t rest_ns = (int64_t)(count - counters->cpus[cpu].count),
             period_ns = account->events->period_ns;
     int64_t missed_ns = rest_ns / period_ns > 0 ? rest_ns / period_ns * period_ns : 0;

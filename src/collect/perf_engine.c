@@ -1,8 +1,10 @@
 #include "collect/perf_engine.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "collect/perf_account.h"
@@ -22,6 +24,7 @@ struct perf_engine {
     struct perf_account account;
     ARRAY(struct perf_ring *) waiting; // The rings that have records to take in this round.
     uint64_t *full_at;                 // For each CPU, the end of its ring when last found full.
+    bool changes_overflowed;
     int64_t next_repair_ns;
     char too_deep_advice[256];
     uint8_t scratch[RECORD_LIMIT];
@@ -45,6 +48,24 @@ static struct thread *find_thread(struct perf_engine *perf, pid_t pid, pid_t tid
     }
     procfs_thread_name(pid, tid, name);
     return process_add_thread(process, tid, tid, name, time_ns);
+}
+
+static struct thread *surviving_thread(const struct process *process) {
+    struct thread *leader = process_find_thread(process, process->pid);
+    if (leader && !leader->end_ns)
+        return leader;
+    array_each (&process->tracker->threads, thread)
+        if ((*thread)->process == process && !(*thread)->end_ns)
+            return *thread;
+    return NULL;
+}
+
+// A thread that calls exec takes the main thread's tid a moment before the record that says so.
+static struct thread *sampled_thread(struct perf_engine *perf, pid_t pid, pid_t tid,
+                                     int64_t time_ns) {
+    struct thread *thread = find_thread(perf, pid, tid, time_ns);
+    struct thread *heir = tid == pid && thread->end_ns ? surviving_thread(thread->process) : NULL;
+    return heir ? heir : thread;
 }
 
 // The kernel's copy stops at a page that was never touched, as under a large unused buffer. Reading
@@ -73,7 +94,7 @@ static void take_sample(struct perf_engine *perf, const struct perf_ring *ring) 
     if (head.failed || pid <= 0 || tid <= 0)
         return;
 
-    struct thread *thread = find_thread(perf, pid, tid, time_ns);
+    struct thread *thread = sampled_thread(perf, pid, tid, time_ns);
     size_t cpu = cpu_of(perf, ring);
     if (!perf_account_sample(&perf->account, thread, cpu, event_id, count, time_ns))
         return;
@@ -126,16 +147,6 @@ static void take_mapping(struct perf_engine *perf, const struct perf_ring *ring,
         process_add_mapping(find_thread(perf, pid, tid, ring->time_ns)->process, &mapping);
 }
 
-static struct thread *surviving_thread(const struct process *process) {
-    struct thread *leader = process_find_thread(process, process->pid);
-    if (leader && !leader->end_ns)
-        return leader;
-    array_each (&process->tracker->threads, thread)
-        if ((*thread)->process == process && !(*thread)->end_ns)
-            return *thread;
-    return NULL;
-}
-
 static void take_name(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {
     pid_t pid = (pid_t)cursor_u32(&body), tid = (pid_t)cursor_u32(&body);
     const char *name = cursor_string(&body);
@@ -165,10 +176,18 @@ static void take_birth(struct perf_engine *perf, const struct perf_ring *ring, s
 }
 
 static void take_end(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {
-    struct process *process = tracker_find_process(perf->tracker, (pid_t)cursor_u32(&body));
+    pid_t pid = (pid_t)cursor_u32(&body);
     if (ring->header.type == PERF_RECORD_EXIT)
         cursor_u32(&body); // The parent.
-    struct thread *thread = process ? process_find_thread(process, (pid_t)cursor_u32(&body)) : NULL;
+    pid_t tid = (pid_t)cursor_u32(&body);
+    struct process *process = tracker_find_process(perf->tracker, pid);
+    struct thread *thread = process ? process_find_thread(process, tid) : NULL;
+    // Its final counts may be all that is left of a thread. Our own threads have such counts too.
+    if (!thread && perf->changes_overflowed && pid > 0 && pid != getpid()) {
+        thread = find_thread(perf, pid, tid, 0);
+        if (!*thread->name)
+            thread_rename(thread, MARKER_UNKNOWN);
+    }
     if (!thread)
         return;
     thread->end_ns = ring->time_ns;
@@ -184,8 +203,9 @@ static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
     array_each (&perf->tracker->processes, process)
         (*process)->space.regions.count = 0;
     tracker_note(perf->tracker, NOTE_WARNING, "lost-mappings",
-                 "Records of threads and libraries were lost, so some code may be unknown. Raise "
-                 "`ulimit -l` for larger rings.");
+                 "Hotwick fell behind and lost records of threads and libraries, so some of them "
+                 "and of their code may be "
+                 "unknown. If `hotwick doctor` shows small rings, raise `ulimit -l`.");
 }
 
 static void take_record(struct perf_engine *perf, const struct perf_ring *ring) {
@@ -246,6 +266,8 @@ static void remove_ended_threads(struct perf_engine *perf) {
         struct process *process = thread->process;
         if (!thread->end_ns || thread->end_ns > tracker->now_ns - 2 * LONGEST_DRAIN)
             continue;
+        if (thread->tid == process->pid && process->thread_count > 1)
+            continue; // Another thread may yet take its tid.
         tracker_remove_thread(thread);
         if (!process->thread_count)
             tracker_remove_process(process);
@@ -268,6 +290,8 @@ static void drain(struct engine *engine) {
         enlist(perf, &cpu->samples);
         if (cpu->samples.head - cpu->samples.tail + perf->events.stack_size >= cpu->samples.size)
             perf->full_at[i] = cpu->samples.head;
+        if (cpu->changes.head - cpu->changes.tail + PATH_MAX >= cpu->changes.size)
+            perf->changes_overflowed = true;
     }
     while (perf->waiting.count) {
         struct perf_ring **first = perf->waiting.items;
@@ -307,7 +331,7 @@ static bool explain_failed_attach(pid_t pid, struct error *error) {
     if (errno == EMFILE)
         return error_set(error,
                          "cannot attach to process %d: it has too many threads for our limit "
-                         "on open files, at two for each thread and CPU; raise `ulimit -n`",
+                         "on open files, at three for each thread and CPU; raise `ulimit -n`",
                          pid);
     if (errno != EACCES && errno != EPERM)
         return error_set_errno(error, "cannot attach to process %d", pid);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "collect/procfs.h"
 #include "collect/registers_x86_64.h"
 
 enum {
@@ -53,13 +54,13 @@ static void close_events(struct perf_events *events) {
     events->cpus.count = events->descriptors.count = 0;
 }
 
-static bool open_rings(struct perf_events *events, int cpu_count) {
-
-    for (int number = 0; number < cpu_count; number++) {
+static bool open_rings(struct perf_events *events, const cpu_list *online) {
+    for (size_t i = 0; i < online->count; i++) {
+        int number = online->items[i];
         array_push(&events->cpus, (struct perf_cpu){.number = number});
         struct perf_cpu *cpu = &array_last(&events->cpus);
         cpu->samples_owner = open_ring(events, &cpu->samples, number, events->ring_size);
-        if (cpu->samples_owner < 0 && (errno == ENODEV || errno == EINVAL) && number) {
+        if (cpu->samples_owner < 0 && (errno == ENODEV || errno == EINVAL) && i) {
             events->cpus.count--; // Offline.
             continue;
         }
@@ -78,22 +79,20 @@ static bool open_rings(struct perf_events *events, int cpu_count) {
     return true;
 }
 
-static uint64_t wanted_ring_size(int64_t period_ns, int cpu_count) {
+static uint64_t wanted_ring_size(int64_t period_ns, size_t cpu_count) {
     uint64_t samples = (uint64_t)(RING_MILLISECONDS * NS_PER_MS / period_ns), size = MOST_RING;
     if (samples < SAMPLES_PER_RING)
         samples = SAMPLES_PER_RING;
     while (size > LEAST_RING &&
-           (size > samples * (MOST_STACK + 8) || size * (uint64_t)cpu_count > MOST_IN_ALL_RINGS))
+           (size > samples * (MOST_STACK + 8) || size * cpu_count > MOST_IN_ALL_RINGS))
         size /= 2;
     return size;
 }
 
-bool perf_events_init(struct perf_events *events, const struct perf_access *access,
-                      int64_t period_ns, struct error *error) {
-    *events = (struct perf_events){*access, period_ns, .poller = epoll_create1(EPOLL_CLOEXEC)};
-    int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
-    events->ring_size = wanted_ring_size(period_ns, cpu_count);
-    while (!open_rings(events, cpu_count)) {
+static bool open_largest_rings(struct perf_events *events, const cpu_list *online,
+                               struct error *error) {
+    events->ring_size = wanted_ring_size(events->period_ns, online->count);
+    while (!open_rings(events, online)) {
         if (errno != EPERM && errno != ENOMEM)
             return error_set_errno(error, "cannot open perf events");
         if (events->ring_size == LEAST_RING)
@@ -105,6 +104,15 @@ bool perf_events_init(struct perf_events *events, const struct perf_access *acce
     uint64_t share = events->ring_size / SAMPLES_PER_RING;
     events->stack_size = share < MOST_STACK ? (uint32_t)share : MOST_STACK;
     return true;
+}
+
+bool perf_events_init(struct perf_events *events, const struct perf_access *access,
+                      int64_t period_ns, struct error *error) {
+    *events = (struct perf_events){*access, period_ns, .poller = epoll_create1(EPOLL_CLOEXEC)};
+    cpu_list online = online_cpus();
+    bool opened = open_largest_rings(events, &online, error);
+    array_deinit(&online);
+    return opened;
 }
 
 void perf_events_deinit(struct perf_events *events) {
@@ -136,8 +144,12 @@ bool perf_events_follow_thread(struct perf_events *events, pid_t tid) {
     samples.sample_regs_user = PERF_REGISTER_MASK;
     samples.sample_stack_user = events->stack_size;
 
+    struct perf_event_attr totals = perf_task_clock(&events->access);
+    totals.inherit_stat = 1;
+
     array_each (&events->cpus, cpu)
         if (!open_into(events, changes, tid, cpu->number, cpu->changes_owner) ||
+            !open_into(events, totals, tid, cpu->number, cpu->totals_owner) ||
             !open_into(events, samples, tid, cpu->number, cpu->samples_owner))
             return false;
     return true;
@@ -147,12 +159,8 @@ bool perf_events_follow_thread(struct perf_events *events, pid_t tid) {
 // on. That way even the first process's are inherited ones, which report their counts when they
 // end.
 bool perf_events_follow_children(struct perf_events *events, struct error *error) {
-    struct perf_event_attr totals = perf_task_clock(&events->access);
-    totals.inherit_stat = 1;
-    bool opened = perf_events_follow_thread(events, 0);
-    array_each (&events->cpus, cpu)
-        opened = opened && open_into(events, totals, 0, cpu->number, cpu->totals_owner);
-    return opened || error_set_errno(error, "cannot open perf events");
+    return perf_events_follow_thread(events, 0) ||
+           error_set_errno(error, "cannot open perf events");
 }
 
 void perf_events_stop(const struct perf_events *events) {

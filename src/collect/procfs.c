@@ -150,9 +150,21 @@ static bool parse_code_mapping(char *at, struct code_mapping *mapping) {
     return true;
 }
 
+pid_t procfs_living_thread(pid_t pid) {
+    char text[128];
+    // Only a thread that has its memory has a size.
+    if (!read_task_file(pid, pid, "statm", text, sizeof text) || *text != '0')
+        return pid;
+    pid_list tids = {0};
+    procfs_threads(pid, &tids);
+    pid_t living = tids.count > 1 ? tids.items[1] : pid;
+    array_deinit(&tids);
+    return living;
+}
+
 bool procfs_code_mappings(pid_t pid, void (*visit)(void *context, const struct code_mapping *),
                           void *context) {
-    AUTO_FREE char *path = xasprintf("/proc/%d/maps", pid);
+    AUTO_FREE char *path = xasprintf("/proc/%d/maps", procfs_living_thread(pid));
     FILE *file = procfs_usable() ? fopen(path, "re") : NULL;
     if (!file)
         return false;
@@ -171,6 +183,25 @@ size_t read_process_memory(pid_t pid, uint64_t address, void *bytes, size_t size
     struct iovec local = {bytes, size}, remote = {(void *)(uintptr_t)address, size};
     ssize_t copied = process_vm_readv(pid, &local, 1, &remote, 1, 0);
     return copied < 0 ? 0 : (size_t)copied;
+}
+
+void parse_cpu_list(const char *text, cpu_list *cpus) {
+    enum { MOST_CPUS = 1 << 16 };
+    for (char *at; *text >= '0' && *text <= '9'; text = at + (*at == ',')) {
+        long first = strtol(text, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
+        for (long cpu = first; cpu <= last && cpu < MOST_CPUS; cpu++)
+            array_push(cpus, (int)cpu);
+    }
+}
+
+cpu_list online_cpus(void) {
+    char text[4096];
+    cpu_list cpus = {0};
+    if (read_small_file(text, sizeof text, "/sys/devices/system/cpu/online"))
+        parse_cpu_list(text, &cpus);
+    for (int cpu = 0, all = cpus.count ? 0 : (int)sysconf(_SC_NPROCESSORS_CONF); cpu < all; cpu++)
+        array_push(&cpus, cpu);
+    return cpus;
 }
 
 int64_t kernel_tick_ns(void) {

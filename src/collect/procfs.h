@@ -29,6 +29,9 @@ pid_t procfs_inner_tid(pid_t pid, pid_t tid);
 
 pid_t procfs_process_of(pid_t tid);
 
+// The pid, or another of its threads once the main one has ended and /proc/PID shows no memory.
+pid_t procfs_living_thread(pid_t pid);
+
 struct thread_times {
     int64_t cpu_ns;    // Behind by up to a tick while the thread runs.
     int64_t queued_ns; // Spent waiting for a CPU, up to the last time that it got one.
@@ -63,6 +66,14 @@ bool procfs_code_mappings(pid_t pid, void (*visit)(void *context, const struct c
 
 // Returns how many bytes could be read.
 size_t read_process_memory(pid_t pid, uint64_t address, void *bytes, size_t size);
+
+typedef ARRAY(int) cpu_list;
+
+// Adds the CPUs of a list such as "0-3,8".
+void parse_cpu_list(const char *text, cpu_list *cpus);
+
+// A virtual machine can have room for a hundred times as many CPUs as are online.
+cpu_list online_cpus(void);
 
 // How often the kernel checks CPU timers and updates CPU clocks.
 int64_t kernel_tick_ns(void);

@@ -6,6 +6,7 @@
 
 #define WINDOW_AGE (400 * NS_PER_MS)
 #define UNEXPLAINED_LIMIT NS_PER_S
+#define LONGEST_SLICE (2 * NS_PER_MS) // Of a round of looks, since the rings fill meanwhile.
 
 enum {
     WINDOW_SIZE = 16,
@@ -158,13 +159,21 @@ static void look_at(struct wait_sampler *sampler, struct thread *thread) {
     }
 }
 
+// A round goes from the last thread to the first, so that a removal makes it miss none.
 void wait_sampler_look(struct wait_sampler *sampler) {
-    int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    array_each (&sampler->tracker->threads, thread)
-        look_at(sampler, *thread);
-    int64_t pause_ns = PAUSE_PER_WORK * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+    struct tracker *tracker = sampler->tracker;
+    int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), deadline_ns = now_ns() + LONGEST_SLICE;
+    if (!sampler->threads_left || sampler->threads_left > tracker->threads.count)
+        sampler->threads_left = tracker->threads.count;
+    while (sampler->threads_left && now_ns() < deadline_ns)
+        look_at(sampler, tracker->threads.items[--sampler->threads_left]);
+    sampler->round_work_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    if (sampler->threads_left)
+        return;
+    int64_t pause_ns = PAUSE_PER_WORK * sampler->round_work_ns;
+    sampler->round_work_ns = 0;
     sampler->next_ns =
-        sampler->tracker->now_ns + (pause_ns > sampler->period_ns ? pause_ns : sampler->period_ns);
+        tracker->now_ns + (pause_ns > sampler->period_ns ? pause_ns : sampler->period_ns);
 }
 
 void wait_sampler_release(struct wait_sampler *sampler) {
@@ -175,9 +184,10 @@ void wait_sampler_release(struct wait_sampler *sampler) {
 }
 
 void wait_sampler_finish(struct wait_sampler *sampler) {
-    wait_sampler_look(sampler);
-    array_each (&sampler->tracker->threads, thread)
+    array_each (&sampler->tracker->threads, thread) {
+        look_at(sampler, *thread);
         close_thread(*thread);
+    }
     sampler->tracker->before_thread_removal = NULL;
 }
 

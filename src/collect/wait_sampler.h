@@ -9,7 +9,9 @@
 struct wait_sampler {
     struct tracker *tracker;
     int64_t period_ns;
-    int64_t next_ns; // When it wants to look again.
+    int64_t next_ns;     // When it wants to look again.
+    size_t threads_left; // In the current round.
+    int64_t round_work_ns;
     uint64_t stack_generation;
     ARRAY(uint8_t) stack_copy;
 };

@@ -54,6 +54,15 @@ for (const setup of engines()) {
     assert.ok(threads.every((thread) => thread.cpu_us >= 900));
   });
 
+  test(`an exec by another thread than the main one counts once: ${setup.name}`, options, () => {
+    const { file, report } = recordTimed([program('thread_exec'), program('spin'), '100'],
+      { ...setup, flags: ['-F', '10000'] });
+    assert.deepEqual(report.threads.map(({ name }) => name).filter((name) => /^[st]/.test(name))
+      .sort(), ['spin', 'thread_exec', 'thread_exec']);
+    assertCpuTime(reportJson(file, ['--process', 'thread_exec']).cpu_us, 300_000, 'the first');
+    assertCpuTime(timeUnder(folded(file), 'spin_crunch'), 100_000, 'the second');
+  });
+
   test(`a parallel build shows each compiler: ${setup.name}`,
     { skip: setup.skip || missing('make') }, () => {
       const dir = tempDir();
@@ -116,3 +125,15 @@ test('no event is refreshed, which can freeze a kernel',
     assert.match(calls, /PERF_EVENT_IOC_SET_OUTPUT/);
     assert.doesNotMatch(calls, /PERF_EVENT_IOC_REFRESH/);
   });
+
+test('a process whose birth was lost is still counted', { skip: perf.skip }, () => {
+  // At this rate the rings are small, and the mappings of 400 programs overflow theirs.
+  const script = `kill -STOP $PPID; for i in $(seq 400); do /bin/true; done
+    kill -CONT $PPID; /bin/true`;
+  const [, cpu] = fs.readFileSync('/proc/self/status', 'utf8').match(/Cpus_allowed_list:\s*(\d+)/);
+  const { file } = record(['taskset', '-c', cpu, 'sh', '-c', script],
+    { ...perf, flags: ['-F', '100'] });
+  const { processes, notes } = reportJson(file);
+  assert.ok(notes.some(({ code }) => code === 'lost-mappings'));
+  assert.equal(new Set(processes.map(({ pid }) => pid).filter(Boolean)).size, 403);
+});

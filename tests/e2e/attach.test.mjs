@@ -57,6 +57,27 @@ for (const user of ['root', 'unprivileged']) {
       assert.equal((await recorder.finished).status, 0);
       assertCpuTime(reportJson(recorder.file).cpu_us, 400_000, 'the second step');
     });
+
+    test('a process whose main thread has ended has names', async () => {
+      const target = start([...setupPrefix(setup), program('thread_exec'), '/bin/true']);
+      await target.printed(/ready/);
+      const recorder = await attach(target.child.pid, setup);
+      target.child.stdin.end();
+      assert.equal((await recorder.finished).status, 0);
+      assertCpuTime(timeUnder(folded(recorder.file), 'heir_crunch'), 300_000, 'the thread');
+      assert.match(reportJson(recorder.file).command, /thread_exec/);
+    });
+
+    test('children shorter than a period add up', async () => {
+      const target = start([...setupPrefix(setup), 'sh', '-c',
+        'echo ready; read go; for i in 1 2 3; do "$0" 50; done', program('spin')]);
+      await target.printed(/ready/);
+      const recorder = await attach(target.child.pid, setup, ['-F', '5']);
+      target.child.stdin.end();
+      assert.equal((await recorder.finished).status, 0);
+      const children = reportJson(recorder.file, ['--process', 'spin']);
+      assertCpuTime(children.cpu_us, 150_000, 'the children');
+    });
   });
 }
 
