@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +14,9 @@
 #include "formats/hwk_write.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
+
+// The signal that ended a recording can come twice. Only a later one gives up on completing it.
+#define PATIENCE NS_PER_S
 
 struct recording {
     const struct recording_options *options;
@@ -135,11 +139,16 @@ static bool collect(struct recording *recording) {
 static void wait_for_names(struct recording *recording) {
     struct progress progress;
     progress_init(&progress);
+    int64_t patient_until_ns = now_ns() + PATIENCE;
     for (size_t left; (left = event_queue_wait(recording->queue, PROGRESS_INTERVAL));) {
         progress_update(&progress, "Reading debug information: %s addresses to go",
                         format_count(left).text);
-        if (recording->program.is_child)
-            program_check(&recording->program);
+        if (program_check(&recording->program) == PROGRAM_INTERRUPTED &&
+            now_ns() > patient_until_ns) {
+            progress_deinit(&progress);
+            fputs("hotwick: interrupted; the recording lacks its end\n", stderr);
+            _exit(STATUS_OWN_FAILURE); // The other thread may be stuck in a write or a download.
+        }
     }
     progress_deinit(&progress);
 }
@@ -154,7 +163,8 @@ bool recording_run(struct recording *recording, struct error *error) {
     wait_for_names(recording);
     if (!recording->published)
         *error = recording->publishing_error;
-    return recording->published && hwk_writer_check(recording->writer, error);
+    return recording->published && hwk_writer_check(recording->writer, error) &&
+           recording_file_confirm(&recording->file, error);
 }
 
 uint64_t recording_size(const struct recording *recording) {

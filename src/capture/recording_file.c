@@ -6,10 +6,12 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "formats/hwk_read.h"
 
 static char *folder_of(const char *path) {
     AUTO_FREE char *copy = xstrdup(path);
@@ -28,6 +30,19 @@ static bool check_replaceable(const char *path, const char *folder, struct error
            error_set_errno(error, "cannot replace %s", path);
 }
 
+// A slip such as `-o app.c` would take the file from the program, and a second run would lose it.
+static bool check_expendable(const char *path, struct error *error) {
+    const char *extension = strrchr(path, '.');
+    if (extension && strcmp(extension, ".hwk") == 0)
+        return true;
+    uint8_t head[16];
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? -1 : read(file, head, sizeof head);
+    return size == 0 || (size > 0 && hwk_recognise(head, (size_t)size)) ||
+           error_set(error, "%s exists and is not a recording; remove it, or give -o another name",
+                     path);
+}
+
 bool recording_file_init(struct recording_file *file, const char *path, struct error *error) {
     *file = (struct recording_file){.descriptor = -1};
     struct stat status;
@@ -39,6 +54,8 @@ bool recording_file_init(struct recording_file *file, const char *path, struct e
     if (exists ? access(path, W_OK) != 0
                : errno != ENOENT || !*path || path[strlen(path) - 1] == '/')
         return error_set_errno(error, "cannot write %s", path);
+    if (exists && !check_expendable(path, error))
+        return false;
     struct stat link;
     bool is_link = exists && lstat(path, &link) == 0 && S_ISLNK(link.st_mode);
     file->path = is_link ? realpath(path, NULL) : xstrdup(path);
@@ -51,9 +68,11 @@ bool recording_file_init(struct recording_file *file, const char *path, struct e
         !(check_replaceable(file->path, folder, error) && check_replaceable(old, folder, error)))
         return false;
     AUTO_FREE char *temporary = xasprintf("%s/.hotwick-%d-%" PRIx64, folder, getpid(), now_ns());
-    file->descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    file->descriptor = open(temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file->descriptor < 0)
         return error_set_errno(error, "cannot write %s", path);
+    if (exists) // Commands and paths stay as private as they were.
+        fchmod(file->descriptor, status.st_mode & 0777);
     file->temporary = xstrdup(temporary);
     return true;
 }
@@ -77,4 +96,30 @@ bool recording_file_publish(struct recording_file *file, struct error *error) {
         return true;
     return error_set_errno(error, "the recording is in %s, since it could not replace %s",
                            temporary, file->path);
+}
+
+static bool write_again(const struct recording_file *file, const struct stat *status,
+                        struct error *error) {
+    AUTO_CLOSE int copy =
+        open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status->st_mode & 0777);
+    off_t offset = 0;
+    while (copy >= 0 && offset < status->st_size &&
+           sendfile(copy, file->descriptor, &offset, (size_t)(status->st_size - offset)) > 0) {
+    }
+    return (copy >= 0 && offset == status->st_size) ||
+           error_set_errno(error, "%s was removed during the run, and cannot be written again",
+                           file->path);
+}
+
+bool recording_file_confirm(const struct recording_file *file, struct error *error) {
+    struct stat ours, named;
+    if (!file->path || fstat(file->descriptor, &ours) != 0)
+        return true;
+    if (stat(file->path, &named) != 0)
+        return write_again(file, &ours, error);
+    if (named.st_dev == ours.st_dev && named.st_ino == ours.st_ino)
+        return true;
+    return error_set(
+        error, "%s was replaced during the run, so it is not this recording%s", file->path,
+        ours.st_nlink ? "; if another `hotwick record` did that, add .old to the name" : "");
 }

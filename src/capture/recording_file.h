@@ -17,3 +17,7 @@ void recording_file_deinit(struct recording_file *file);
 
 // Gives it its name. A file that has this name becomes NAME.old.
 bool recording_file_publish(struct recording_file *file, struct error *error);
+
+// For the end: makes sure that the name leads to it. If the name is gone, as after `make clean`, it
+// is written there again.
+bool recording_file_confirm(const struct recording_file *file, struct error *error);

@@ -5,8 +5,8 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  allSetups, folded, inNamespaces, program, record, recordCommand, run, tempDir, tempFile,
-  timeUnder,
+  allSetups, folded, inNamespaces, program, record, recordCommand, reportJson, run, start, tempDir,
+  tempFile, timeUnder,
 } from './support/index.mjs';
 
 const privateMounts = inNamespaces('--mount');
@@ -99,3 +99,52 @@ for (const setup of allSetups()) {
     });
   });
 }
+
+test('a file that is no recording is replaced only if its name says so', () => {
+  const output = tempFile('app.c');
+  fs.writeFileSync(output, 'int main;');
+  assert.match(record(['true'], { output, status: 125 }).stderr, /app\.c .*not a recording/);
+  assert.deepEqual(contents(path.dirname(output)), { 'app.c': btoa('int main;') });
+  fs.truncateSync(output);
+  record(['true'], { output });
+  record(['true'], { output });
+});
+
+test('a private recording is replaced by a private one', () => {
+  const { file: output } = record(['true']);
+  fs.chmodSync(output, 0o600);
+  record(['true'], { output });
+  assert.equal(fs.statSync(output).mode & 0o777, 0o600);
+});
+
+const onceNamed = 'until test -e "$0"; do sleep 0.01; done';
+
+test('a recording that the program removes is written again', () => {
+  const output = tempFile('profile.hwk');
+  record(['sh', '-c', `${onceNamed}; rm "$0"; "$1" 100`, output, program('spin')], { output });
+  assert.ok(reportJson(output).complete);
+  assert.ok(timeUnder(folded(output), 'spin_crunch') > 0);
+});
+
+test('a file that takes its name is kept, and not passed off as the recording', () => {
+  const output = tempFile('profile.hwk');
+  const { stderr } = record(['sh', '-c', `${onceNamed}; rm "$0"; echo mine >"$0"`, output],
+    { output, status: 125 });
+  assert.match(stderr, /replaced during the run/);
+  assert.doesNotMatch(stderr, /Wrote/);
+  assert.equal(fs.readFileSync(output, 'utf8'), 'mine\n');
+});
+
+test('Ctrl-C ends the wait for an output that takes nothing', async () => {
+  const output = tempFile('pipe');
+  run(['mkfifo', output]);
+  const pipe = fs.openSync(output, fs.constants.O_RDWR | fs.constants.O_NONBLOCK);
+  const fill = 'dd if=/dev/zero of="$0" bs=1 oflag=nonblock 2>/dev/null; trap "" INT; echo full';
+  const recorder = start(recordCommand(['sh', '-c', fill, output], { output }));
+  await recorder.printed(/full/);
+  const timer = setInterval(() => recorder.child.kill('SIGINT'), 200);
+  const { status, stderr } = await recorder.finished.finally(() => clearInterval(timer));
+  fs.closeSync(pipe);
+  assert.equal(status, 125);
+  assert.match(stderr, /interrupted/);
+});
