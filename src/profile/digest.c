@@ -9,6 +9,7 @@ static inline void add_sample(struct digest *digest, const struct sample *sample
     if (sample->kind == SAMPLE_CPU || sample->kind == SAMPLE_KERNEL) {
         thread->samples++;
         digest->samples++;
+        digest->has_kernel_callers |= sample->kind == SAMPLE_KERNEL;
         digest->sampled_ns += sample->weight_ns;
     }
 }

@@ -48,10 +48,21 @@ static int64_t marker_ns(const struct digest *digest, const char *marker) {
 }
 
 static const char *more_samples_remedy(const struct caveats *caveats) {
-    return caveats->signal_engine
-               ? "The signal engine cannot sample faster than the kernel's tick, but the perf "
-                 "engine can: see `hotwick doctor`."
-               : "Raise the rate with -F.";
+    enum { SLOWEST_TICK_HZ = 100, MOST_PERF_HZ = 20000 };
+    double rate = requested_rate_hz(caveats->digest->profile);
+    if (caveats->signal_engine && rate >= SLOWEST_TICK_HZ)
+        return "The signal engine cannot sample faster than the kernel's tick, but the perf "
+               "engine can: see `hotwick doctor`.";
+    return rate < MOST_PERF_HZ ? "Raise the rate with -F." : "The rate is at its limit.";
+}
+
+static const char *kernel_explanation(const struct caveats *caveats) {
+    return caveats->digest->has_kernel_callers
+               ? "starting, switching and ending threads and programs, where there is no caller to "
+                 "show."
+               : "switching and ending threads, and system calls where the kernel hides its "
+                 "callers from this user. To see those, record with "
+                 "`--engine signal`, or with more rights (`hotwick doctor`).";
 }
 
 static void mention_scarcity(struct caveats *caveats) {
@@ -71,8 +82,10 @@ static void mention_scarcity(struct caveats *caveats) {
             return; // It tells the real cause.
     say(caveats,
         xasprintf("No samples were taken in the program's %s of CPU time: a thread is sampled only "
-                  "while it runs. Give it more work. %s",
-                  format_duration(ns).text, more_samples_remedy(caveats)));
+                  "while it runs. Give it more work%s. %s",
+                  format_duration(ns).text,
+                  digest->all.wait_ns ? "" : ", or see where it waits with --wall",
+                  more_samples_remedy(caveats)));
 }
 
 static void mention_losses(struct caveats *caveats) {
@@ -99,13 +112,8 @@ static void mention_markers(struct caveats *caveats) {
                                share_of_cpu(caveats, ns).text, more_samples_remedy(caveats)));
     ns = marker_ns(digest, MARKER_KERNEL);
     if (is_notable(caveats, ns, NOTABLE_KERNEL))
-        say(caveats,
-            xasprintf(
-                MARKER_KERNEL
-                " is %s of CPU time: switching and ending threads, and system calls "
-                "where the kernel hides its callers from this user. To see those, record with "
-                "`--engine signal`, or with more rights (`hotwick doctor`).",
-                share_of_cpu(caveats, ns).text));
+        say(caveats, xasprintf(MARKER_KERNEL " is %s of CPU time: %s",
+                               share_of_cpu(caveats, ns).text, kernel_explanation(caveats)));
     ns = marker_ns(digest, MARKER_UNKNOWN);
     if (is_notable(caveats, ns, NOTABLE_UNNAMED))
         say(caveats,

@@ -108,6 +108,16 @@ static void each_gap_comes_with_its_remedy(void **state) {
     assert_null(strstr(under_signal, "Raise"));
 }
 
+static void no_remedy_asks_for_what_the_run_had(void **state) {
+    (void)state;
+    struct run run = start_run("perf");
+    add(&run, SAMPLE_KERNEL, "main;read", 5);
+    add(&run, SAMPLE_UNSEEN, MARKER_KERNEL, 5);
+    AUTO_FREE char *text = finish_run(&run, NULL);
+    assert_says(text, "[kernel] is 50.0% of CPU time: starting, switching");
+    assert_null(strstr(text, "rights"));
+}
+
 static void the_real_rate_comes_from_real_samples(void **state) {
     (void)state;
     struct run run = start_run("signal");
@@ -167,6 +177,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_clean_run_is_short),
         cmocka_unit_test(each_gap_comes_with_its_remedy),
+        cmocka_unit_test(no_remedy_asks_for_what_the_run_had),
         cmocka_unit_test(the_real_rate_comes_from_real_samples),
         cmocka_unit_test(a_run_without_samples_says_why),
         cmocka_unit_test(memory_does_not_grow_with_the_run),
