@@ -8,7 +8,10 @@ import { pathToFileURL } from 'node:url';
 import {
   awkwardRecording, deepRecording, exported, selfTimes, smallRecording, sumByName,
 } from './support/exports.mjs';
-import { folded, hotwick, missingBrowser, sourceDir, withPage } from './support/index.mjs';
+import {
+  assertNear, engines, folded, hotwick, missingBrowser, program, record, sourceDir, timeWhere,
+  withPage,
+} from './support/index.mjs';
 import { synthetic, syntheticStartUs } from './support/synthetic.mjs';
 
 // Exports, and checks what must hold for every profile.
@@ -144,3 +147,30 @@ test('speedscope gives every function our time', { skip: missingBrowser() }, asy
     }
   });
 });
+
+for (const setup of engines()) {
+  test(`speedscope reads a real recording with our times: ${setup.name}`,
+    { skip: missingBrowser() || setup.skip }, async () => {
+      const { file } = record([program('family'), program('spin'), '50'],
+        { ...setup, flags: ['--wall'] });
+      await withPage(async (page) => {
+        for (const metric of ['cpu', 'wall']) {
+          const flags = ['--thread', 'first worker', '--metric', metric];
+          const theirs = await speedscopeTimes(page, exported(file, 'cpuprofile', flags));
+          const ours = folded(file, flags);
+          assert.ok(theirs.first_work > 0);
+          assert.equal(Object.values(theirs).reduce((a, b) => a + b), timeWhere(ours));
+          for (const [name, us] of Object.entries(selfTimes(ours))) {
+            assertNear(theirs[name] ?? 0, us, ours.length, name);
+          }
+        }
+      });
+    });
+
+  test(`[unattributed] is no thread: ${setup.name}`, { skip: setup.skip }, () => {
+    const { file, stderr } = record(['sh', '-c', 'for i in $(seq 50); do /bin/true; done'], setup);
+    assert.match(stderr, / 52 threads in 52 processes/);
+    assert.match(hotwick(['export', file, '-f', 'cpuprofile', '-o', '-']).stderr,
+      /the busiest, (sh|seq|true) /);
+  });
+}

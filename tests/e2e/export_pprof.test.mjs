@@ -3,9 +3,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import {
-  awkwardRecording, deepRecording, exported, selfTimes, smallRecording,
+  awkwardRecording, deepRecording, exported, selfTimes, smallRecording, sumByName,
 } from './support/exports.mjs';
-import { findPprof, folded, missingPprof, run } from './support/index.mjs';
+import {
+  assertNear, engines, findPprof, folded, missingPprof, program, record, run, timeWhere,
+} from './support/index.mjs';
 
 const options = { skip: missingPprof() };
 
@@ -19,7 +21,7 @@ function pprof(file, ...flags) {
 function top(file) {
   const rows = pprof(file, '-top', '-unit=ns', '-nodefraction=0')
     .matchAll(/^ *(\d+)ns +\S+% +\S+% +\S+ +\S+% +(.*?)(?: \((?:partial-)?inline\))?$/gm);
-  return Object.fromEntries(Array.from(rows, ([, ns, name]) => [name, ns / 1000]));
+  return sumByName(Array.from(rows, ([, ns, name]) => [name, ns / 1000]));
 }
 
 test('pprof shows our names and times', options, () => {
@@ -61,3 +63,20 @@ test('a stack of 100,000 frames arrives whole', options, () => {
   assert.deepEqual(top(output), { leaf: 3000, main: 1000 });
   assert.equal(pprof(output, '-traces').match(/descend/g).length, 100000);
 });
+
+for (const setup of engines()) {
+  test(`a real recording arrives with our times: ${setup.name}`,
+    { skip: options.skip || setup.skip }, () => {
+      const { file } = record([program('family'), program('spin'), '50'],
+        { ...setup, flags: ['--wall'] });
+      for (const flags of [[], ['--metric', 'wall'], ['--thread', '* worker']]) {
+        const [theirs, ours] = [top(exported(file, 'pprof', flags)), folded(file, flags)];
+        assert.ok(theirs.first_work > 0);
+        assertNear(Object.values(theirs).reduce((a, b) => a + b), timeWhere(ours), 1, 'the total');
+        // Folded stacks are rounded one by one.
+        for (const [name, us] of Object.entries(selfTimes(ours))) {
+          assertNear(theirs[name] ?? 0, us, ours.length, name);
+        }
+      }
+    });
+}
