@@ -35,7 +35,8 @@ static void take(struct sink *sink, const struct event *event) {
 }
 
 static void bench_init(struct bench *bench, struct perf_access access, pid_t pid) {
-    *bench = (struct bench){.output.sink.take = take, .events = {access, PERIOD}};
+    *bench =
+        (struct bench){.output.sink.take = take, .events = {.access = access, .period_ns = PERIOD}};
     array_extend(&bench->events.cpus, CPUS);
     tracker_init(&bench->tracker, &bench->output);
     perf_account_init(&bench->account, &bench->events);
