@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "profile/profile.h"
 
 #define WINDOW_AGE (400 * NS_PER_MS)
 #define UNEXPLAINED_LIMIT NS_PER_S
@@ -95,6 +96,29 @@ static bool has_not_run(const struct thread *thread, const struct thread_times *
            now.runs == before->runs && now.cpu_ns == before->cpu_ns;
 }
 
+static bool is_in_libc(const struct tracker *tracker, const struct unwound_frame *frame) {
+    const struct cached_module *entry =
+        frame->module ? module_cache_get(&tracker->modules, frame->module) : NULL;
+    return entry && (entry->is_runtime ||
+                     strncmp(path_basename(module_path(entry->module)), "libc.so", 7) == 0);
+}
+
+// All waits end in the same few helpers of libc. What tells them apart is the call that was made.
+static void drop_libc_helpers(struct tracker *tracker) {
+    frame_list *frames = &tracker->frames;
+    size_t outside = 0;
+    while (outside < frames->count && is_in_libc(tracker, &frames->items[outside]))
+        outside++;
+    if (outside == frames->count)
+        return;
+    while (outside &&
+           module_cache_get(&tracker->modules, frames->items[outside - 1].module)->is_runtime)
+        outside--;
+    size_t helpers = outside ? outside - 1 : 0;
+    frames->count -= helpers;
+    memmove(frames->items, frames->items + helpers, frames->count * sizeof *frames->items);
+}
+
 // 0 unless the thread stays asleep while its stack is read.
 static uint32_t read_sleeper(struct wait_sampler *sampler, struct thread *thread,
                              const struct thread_times *times) {
@@ -115,8 +139,10 @@ static uint32_t read_sleeper(struct wait_sampler *sampler, struct thread *thread
             return 0;
         struct stack_memory memory = {{{sp, sampler->stack_copy.items, copied}}};
         enum unwind_end end = process_unwind(thread->process, &registers, &memory);
-        if (end == UNWIND_ROOT || copied < size || size * 8 > MOST_COPY)
+        if (end == UNWIND_ROOT || copied < size || size * 8 > MOST_COPY) {
+            drop_libc_helpers(sampler->tracker);
             return tracker_stack(sampler->tracker, end);
+        }
     }
 }
 
