@@ -176,6 +176,9 @@ static bool take_thread(struct signal_stream *stream, struct thread *thread, enu
         !(record.cpu_ns == -1 || is_possible(stream, record.cpu_ns)))
         return false;
     thread_rename(thread, record.name);
+    // An exec keeps the clock running. One that starts again is another process's, on a used pid.
+    if (type == WIRE_THREAD_START && record.cpu_ns >= 0 && record.cpu_ns < thread->accounted_ns)
+        thread->accounted_ns = 0;
     signal_thread_release(context, thread, INT64_MAX);
     context->lost_ns -= record.lost_ns;
     thread_add_unseen(thread, MARK_LOST, stream->latest_ns,

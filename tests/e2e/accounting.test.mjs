@@ -8,6 +8,7 @@ import {
   allSetups, assertCpuTime, assertNear, describeSetup, engines, folded, hotwickCommand, missing,
   program, programsDir, record, reportJson, run, shareMargin, tempDir, tempFile, timeUnder,
   withKernelTimes,
+  inNamespaces, recordCommand,
 } from './support/index.mjs';
 
 function recordTimed(command, options) {
@@ -21,6 +22,7 @@ function recordTimed(command, options) {
   return { file, stderr, report };
 }
 
+const ownPids = inNamespaces('--pid', '--fork', '--mount-proc');
 const workers = (report) => report.threads.filter(({ name }) => name === 'equal');
 
 for (const setup of engines()) {
@@ -74,6 +76,14 @@ for (const setup of engines()) {
         const runs = report.processes.filter(({ name }) => name === tool);
         assert.equal(runs.length, names.length, tool);
       }
+    });
+
+  test(`a pid that is used again starts a new account: ${setup.name}`,
+    { skip: setup.skip || ownPids.skip }, () => {
+      const output = tempFile('profile.hwk');
+      const command = [program('reused_pid'), program('spin'), '100'];
+      run([...ownPids.prefix, ...recordCommand(command, { ...setup, output })]);
+      assertCpuTime(timeUnder(folded(output), 'spin_crunch'), 400_000, 'spin_crunch');
     });
 
   test(`work in step with the clock is fair, or flagged: ${setup.name}`, options, () => {
