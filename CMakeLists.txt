@@ -18,6 +18,8 @@ foreach(layer runtime base profile symbols unwind collect formats report capture
     endif()
 endforeach()
 
+install(DIRECTORY include/hotwick TYPE INCLUDE)
+
 if(HOTWICK_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -9,7 +9,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_library(hotwick_warnings INTERFACE)
 target_compile_definitions(hotwick_warnings INTERFACE _GNU_SOURCE HOTWICK_VERSION="${PROJECT_VERSION}")
-target_include_directories(hotwick_warnings INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(hotwick_warnings INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(hotwick_warnings INTERFACE
     $<$<BOOL:${HOTWICK_WERROR}>:-Werror>
     -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wformat=2

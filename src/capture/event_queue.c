@@ -5,12 +5,15 @@
 
 #include "base/clock.h"
 
-enum { LARGE_BATCH = 4096, MOST_UNDELIVERED = 1 << 20 };
+// In bytes. Marks wait in the program's memory beyond CONGESTED; all else, beyond MOST_UNDELIVERED.
+enum { LARGE_BATCH = 256 << 10, CONGESTED = 8 << 20, MOST_UNDELIVERED = 64 << 20 };
 
 // Names that wait this long are still quick to catch up with when the program ends.
 #define NAMING_DELAY (50 * NS_PER_MS)
 
-// Owns its strings and frames.
+enum { MOST_STRINGS = 3 };
+
+// Owns its strings, frames and marks.
 struct queued_event {
     struct event event;
     struct module *module;
@@ -25,7 +28,8 @@ struct event_queue {
     struct module *shared_module;
     bool urgent, has_locations;
     int64_t submitted_ns;
-    atomic_size_t unnamed;
+    size_t filled_bytes;
+    atomic_size_t unnamed, undelivered_bytes;
 
     pthread_t thread;
     bool started;
@@ -35,7 +39,7 @@ struct event_queue {
     bool delivering, closing;
 };
 
-static size_t find_strings(struct event *event, const char **strings[2]) {
+static size_t find_strings(struct event *event, const char **strings[MOST_STRINGS]) {
     switch (event->type) {
     case EVENT_START:
         strings[0] = &event->start.engine;
@@ -49,6 +53,11 @@ static size_t find_strings(struct event *event, const char **strings[2]) {
         strings[0] = &event->note.code;
         strings[1] = &event->note.text;
         return 2;
+    case EVENT_SITE:
+        strings[0] = &event->site.name;
+        strings[1] = &event->site.stream;
+        strings[2] = &event->site.file;
+        return 3;
     case EVENT_PROCESS:
         strings[0] = &event->process.name;
         return 1;
@@ -60,11 +69,18 @@ static size_t find_strings(struct event *event, const char **strings[2]) {
     }
 }
 
+static size_t size_of(const struct event *event) {
+    size_t more = event->type == EVENT_MARKS
+                      ? event->marks.count * sizeof(struct mark) + event->marks.texts_size
+                      : 0;
+    return sizeof(struct queued_event) + more;
+}
+
 static void take(struct sink *sink, const struct event *event) {
     struct event_queue *queue = container_of(sink, struct event_queue, input.sink);
     array_push(&queue->filling, (struct queued_event){*event, queue->shared_module});
     struct event *copy = &array_last(&queue->filling).event;
-    const char **strings[2];
+    const char **strings[MOST_STRINGS];
     for (size_t i = find_strings(copy, strings); i-- > 0;)
         *strings[i] = xstrdup(*strings[i] ? *strings[i] : "");
     if (event->type ==
@@ -73,10 +89,22 @@ static void take(struct sink *sink, const struct event *event) {
                                         event->location.frame_count * sizeof(struct event_frame));
         queue->unnamed++;
     }
+    if (event->type == EVENT_MARKS) {
+        copy->marks.marks = xmemdup(event->marks.marks, event->marks.count * sizeof(struct mark));
+        copy->marks.texts = xmemdup(event->marks.texts, event->marks.texts_size);
+    }
+    queue->filled_bytes += size_of(event);
+    queue->undelivered_bytes += size_of(event);
     // A new module's debug information is best read while the program still runs.
     queue->urgent |=
         event->type == EVENT_MODULE || event->type == EVENT_FLUSH || event->type == EVENT_END;
     queue->has_locations |= event->type == EVENT_LOCATION;
+    if (queue->started && queue->filled_bytes >= LARGE_BATCH)
+        event_queue_submit(queue);
+}
+
+static bool is_congested(struct collector_output *input) {
+    return container_of(input, struct event_queue, input)->undelivered_bytes > CONGESTED;
 }
 
 static void share_module(struct collector_output *input, uint32_t id, struct module *module) {
@@ -91,13 +119,17 @@ static void deliver(struct event_queue *queue, batch *events) {
         if (event->type == EVENT_MODULE)
             naming_sink_add_module(queue->naming, event->module.id, queued->module);
         sink->take(sink, event);
-        const char **strings[2];
+        const char **strings[MOST_STRINGS];
         for (size_t i = find_strings(event, strings); i-- > 0;)
             free((void *)*strings[i]);
         if (event->type == EVENT_LOCATION) {
             free((void *)event->location.frames);
             queue->unnamed--;
+        } else if (event->type == EVENT_MARKS) {
+            free((void *)event->marks.marks);
+            free((void *)event->marks.texts);
         }
+        queue->undelivered_bytes -= size_of(event);
     }
     events->count = 0;
 }
@@ -133,9 +165,10 @@ void event_queue_deliver_here(struct event_queue *queue) {
 
 void event_queue_submit(struct event_queue *queue) {
     bool names_due = queue->has_locations && now_ns() >= queue->submitted_ns + NAMING_DELAY;
-    if (!queue->urgent && !names_due && queue->filling.count < LARGE_BATCH)
+    if (!queue->urgent && !names_due && queue->filled_bytes < LARGE_BATCH)
         return;
     queue->urgent = queue->has_locations = false;
+    queue->filled_bytes = 0;
     queue->submitted_ns = now_ns();
     if (!queue->started)
         queue->started = pthread_create(&queue->thread, NULL, run, queue) == 0;
@@ -144,7 +177,7 @@ void event_queue_submit(struct event_queue *queue) {
         return;
     }
     pthread_mutex_lock(&queue->lock);
-    while (queue->submitted.count > MOST_UNDELIVERED)
+    while (queue->submitted.count && queue->undelivered_bytes > MOST_UNDELIVERED)
         pthread_cond_wait(&queue->changed, &queue->lock);
     array_each (&queue->filling, queued)
         array_push(&queue->submitted, *queued);
@@ -168,7 +201,7 @@ size_t event_queue_wait(struct event_queue *queue, int64_t timeout_ns) {
 
 struct event_queue *event_queue_create(struct naming_sink *naming) {
     struct event_queue *queue = xcalloc(1, sizeof *queue);
-    queue->input = (struct collector_output){{take}, share_module};
+    queue->input = (struct collector_output){{take}, share_module, is_congested};
     queue->naming = naming;
     pthread_mutex_init(&queue->lock, NULL);
     pthread_cond_init(&queue->changed, NULL);

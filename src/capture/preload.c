@@ -8,9 +8,7 @@
 
 #include "wire/records.h"
 
-#define RUNTIME_FILE "libhotwick-runtime.so"
-
-char *find_runtime(struct error *error) {
+char *find_library(const char *name, struct error *error) {
     AUTO_FREE char *command = realpath("/proc/self/exe", NULL);
     if (!command)
         command = realpath((const char *)getauxval(AT_EXECFN), NULL);
@@ -19,58 +17,74 @@ char *find_runtime(struct error *error) {
         return NULL;
     }
     const char *prefix = dirname(dirname(command));
-    char *path = xasprintf("%s/lib/hotwick/" RUNTIME_FILE, strcmp(prefix, "/") ? prefix : "");
+    char *path = xasprintf("%s/lib/hotwick/%s", strcmp(prefix, "/") ? prefix : "", name);
     if (access(path, R_OK) == 0)
         return path;
-    error_set_errno(error, "the signal engine needs %s", path);
+    error_set_errno(error, "the installation lacks %s", path);
     free(path);
     return NULL;
 }
 
 // LD_PRELOAD has no quoting, so a path with its separators in it goes through a link.
-static bool make_link(struct preload *preload, const char *runtime, struct error *error) {
+static bool make_link(struct preload *preload, struct error *error) {
+    AUTO_FREE char *target = preload->folder;
     char folder[] = "/tmp/hotwick-XXXXXX";
+    preload->folder = NULL;
     if (!mkdtemp(folder))
-        return error_set_errno(error, "cannot make a folder in /tmp for a link to %s", runtime);
+        return error_set_errno(error, "cannot make a folder in /tmp for a link to %s", target);
     preload->link_folder = xstrdup(folder);
-    preload->library = xasprintf("%s/" RUNTIME_FILE, folder);
-    return (chmod(folder, 0755) == 0 && symlink(runtime, preload->library) == 0) ||
-           error_set_errno(error, "cannot link %s to %s", preload->library, runtime);
+    preload->folder = xasprintf("%s/lib", folder);
+    return (chmod(folder, 0755) == 0 && symlink(target, preload->folder) == 0) ||
+           error_set_errno(error, "cannot link %s to %s", preload->folder, target);
 }
 
-bool preload_init(struct preload *preload, struct error *error) {
-    *preload = (struct preload){0};
-    AUTO_FREE char *runtime = find_runtime(error);
-    if (!runtime)
-        return false;
-    if (strpbrk(runtime, " :$"))
-        return make_link(preload, runtime, error);
-    preload->library = xstrdup(runtime);
-    return true;
+// The perf engine works without any library. Then only zones are missing.
+bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
+                  struct error *error) {
+    *preload =
+        (struct preload){.signal_settings = signal_settings, .marks_settings = marks_settings};
+    AUTO_FREE char *library = find_library(signal_settings ? SIGNAL_LIBRARY : MARKS_LIBRARY, error);
+    if (!library)
+        return !signal_settings;
+    preload->folder = xstrdup(dirname(library));
+    return !signal_settings || !strpbrk(preload->folder, " :$") || make_link(preload, error);
 }
 
 void preload_deinit(struct preload *preload) {
     if (preload->link_folder) {
-        unlink(preload->library);
+        unlink(preload->folder);
         rmdir(preload->link_folder);
     }
-    free(preload->library);
+    free(preload->folder);
     free(preload->link_folder);
+    free(preload->signal_settings);
+    free(preload->marks_settings);
 }
 
-void preload_apply(const struct preload *preload, const char *settings) {
-    // Ours goes last: a sanitizer or an allocator that is there already needs to stay first. Under
-    // another `hotwick record` it is there already, and a process must have only one.
+// Ours goes last: a sanitizer or an allocator that is there already needs to stay first. Under
+// another `hotwick record` it is there already, and a process must have only one.
+static void add_to_preload(const struct preload *preload, const char *library) {
     const char *others = getenv("LD_PRELOAD");
-    if (!others || !strstr(others, RUNTIME_FILE)) {
-        AUTO_FREE char *list = xasprintf("%s%s%s", others ? others : "",
-                                         others && *others ? ":" : "", preload->library);
-        setenv("LD_PRELOAD", list, true);
-    }
+    if (others && strstr(others, library))
+        return;
+    AUTO_FREE char *list = xasprintf("%s%s%s/%s", others ? others : "",
+                                     others && *others ? ":" : "", preload->folder, library);
+    setenv("LD_PRELOAD", list, true);
     // The runtime asks for this too, but a program's own default options would replace its plea.
     const char *options = getenv("ASAN_OPTIONS");
     AUTO_FREE char *lenient =
         xasprintf("verify_asan_link_order=0%s%s", options ? ":" : "", options ? options : "");
     setenv("ASAN_OPTIONS", lenient, true);
-    setenv(WIRE_VARIABLE, settings, true);
+}
+
+void preload_apply(const struct preload *preload) {
+    if (!preload->folder)
+        return;
+    AUTO_FREE char *marks = xasprintf("%s/" MARKS_LIBRARY, preload->folder);
+    setenv(WIRE_LIBRARY_VARIABLE, marks, true);
+    setenv(WIRE_MARKS_VARIABLE, preload->marks_settings, true);
+    if (preload->signal_settings) {
+        add_to_preload(preload, SIGNAL_LIBRARY);
+        setenv(WIRE_VARIABLE, preload->signal_settings, true);
+    }
 }

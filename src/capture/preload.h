@@ -3,17 +3,23 @@
 
 #include "base/error.h"
 
+#define SIGNAL_LIBRARY "libhotwick-runtime.so"
+#define MARKS_LIBRARY "libhotwick-marks.so"
+
 struct preload {
-    char *library; // A path that LD_PRELOAD can hold.
+    char *folder; // Of the libraries, by a path that LD_PRELOAD can hold.
     char *link_folder;
+    char *signal_settings, *marks_settings;
 };
 
-// The installed runtime, found from where this command is. The caller frees it.
-char *find_runtime(struct error *error);
+// One of the installed libraries, found from where this command is. The caller frees the path.
+char *find_library(const char *name, struct error *error);
 
-// A zeroed one may be deinitialised.
-bool preload_init(struct preload *preload, struct error *error);
+// Takes over the settings. Those for the signal engine may be null. A zeroed one may be
+// deinitialised.
+bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
+                  struct error *error);
 void preload_deinit(struct preload *preload);
 
 // Changes this process's environment: for the child, between fork and exec.
-void preload_apply(const struct preload *preload, const char *settings);
+void preload_apply(const struct preload *preload);

@@ -64,7 +64,7 @@ static int explain_failed_start(const char *name, int cause, struct error *error
 }
 
 int program_start(struct program *program, char *const *arguments, const struct preload *preload,
-                  const char *settings, struct error *error) {
+                  struct error *error) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
         error_set_errno(error, "cannot start %s", arguments[0]);
@@ -73,8 +73,7 @@ int program_start(struct program *program, char *const *arguments, const struct 
     AUTO_CLOSE int failures = ends[0];
     program->pid = fork();
     if (program->pid == 0) {
-        if (settings)
-            preload_apply(preload, settings);
+        preload_apply(preload);
         become_program(program, arguments, ends[1]);
     }
     close_indirect(&ends[1]);

@@ -23,9 +23,9 @@ struct program {
 bool program_init(struct program *program, struct error *error);
 void program_deinit(struct program *program);
 
-// Returns 0, or the exit status for the failure: 127, 126 or 125. `settings` may be null.
+// Returns 0, or the exit status for the failure: 127, 126 or 125.
 int program_start(struct program *program, char *const *arguments, const struct preload *preload,
-                  const char *settings, struct error *error);
+                  struct error *error);
 
 bool program_attach(struct program *program, pid_t pid, struct error *error);
 

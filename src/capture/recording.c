@@ -59,11 +59,10 @@ static bool start_collecting(struct recording *recording, struct error *error) {
 
 static int start_program(struct recording *recording, struct error *error) {
     char *const *arguments = recording->options->arguments;
-    AUTO_FREE char *settings = collector_runtime_settings(recording->collector);
-    if (settings && !preload_init(&recording->preload, error))
+    if (!preload_init(&recording->preload, collector_runtime_settings(recording->collector),
+                      collector_marks_settings(recording->collector), error))
         return STATUS_OWN_FAILURE;
-    int status =
-        program_start(&recording->program, arguments, &recording->preload, settings, error);
+    int status = program_start(&recording->program, arguments, &recording->preload, error);
     if (!status)
         collector_program_started(recording->collector, recording->program.pid, arguments[0]);
     return status;

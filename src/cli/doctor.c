@@ -71,7 +71,7 @@ static bool check_perf(void) {
 
 static bool check_signal_engine(void) {
     struct error error;
-    AUTO_FREE char *runtime = find_runtime(&error);
+    AUTO_FREE char *runtime = find_library(SIGNAL_LIBRARY, &error);
     AUTO_FREE char *text = xasprintf(
         "Samples dynamically linked glibc programs, at up to %s Hz (the kernel's tick).",
         format_count((uint64_t)((NS_PER_S + kernel_tick_ns() / 2) / kernel_tick_ns())).text);

@@ -21,7 +21,9 @@ static const char help[] =
     "  -F, --frequency HZ    samples per second of CPU time (default: 997)\n"
     "  --engine ENGINE       auto (default), perf or signal; see `hotwick doctor`\n"
     "  --wall                also see where threads wait\n"
-    "  --duration TIME       stop recording after 10, 500ms, 2m; the program runs on\n"
+    "  --zone-clock CLOCK    auto (default: cycles, where safe) or monotonic\n"
+    "  --zone-cpu            also record each zone's CPU time; costs system calls\n"
+    "  --duration TIME        stop recording after 10, 500ms, 2m; the program runs on\n"
     "  -p, --pid PID         attach to a running process, until Ctrl-C; needs\n"
     "                        perf events, and gives no --alloc\n"
     "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n" SYMBOL_HELP "\n"
@@ -36,6 +38,8 @@ static const char help[] =
 enum {
     OPTION_ENGINE = OPTION_FIRST_LONG,
     OPTION_WALL,
+    OPTION_ZONE_CLOCK,
+    OPTION_ZONE_CPU,
     OPTION_DURATION,
     OPTION_SIGNAL,
 };
@@ -58,9 +62,10 @@ static bool parse_signal(const char *text, int *number, struct error *error) {
 
 static bool take_option(struct request *request, int option, struct error *error) {
     static const char *const engines[] = {"auto", "perf", "signal", NULL};
+    static const char *const clocks[] = {"auto", "monotonic", NULL};
     struct recording_options *options = &request->recording;
     int64_t pid = 0;
-    int engine = 0;
+    int choice = 0;
     bool valid = true;
     switch (option) {
     case 'h':
@@ -78,11 +83,18 @@ static bool take_option(struct request *request, int option, struct error *error
         options->collector.pid = (pid_t)pid;
         return valid;
     case OPTION_ENGINE:
-        valid = parse_choice("--engine", optarg, engines, &engine, error);
-        options->collector.engine = (enum engine_choice)engine;
+        valid = parse_choice("--engine", optarg, engines, &choice, error);
+        options->collector.engine = (enum engine_choice)choice;
         return valid;
     case OPTION_WALL:
         options->collector.wall = true;
+        return true;
+    case OPTION_ZONE_CLOCK:
+        valid = parse_choice("--zone-clock", optarg, clocks, &choice, error);
+        options->collector.monotonic_zones = choice;
+        return valid;
+    case OPTION_ZONE_CPU:
+        options->collector.zone_cpu = true;
         return true;
     case OPTION_DURATION:
         return parse_duration("--duration", optarg, &options->duration_ns, error) &&
@@ -102,6 +114,8 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
         {"pid", required_argument, NULL, 'p'},
         {"engine", required_argument, NULL, OPTION_ENGINE},
         {"wall", no_argument, NULL, OPTION_WALL},
+        {"zone-clock", required_argument, NULL, OPTION_ZONE_CLOCK},
+        {"zone-cpu", no_argument, NULL, OPTION_ZONE_CPU},
         {"duration", required_argument, NULL, OPTION_DURATION},
         SYMBOL_OPTIONS,
         {"signal", required_argument, NULL, OPTION_SIGNAL},

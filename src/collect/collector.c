@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/kernel_figures.h"
+#include "collect/marks_source.h"
 #include "collect/name_list.h"
 #include "collect/perf_engine.h"
 #include "collect/signal_engine.h"
@@ -29,6 +30,8 @@ struct collector {
     bool uses_runtime, perf_allowed;
     pid_t pid;
     int64_t start_ns, stop_ns, next_flush_ns;
+    struct marks_source *marks;
+    uint32_t zone_clock;
     struct kernel_figures figures;
     struct throttling throttling;
     struct wait_sampler waits; // Has no tracker unless it was asked for.
@@ -110,7 +113,11 @@ struct collector *collector_create(const struct collector_options *options,
     struct collector *collector = xcalloc(1, sizeof *collector);
     collector->pid = options->pid;
     tracker_init(&collector->tracker, output);
-    if (start_engine(collector, options, error) && begin(collector, options, error))
+    collector->marks = marks_source_create(&collector->tracker);
+    collector->zone_clock = (!options->monotonic_zones && cycles_are_trusted() ? CLOCK_CYCLES : 0) |
+                            (options->zone_cpu ? CLOCK_WITH_CPU : 0);
+    if ((options->pid || marks_source_listen(collector->marks, error)) &&
+        start_engine(collector, options, error) && begin(collector, options, error))
         return collector;
     collector_destroy(collector);
     return NULL;
@@ -119,6 +126,7 @@ struct collector *collector_create(const struct collector_options *options,
 void collector_destroy(struct collector *collector) {
     if (!collector)
         return;
+    marks_source_destroy(collector->marks);
     if (collector->engine)
         collector->engine->destroy(collector->engine);
     wait_sampler_deinit(&collector->waits);
@@ -129,6 +137,10 @@ void collector_destroy(struct collector *collector) {
 
 char *collector_runtime_settings(const struct collector *collector) {
     return collector->uses_runtime ? signal_engine_settings(collector->engine) : NULL;
+}
+
+char *collector_marks_settings(const struct collector *collector) {
+    return listener_settings(&collector->marks->listener, collector->zone_clock, 0);
 }
 
 void collector_program_started(struct collector *collector, pid_t pid, const char *path) {
@@ -158,7 +170,10 @@ static void make_room_for_stacks(struct collector *collector) {
 int64_t collector_drain(struct collector *collector) {
     struct tracker *tracker = &collector->tracker;
     tracker->now_ns = now_ns();
+    marks_source_drain_code(collector->marks);
     collector->engine->drain(collector->engine);
+    marks_source_drain(collector->marks);
+    tracker->previous_ns = tracker->now_ns;
     if (collector->waits.tracker && tracker->now_ns >= collector->waits.next_ns)
         wait_sampler_look(&collector->waits);
     make_room_for_stacks(collector);
@@ -175,7 +190,9 @@ int64_t collector_drain(struct collector *collector) {
 }
 
 void collector_stop(struct collector *collector, bool program_ended) {
+    marks_source_drain_code(collector->marks);
     collector->engine->finish(collector->engine);
+    marks_source_finish(collector->marks, program_ended);
     if (collector->waits.tracker)
         wait_sampler_finish(&collector->waits);
     collector->stop_ns = now_ns();

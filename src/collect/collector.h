@@ -8,11 +8,13 @@ enum engine_choice { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
 
 struct collector_options {
     enum engine_choice engine;
-    int64_t rate;        // Samples per second of CPU time.
-    int signal;          // For the signal engine; 0 lets it choose.
-    pid_t pid;           // To attach to. With 0, this thread is about to start the program.
-    bool wall;           // Also see where threads wait.
-    const char *command; // For the recording.
+    int64_t rate;         // Samples per second of CPU time.
+    int signal;           // For the signal engine; 0 lets it choose.
+    pid_t pid;            // To attach to. With 0, this thread is about to start the program.
+    bool wall;            // Also see where threads wait.
+    bool monotonic_zones; // Time zones by CLOCK_MONOTONIC even where the cycle counter would do.
+    bool zone_cpu;        // Also read the thread's CPU clock for each zone.
+    const char *command;  // For the recording.
 };
 
 // One thread makes all the calls. The output must outlive the collector.
@@ -22,6 +24,9 @@ void collector_destroy(struct collector *collector);
 
 // What the program needs in WIRE_VARIABLE, or null if it needs no runtime. The caller frees it.
 char *collector_runtime_settings(const struct collector *collector);
+
+// The same for WIRE_MARKS_VARIABLE.
+char *collector_marks_settings(const struct collector *collector);
 
 void collector_program_started(struct collector *collector, pid_t pid, const char *path);
 

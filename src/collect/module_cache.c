@@ -23,7 +23,7 @@ void module_cache_deinit(struct module_cache *cache) {
 uint32_t module_cache_add(struct module_cache *cache, struct module *module) {
     struct cached_module *entry = xcalloc(1, sizeof *entry);
     entry->module = module;
-    entry->is_runtime = strcmp(path_basename(module_path(module)), "libhotwick-runtime.so") == 0;
+    entry->is_runtime = strncmp(path_basename(module_path(module)), "libhotwick-", 11) == 0;
     rule_table_init(&entry->rules, module);
     array_push(&cache->modules, entry);
     return (uint32_t)cache->modules.count;

@@ -264,7 +264,7 @@ static void remove_ended_threads(struct perf_engine *perf) {
     for (size_t i = tracker->threads.count; i-- > 0;) {
         struct thread *thread = tracker->threads.items[i];
         struct process *process = thread->process;
-        if (!thread->end_ns || thread->end_ns > tracker->now_ns - 2 * LONGEST_DRAIN)
+        if (!thread->end_ns || thread->end_ns > tracker->previous_ns - 2 * LONGEST_DRAIN)
             continue;
         if (thread->tid == process->pid && process->thread_count > 1)
             continue; // Another thread may yet take its tid.

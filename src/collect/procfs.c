@@ -77,6 +77,20 @@ pid_t procfs_inner_tid(pid_t pid, pid_t tid) {
     return status_id(pid, tid, "\nNSpid:");
 }
 
+pid_t procfs_outer_tid(pid_t pid, pid_t inner_pid, pid_t inner_tid) {
+    if (inner_tid == inner_pid)
+        return pid;
+    pid_t found = inner_tid;
+    pid_list tids = {0};
+    if (inner_pid != pid)
+        procfs_threads(pid, &tids);
+    for (size_t i = tids.count; i-- > 0 && found == inner_tid;) // The newest come last.
+        if (procfs_inner_tid(pid, tids.items[i]) == inner_tid)
+            found = tids.items[i];
+    array_deinit(&tids);
+    return found;
+}
+
 pid_t procfs_process_of(pid_t tid) {
     return status_id(tid, tid, "\nTgid:");
 }

@@ -27,6 +27,9 @@ void procfs_threads(pid_t pid, pid_list *tids);
 // The id that a thread has in its own pid namespace.
 pid_t procfs_inner_tid(pid_t pid, pid_t tid);
 
+// The reverse, or else `inner_tid` itself.
+pid_t procfs_outer_tid(pid_t pid, pid_t inner_pid, pid_t inner_tid);
+
 pid_t procfs_process_of(pid_t tid);
 
 // The pid, or another of its threads once the main one has ended and /proc/PID shows no memory.

@@ -1,13 +1,13 @@
 #include "collect/signal_engine.h"
 
-#include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/listener.h"
 #include "collect/name_list.h"
-#include "collect/signal_listener.h"
 #include "collect/signal_stream.h"
 
 #define DRAIN_INTERVAL (20 * NS_PER_MS)
@@ -28,7 +28,7 @@ struct recent_hello {
 struct signal_engine {
     struct engine engine;
     struct stream_context context;
-    struct signal_listener listener;
+    struct listener listener;
     int64_t interval_ns;
     int signal;
     ARRAY(struct signal_stream *) streams;
@@ -54,7 +54,7 @@ static void close_stream(struct signal_engine *self, size_t index) {
         name_list_add(&self->damaged, stream->process->name);
     signal_stream_close(stream);
     stream->process->discover = NULL;
-    unmap_ring(stream->ring);
+    munmap(stream->ring.header, RING_HEADER_SIZE + stream->ring.capacity);
     free(stream);
     self->streams.items[index] = self->streams.items[--self->streams.count];
 }
@@ -70,24 +70,25 @@ static struct process *admit_fork(struct signal_engine *self, const struct arriv
     return tracker_add_process(self->context.tracker, arrival->pid, arrival->hello.name, parent);
 }
 
-static void admit(struct signal_engine *self, const struct arrival *arrival) {
+static void admit(struct signal_engine *self, const struct arrival *arrival, struct ring ring) {
     struct tracker *tracker = self->context.tracker;
     const struct wire_hello *hello = &arrival->hello;
     struct process *process = tracker_find_process(tracker, arrival->pid);
     struct thread *survivor = NULL;
+    int64_t exec_ns = hello->time_ns;
     for (size_t i = 0; process && i < self->streams.count; i++) {
         struct signal_stream *earlier = self->streams.items[i];
         if (earlier->process != process)
             continue;
         signal_stream_drain(earlier, UINT64_MAX, true);
         survivor = process_find_thread(process, earlier->exec_tid ? earlier->exec_tid : hello->pid);
+        exec_ns = earlier->latest_ns;
         close_stream(self, i);
     }
     if (hello->fork_of)
         process = admit_fork(self, arrival);
     else if (process)
-        process =
-            tracker_exec(process, survivor, hello->pid, hello->name, tracker->now_ns)->process;
+        process = tracker_exec(process, survivor, hello->pid, hello->name, exec_ns)->process;
     else
         process = tracker_add_process(tracker, arrival->pid, hello->name, NULL);
     if (!hello->fork_of)
@@ -95,14 +96,21 @@ static void admit(struct signal_engine *self, const struct arrival *arrival) {
             (struct recent_hello){hello->pid, arrival->pid, hello->time_ns};
 
     struct signal_stream *stream = xmalloc(sizeof *stream);
-    signal_stream_init(stream, &self->context, arrival->ring, process, hello->pid);
+    signal_stream_init(stream, &self->context, ring, process, hello->pid);
     stream->id = hello->ring_id;
     array_push(&self->streams, stream);
 }
 
 static void admit_arrivals(struct signal_engine *self) {
-    for (struct arrival arrival; signal_listener_next(&self->listener, &arrival);)
-        admit(self, &arrival);
+    for (struct arrival arrival;
+         listener_next(&self->listener, RING_HEADER_SIZE + RING_MAX_CAPACITY, &arrival);) {
+        struct ring ring = {arrival.memory, arrival.size - RING_HEADER_SIZE};
+        if (arrival.size >= RING_HEADER_SIZE + RING_MIN_CAPACITY &&
+            !(ring.capacity & (ring.capacity - 1)))
+            admit(self, &arrival, ring);
+        else
+            munmap(arrival.memory, arrival.size);
+    }
 }
 
 // A parent may announce a program before or after its hello, so the two are matched up afterwards.
@@ -251,7 +259,7 @@ static void finish(struct engine *engine) {
     struct tracker *tracker = self->context.tracker;
     tracker->now_ns = now_ns();
     admit_arrivals(self);
-    signal_listener_deinit(&self->listener);
+    listener_deinit(&self->listener);
     array_each (&self->streams, stream) {
         signal_stream_close(*stream);
         signal_stream_drain(*stream, UINT64_MAX, true);
@@ -271,7 +279,7 @@ static void destroy(struct engine *engine) {
         close_stream(self, self->streams.count - 1);
     array_deinit(&self->streams);
     array_deinit(&self->context.expected);
-    signal_listener_deinit(&self->listener);
+    listener_deinit(&self->listener);
     free(self);
 }
 
@@ -297,7 +305,7 @@ struct engine *signal_engine_create(struct tracker *tracker, int64_t period_ns, 
                                             .cpu_count = sysconf(_SC_NPROCESSORS_CONF)};
     self->interval_ns = period_ns > tick_ns ? period_ns : EVERY_TICK_INTERVAL;
     self->signal = signal;
-    if (signal_listener_init(&self->listener, error))
+    if (listener_init(&self->listener, error))
         return &self->engine;
     destroy(&self->engine);
     return NULL;
@@ -305,9 +313,7 @@ struct engine *signal_engine_create(struct tracker *tracker, int64_t period_ns, 
 
 char *signal_engine_settings(const struct engine *engine) {
     const struct signal_engine *self = from_engine(engine);
-    return xasprintf("%0*" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%x", WIRE_SOCKET_DIGITS,
-                     self->listener.id, self->listener.token, (uint64_t)self->interval_ns,
-                     (unsigned)self->signal);
+    return listener_settings(&self->listener, (uint64_t)self->interval_ns, (uint64_t)self->signal);
 }
 
 void signal_engine_expect(struct engine *engine, pid_t pid, const char *path) {

@@ -55,26 +55,14 @@ void signal_thread_settle(struct stream_context *context, struct thread *thread,
     thread_add_unseen(thread, MARK_UNSAMPLED, time_ns, cpu_ns - thread->accounted_ns);
 }
 
-static pid_t outer_tid(const struct signal_stream *stream, pid_t inner_tid) {
-    pid_t pid = stream->process->pid, found = inner_tid;
-    if (inner_tid == stream->inner_pid)
-        return pid;
-    pid_list tids = {0};
-    if (stream->inner_pid != pid)
-        procfs_threads(pid, &tids);
-    for (size_t i = tids.count; i-- > 0 && found == inner_tid;) // The newest come last.
-        if (procfs_inner_tid(pid, tids.items[i]) == inner_tid)
-            found = tids.items[i];
-    array_deinit(&tids);
-    return found;
-}
-
 struct thread *signal_stream_thread(struct signal_stream *stream, pid_t inner_tid, pid_t tid) {
     struct process *process = stream->process;
     struct thread *thread = process_find_thread(process, inner_tid);
     if (thread || inner_tid <= 0 || process->thread_count >= MOST_THREADS)
         return thread;
-    return process_add_thread(process, inner_tid, tid ? tid : outer_tid(stream, inner_tid),
+    return process_add_thread(process, inner_tid,
+                              tid ? tid
+                                  : procfs_outer_tid(process->pid, stream->inner_pid, inner_tid),
                               process->name, stream->latest_ns);
 }
 
@@ -400,5 +388,6 @@ void signal_stream_init(struct signal_stream *stream, struct stream_context *con
     *stream = (struct signal_stream){context, ring, process, inner_pid,
                                      .latest_ns = context->tracker->now_ns};
     process->discover = discover;
+    process->keyed_by_inner_tid = true;
     process->engine_state = stream;
 }

@@ -8,6 +8,8 @@ struct collector_output {
     struct sink sink;
     // Comes before the id's EVENT_MODULE. The module lasts as long as the collector.
     void (*share_module)(struct collector_output *output, uint32_t id, struct module *module);
+    // Whether data that can wait should wait.
+    bool (*is_congested)(struct collector_output *output);
 };
 
 enum marker {

@@ -132,6 +132,7 @@ struct process *tracker_add_process(struct tracker *tracker, pid_t pid, const ch
 
 struct thread *tracker_exec(struct process *process, struct thread *survivor, pid_t inner_tid,
                             const char *name, int64_t time_ns) {
+    process->exec_ns = time_ns;
     struct thread carried = {0};
     if (survivor) {
         carried = *survivor;
@@ -149,6 +150,9 @@ struct thread *tracker_exec(struct process *process, struct thread *survivor, pi
 
 void tracker_remove_process(struct process *process) {
     struct tracker *tracker = process->tracker;
+    if (tracker->before_process_ends)
+        tracker->before_process_ends(tracker->process_watcher, process,
+                                     process->exec_ns ? process->exec_ns : INT64_MAX);
     for (size_t i = tracker->threads.count; process->thread_count && i-- > 0;)
         if (tracker->threads.items[i]->process == process)
             tracker_remove_thread(tracker->threads.items[i]);
@@ -193,6 +197,26 @@ struct thread *process_add_thread(struct process *process, pid_t inner_tid, pid_
     else
         tracker->first_tid = tid;
     announce_thread(thread);
+    return thread;
+}
+
+struct thread *process_thread_by_inner_tid(struct process *process, pid_t inner_pid,
+                                           pid_t inner_tid) {
+    enum { MOST_THREADS = 1 << 17 };
+    struct thread *thread =
+        process->keyed_by_inner_tid ? process_find_thread(process, inner_tid) : NULL;
+    if (thread || inner_tid <= 0)
+        return thread;
+    pid_t tid = procfs_outer_tid(process->pid, inner_pid, inner_tid);
+    pid_t key = process->keyed_by_inner_tid ? inner_tid : tid;
+    thread = process_find_thread(process, key);
+    if (thread || process->thread_count >= MOST_THREADS)
+        return thread;
+    char name[TASK_NAME_SIZE];
+    bool alive = procfs_thread_name(process->pid, tid, name);
+    thread = process_add_thread(process, key, tid, alive ? name : process->name,
+                                process->tracker->now_ns);
+    thread->end_ns = alive ? 0 : thread->start_ns;
     return thread;
 }
 
@@ -253,6 +277,8 @@ static void add_sample(struct tracker *tracker, struct sample sample) {
 
 void thread_add_sample(struct thread *thread, uint32_t stack, enum sample_kind kind,
                        int64_t time_ns, int64_t weight_ns) {
+    if (time_ns > thread->process->latest_ns)
+        thread->process->latest_ns = time_ns;
     if (kind != SAMPLE_WAIT) {
         thread->accounted_ns += weight_ns;
         thread->process->accounted_ns += weight_ns;

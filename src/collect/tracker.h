@@ -27,6 +27,9 @@ struct process {
     char name[TASK_NAME_SIZE];
     struct address_space space;
     int64_t accounted_ns;
+    int64_t latest_ns;       // The last that it is known to have lived.
+    int64_t exec_ns;         // When it became another, or 0.
+    bool keyed_by_inner_tid; // Whether the engine reports tids of its own pid namespace.
     size_t thread_count;
     size_t index;
 
@@ -56,12 +59,16 @@ struct tracker {
     uint32_t unattributed_thread;
 
     int64_t now_ns;       // When the current round of draining began.
+    int64_t previous_ns;  // The same for the last complete round.
     int64_t accounted_ns; // All CPU time given out.
     int64_t kernel_ns;    // The part known to be the kernel's.
     int64_t unattributed_lost_ns;
     uint64_t sample_count;
     struct cut_time cut;
     void (*before_thread_removal)(struct thread *thread);
+    // What happened under its pid after `time_ns` belongs to another process.
+    void (*before_process_ends)(void *watcher, struct process *process, int64_t time_ns);
+    void *process_watcher;
     frame_list frames; // Of the latest unwinding.
     struct intern_table note_codes;
 };
@@ -86,6 +93,9 @@ void tracker_remove_process(struct process *process);
 struct thread *process_find_thread(const struct process *process, pid_t inner_tid);
 struct thread *process_add_thread(struct process *process, pid_t inner_tid, pid_t tid,
                                   const char *name, int64_t time_ns);
+// Finds or adds the thread that knows itself by `inner_tid`. Null for an impossible one.
+struct thread *process_thread_by_inner_tid(struct process *process, pid_t inner_pid,
+                                           pid_t inner_tid);
 void tracker_remove_thread(struct thread *thread);
 
 // The main thread names its process. A name need not be terminated; an empty one is ignored.

@@ -269,6 +269,11 @@ void hwk_encoder_add(struct hwk_encoder *encoder, const struct event *event) {
         add_text(&encoder->fields, event->note.text);
         finish_record(encoder, HWK_NOTE);
         break;
+    case EVENT_SITE:
+    case EVENT_MARKS:
+    case EVENT_ALLOCATION:
+    case EVENT_FREE:
+    case EVENT_MARK_LOSS:
     case EVENT_FLUSH:
         break;
     case EVENT_END:

@@ -1,13 +1,15 @@
 // The events that every source yields, and the sink that takes them.
 //
-// Modules, locations, stacks, processes and threads have ids that count up from 1, each kind on its
-// own; 0 means none. An event refers only to ids already defined. Sinks rely on that, so a source
-// that reads untrusted input checks it. Strings are borrowed for the call; null equals "".
+// Modules, locations, stacks, processes, threads and sites have ids that count up from 1, each kind
+// on its own; 0 means none. An event refers only to ids already defined. Sinks rely on that, so a
+// source that reads untrusted input checks it. Strings are borrowed for the call; null equals "".
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "profile/mark.h"
 
 // Names for time, or for callers, that no stack shows.
 #define MARKER_KERNEL "[kernel]"       // Kernel time whose caller is hidden from us.
@@ -133,6 +135,11 @@ enum event_type {
     EVENT_SAMPLE,
     EVENT_LOSS, // More samples were dropped. Their time comes separately, as MARKER_LOST.
     EVENT_NOTE,
+    EVENT_SITE,
+    EVENT_MARKS,
+    EVENT_ALLOCATION,
+    EVENT_FREE,
+    EVENT_MARK_LOSS,
     EVENT_FLUSH, // A sink that writes should write out what it holds. Not stored.
     EVENT_END,
 };
@@ -149,6 +156,11 @@ struct event {
         struct sample sample;
         uint64_t lost_samples;
         struct event_note note;
+        struct event_site site;
+        struct event_marks marks;
+        struct event_allocation allocation;
+        struct event_free freed;
+        struct event_mark_loss mark_loss;
         struct event_end end;
     };
 };

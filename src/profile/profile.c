@@ -146,6 +146,11 @@ static void take(struct sink *sink, const struct event *event) {
     case EVENT_NOTE:
         add_note(profile, event->note);
         break;
+    case EVENT_SITE:
+    case EVENT_MARKS:
+    case EVENT_ALLOCATION:
+    case EVENT_FREE:
+    case EVENT_MARK_LOSS:
     case EVENT_FLUSH:
         break;
     case EVENT_END:

@@ -1,5 +1,5 @@
-# The library that the signal engine preloads. It must load into any program, so it takes no
-# sanitizer, and no hardening that calls into libc. Its wrappers rely on -O2 for their tail calls.
+# The libraries that are loaded into a program. They must suit any, so they take no
+# sanitizer, and no hardening that calls into libc. Their wrappers rely on -O2 for their tail calls.
 add_library(hotwick_runtime_options INTERFACE)
 target_link_libraries(hotwick_runtime_options INTERFACE hotwick_warnings)
 target_compile_options(hotwick_runtime_options INTERFACE
@@ -9,20 +9,29 @@ file(GLOB handler_sources CONFIGURE_DEPENDS handler/*.c)
 add_library(hotwick_handler OBJECT ${handler_sources})
 target_link_libraries(hotwick_handler PRIVATE hotwick_runtime_options)
 
+# Makes lib/hotwick/libhotwick-NAME.so. The command looks for it there, relative to itself, so an
+# install can be moved.
+function(hotwick_runtime_library name)
+    add_library(hotwick_${name} MODULE ${ARGN})
+    target_link_libraries(hotwick_${name} PRIVATE hotwick_runtime_options Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_options(hotwick_${name} PRIVATE
+        -fno-sanitize=all LINKER:-z,now,-z,nodelete,-z,defs,--as-needed
+        LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+    set_target_properties(hotwick_${name} PROPERTIES
+        OUTPUT_NAME hotwick-${name}
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hotwick)
+    install(TARGETS hotwick_${name} LIBRARY DESTINATION lib/hotwick)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(hotwick_runtime MODULE ${sources} $<TARGET_OBJECTS:hotwick_handler>)
-target_link_libraries(hotwick_runtime PRIVATE hotwick_runtime_options Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(hotwick_runtime PRIVATE
-    -fno-sanitize=all LINKER:-z,now,-z,nodelete,-z,defs,--as-needed
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(hotwick_runtime PROPERTIES
-    OUTPUT_NAME hotwick-runtime
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hotwick)
+hotwick_runtime_library(runtime ${sources} $<TARGET_OBJECTS:hotwick_handler>)
+
+# The embedding library holds these objects too. They need handler/state.c.
+add_library(hotwick_marking OBJECT marks/core.c marks/names.c marks/threads.c marks/writer.c marks/zones.c)
+target_link_libraries(hotwick_marking PRIVATE hotwick_runtime_options)
+hotwick_runtime_library(marks marks/recorder.c handover.c handler/state.c $<TARGET_OBJECTS:hotwick_marking>)
 
 add_custom_command(TARGET hotwick_runtime PRE_LINK VERBATIM
     COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<TARGET_OBJECTS:hotwick_handler>"
         -DALLOWED=${CMAKE_CURRENT_SOURCE_DIR}/handler/allowed_imports.txt
         -P ${CMAKE_CURRENT_SOURCE_DIR}/check_imports.cmake)
-
-# The command looks for it at this path relative to itself, so an install can be moved.
-install(TARGETS hotwick_runtime LIBRARY DESTINATION lib/hotwick)

@@ -1,7 +1,7 @@
 // How the parts of the preloaded runtime call each other.
 #pragma once
 
-#include "runtime/handler/state.h"
+#include "runtime/handover.h"
 
 // start.c
 
@@ -17,21 +17,6 @@ void after_fork_in_child(void);
 
 // Keeps the runtime out of programs that this one starts with its own environment.
 void disable_in_children(void);
-
-// connect.c
-
-// Returns where the digits end.
-const char *parse_hex(const char *text, uint64_t *value);
-
-// The soft limit, or 0 if it cannot be read.
-uint64_t resource_limit(int resource);
-
-// Reads WIRE_VARIABLE's value. Returns the signal that it asks for, 0 for any, or -1 if it is bad.
-int parse_settings(const char *settings);
-
-// Makes runtime.ring and hands it to the collector, without waiting and without keeping a
-// descriptor.
-bool connect_to_collector(uint64_t fork_of, uint64_t fork_at);
 
 // exec.c
 

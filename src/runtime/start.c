@@ -1,6 +1,5 @@
 // The runtime's life in one process: start-up, fork and exit.
-#include <stdlib.h>
-#include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "runtime/interpose.h"
@@ -26,12 +25,24 @@ void disable_in_children(void) {
         *settings = '-';
 }
 
-// Not getenv: bash has its own, which does not work yet.
-static char *find_settings(void) {
-    for (char **entry = environ; entry && *entry; entry++)
-        if (strncmp(*entry, WIRE_VARIABLE "=", sizeof WIRE_VARIABLE) == 0)
-            return *entry + sizeof WIRE_VARIABLE;
-    return NULL;
+// The file size limit applies to shared memory too, and passing it would kill the program. Of a
+// limited address space the ring takes only a small part.
+static uint64_t allowed_capacity(void) {
+    uint64_t file_size = resource_limit(RLIMIT_FSIZE), space = resource_limit(RLIMIT_AS) / 64;
+    uint64_t capacity = RING_MAX_CAPACITY;
+    while (capacity > RING_MIN_CAPACITY &&
+           (RING_HEADER_SIZE + capacity > file_size || capacity > space))
+        capacity /= 2;
+    return RING_HEADER_SIZE + capacity <= file_size ? capacity : 0;
+}
+
+static bool connect_to_collector(uint64_t fork_of, uint64_t fork_at) {
+    struct wire_hello hello = {.fork_of = fork_of, .fork_at = fork_at};
+    runtime.ring.capacity = allowed_capacity();
+    if (runtime.ring.capacity && !runtime.forbidden[SYS_rt_sigreturn])
+        runtime.ring.header = hand_over(&hello, RING_HEADER_SIZE + runtime.ring.capacity);
+    runtime.ring_id = hello.ring_id;
+    return runtime.ring.header;
 }
 
 void before_fork(void) {
@@ -58,17 +69,19 @@ void after_fork_in_child(void) {
 
 // Without valid settings it makes no system call: a seccomp filter may have been inherited.
 static void start_sampling(void) {
-    settings = find_settings();
-    int wanted_signal = settings ? parse_settings(settings) : -1;
-    if (wanted_signal < 0 || !gnu_get_libc_version)
+    uint64_t interval_ns, wanted_signal;
+    settings = find_variable(WIRE_VARIABLE);
+    if (!parse_settings(settings, &interval_ns, &wanted_signal) || interval_ns - 1 > UINT32_MAX ||
+        wanted_signal >= NSIG || !gnu_get_libc_version)
         return;
+    runtime.interval_ns = (int64_t)interval_ns;
     runtime.pid = (int)system_call(SYS_getpid);
     find_runtime_path();
     if (!connect_to_collector(0, 0))
         return;
     report_modules_at_start();
     if (register_atfork(before_fork, NULL, after_fork_in_child, NULL) == 0 &&
-        install_handler(wanted_signal))
+        install_handler((int)wanted_signal))
         start_main_thread();
 }
 

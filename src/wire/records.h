@@ -7,6 +7,10 @@
 
 // "SOCKET:TOKEN:INTERVAL_NS:SIGNAL", all hexadecimal. A SIGNAL of 0 leaves the choice open.
 #define WIRE_VARIABLE "HOTWICK_COLLECTOR"
+// For marks: "SOCKET:TOKEN:CLOCK:ALLOCATION_INTERVAL", and the library that <hotwick/zones.h>
+// loads.
+#define WIRE_MARKS_VARIABLE "HOTWICK_MARKS"
+#define WIRE_LIBRARY_VARIABLE "HOTWICK_RUNTIME"
 // The abstract Unix socket's name is this, then SOCKET as it stands in the variable.
 #define WIRE_SOCKET_PREFIX "hotwick-"
 
@@ -18,7 +22,7 @@ enum {
     WIRE_MAX_FOREIGN_STACK = 64 << 10, // Of a stack with unknown bounds, such as a coroutine's.
 };
 
-// The only message on the socket. It carries the descriptor of the process's ring.
+// The only message on the socket. It carries the descriptor of the process's ring, or of its marks.
 struct wire_hello {
     uint32_t version;
     int32_t pid;      // In the process's own namespace.

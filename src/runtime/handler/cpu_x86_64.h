@@ -34,6 +34,10 @@ static inline void cpu_copy(void *destination, const void *source, size_t size) 
     __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(size) : : "memory");
 }
 
+static inline void cpu_clear(void *destination, size_t size) {
+    __asm__ volatile("rep stosb" : "+D"(destination), "+c"(size) : "a"(0) : "memory");
+}
+
 static inline uintptr_t cpu_stack_pointer(const ucontext_t *context) {
     return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
 }

@@ -1,4 +1,4 @@
-#include "collect/signal_listener.h"
+#include "collect/listener.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,23 +13,23 @@
 
 enum { MOST_HALF_OPEN = 64 };
 
-bool signal_listener_init(struct signal_listener *listener, struct error *error) {
-    *listener = (struct signal_listener){
+bool listener_init(struct listener *listener, struct error *error) {
+    *listener = (struct listener){
         .socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
     if (listener->socket < 0 || getrandom(&listener->id, sizeof listener->id, 0) < 0 ||
         getrandom(&listener->token, sizeof listener->token, 0) < 0)
-        return error_set_errno(error, "cannot make a socket for the signal engine");
+        return error_set_errno(error, "cannot make a socket for the program");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
                           WIRE_SOCKET_PREFIX "%0*" PRIx64, WIRE_SOCKET_DIGITS, listener->id);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
     if (bind(listener->socket, (struct sockaddr *)&address, size) ||
         listen(listener->socket, INT32_MAX))
-        return error_set_errno(error, "cannot listen for the signal engine");
+        return error_set_errno(error, "cannot listen for the program");
     return true;
 }
 
-void signal_listener_deinit(struct signal_listener *listener) {
+void listener_deinit(struct listener *listener) {
     array_each (&listener->half_open, connection)
         close(*connection);
     array_deinit(&listener->half_open);
@@ -38,28 +38,26 @@ void signal_listener_deinit(struct signal_listener *listener) {
     listener->socket = -1;
 }
 
-void unmap_ring(struct ring ring) {
-    munmap(ring.header, RING_HEADER_SIZE + ring.capacity);
+char *listener_settings(const struct listener *listener, uint64_t first, uint64_t second) {
+    return xasprintf("%0*" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64, WIRE_SOCKET_DIGITS,
+                     listener->id, listener->token, first, second);
 }
 
 // The seal keeps the sender from cutting the memory short under us.
-static bool map_ring(int memory, struct ring *ring) {
+static bool map_memory(int memory, size_t most_size, struct arrival *arrival) {
     struct stat status;
     int seals = fcntl(memory, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory, &status))
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory, &status) ||
+        (size_t)status.st_size > most_size)
         return false;
-    ring->capacity = (uint64_t)status.st_size - RING_HEADER_SIZE;
-    if (ring->capacity < RING_MIN_CAPACITY || ring->capacity > RING_MAX_CAPACITY ||
-        ring->capacity & (ring->capacity - 1))
-        return false;
-    ring->header =
-        mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    return ring->header != MAP_FAILED;
+    arrival->size = (size_t)status.st_size;
+    arrival->memory = mmap(NULL, arrival->size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    return arrival->memory != MAP_FAILED;
 }
 
 enum greeting { NOT_YET, REFUSED, ARRIVED };
 
-static enum greeting receive_hello(struct signal_listener *listener, int socket,
+static enum greeting receive_hello(struct listener *listener, int socket, size_t most_size,
                                    struct arrival *arrival) {
     union {
         struct cmsghdr header;
@@ -84,11 +82,12 @@ static enum greeting receive_hello(struct signal_listener *listener, int socket,
         return REFUSED;
     listener->wrong_version |= arrival->hello.version != WIRE_VERSION;
     arrival->pid = peer.pid;
-    return arrival->hello.version == WIRE_VERSION && map_ring(memory, &arrival->ring) ? ARRIVED
-                                                                                      : REFUSED;
+    return arrival->hello.version == WIRE_VERSION && map_memory(memory, most_size, arrival)
+               ? ARRIVED
+               : REFUSED;
 }
 
-static void drop_half_open(struct signal_listener *listener, size_t index) {
+static void drop_half_open(struct listener *listener, size_t index) {
     close(listener->half_open.items[index]);
     listener->half_open.count--;
     memmove(&listener->half_open.items[index], &listener->half_open.items[index + 1],
@@ -96,7 +95,7 @@ static void drop_half_open(struct signal_listener *listener, size_t index) {
 }
 
 // Hellos are taken in the order of their connections, so a parent's comes before its child's.
-bool signal_listener_next(struct signal_listener *listener, struct arrival *arrival) {
+bool listener_next(struct listener *listener, size_t most_size, struct arrival *arrival) {
     for (;;) {
         int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket >= 0) {
@@ -105,7 +104,8 @@ bool signal_listener_next(struct signal_listener *listener, struct arrival *arri
             array_push(&listener->half_open, socket);
         }
         for (size_t i = 0; i < listener->half_open.count;) {
-            enum greeting greeting = receive_hello(listener, listener->half_open.items[i], arrival);
+            enum greeting greeting =
+                receive_hello(listener, listener->half_open.items[i], most_size, arrival);
             if (greeting == NOT_YET)
                 i++;
             else

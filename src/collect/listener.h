@@ -1,0 +1,31 @@
+// The socket on which each process hands its shared memory to the collector.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/array.h"
+#include "base/error.h"
+#include "wire/records.h"
+
+struct listener {
+    int socket;
+    uint64_t id, token;
+    ARRAY(int) half_open; // Connected, but yet to say hello.
+    bool wrong_version;   // A runtime from another build has called.
+};
+
+struct arrival {
+    struct wire_hello hello;
+    pid_t pid; // As we see it.
+    void *memory;
+    size_t size;
+};
+
+bool listener_init(struct listener *listener, struct error *error);
+void listener_deinit(struct listener *listener);
+
+// What a process needs to call, and two numbers for it. The caller frees it.
+char *listener_settings(const struct listener *listener, uint64_t first, uint64_t second);
+
+// Never waits. The caller unmaps each arrival's memory, which has at most `most_size` bytes.
+bool listener_next(struct listener *listener, size_t most_size, struct arrival *arrival);

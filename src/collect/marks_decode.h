@@ -1,0 +1,26 @@
+// Turns the records of one thread into marks that nest.
+#pragma once
+
+#include "collect/marks_reader.h"
+
+enum decode_result { DECODE_EXHAUSTED, DECODE_TOO_LATE, DECODE_DAMAGED };
+
+bool decode_starts_after(const struct marks_reader *reader, const struct marks_chunk *header,
+                         int64_t until_ns);
+
+// Takes in what a chunk's header restates.
+bool decode_chunk_start(struct marks_reader *reader, struct marks_stream *stream,
+                        const struct marks_chunk *header);
+
+// Goes on from the stream's `word`, up to the first record after `until_ns`.
+enum decode_result decode_records(struct marks_reader *reader, struct marks_stream *stream,
+                                  const struct marks_chunk *chunk, int64_t until_ns);
+
+// For a thread that has a context and may never make another mark.
+void decode_context(struct marks_reader *reader, struct marks_stream *stream, pid_t tid,
+                    const uint32_t context[CONTEXT_COUNT], int64_t time_ns);
+
+void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream, int64_t time_ns);
+
+// Sends the batch. Must come before another stream is decoded.
+void decode_flush(struct marks_reader *reader, const struct marks_stream *stream);

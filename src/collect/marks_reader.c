@@ -1,0 +1,263 @@
+#include "collect/marks_reader.h"
+
+#include "collect/marks_decode.h"
+
+// So that one busy thread cannot starve the others while the output is congested.
+enum { CHUNKS_PER_TURN = 8 };
+
+void marks_context_init(struct marks_context *context, struct tracker *tracker) {
+    memset(context, 0, sizeof *context);
+    context->tracker = tracker;
+    cycle_clock_init(&context->clock);
+    context->start_ns = context->clock.ns;
+}
+
+void marks_context_deinit(struct marks_context *context) {
+    intern_table_deinit(&context->site_keys);
+    id_map_deinit(&context->sites_by_key);
+    array_deinit(&context->texts);
+}
+
+static bool site_kind_of(unsigned name_kind, enum site_kind *kind) {
+    bool of_header = name_kind >= NAME_SECTION && name_kind <= NAME_SPAN;
+    *kind = (enum site_kind)(of_header ? SITE_SECTION + name_kind - NAME_SECTION
+                                       : SITE_ISOLATE + name_kind - NAME_ISOLATE);
+    return of_header || (name_kind >= NAME_ISOLATE && name_kind <= NAME_CLASS);
+}
+
+// Equal sites of all processes are one.
+static uint32_t publish_site(struct marks_context *context, struct event_site site) {
+    AUTO_FREE char *text =
+        xasprintf("%u %u %zu %zu %s%s%s", site.kind, site.line, strlen(site.name),
+                  strlen(site.stream), site.name, site.stream, site.file);
+    uint32_t key = site.kind == SITE_ISOLATE ? 0 : intern_string(&context->site_keys, text);
+    site.id = id_map_get(&context->sites_by_key, key);
+    if (!site.id) {
+        site.id = ++context->site_count;
+        if (key)
+            id_map_put(&context->sites_by_key, key, site.id);
+        sink_emit(context->tracker->sink, EVENT_SITE, .site = site);
+    }
+    return site.id;
+}
+
+const struct event_site *marks_reader_site(struct marks_reader *reader, uint64_t name) {
+    if (name < reader->sites.count && reader->sites.items[name].id)
+        return &reader->sites.items[name];
+    const struct marks_memory *memory = reader->view.memory;
+    uint32_t offset = name < MARKS_MAX_NAMES ? memory->name_offsets[name] : 0;
+    if (!offset || offset > MARKS_NAME_BYTES - sizeof(struct marks_name))
+        return NULL;
+    struct marks_name head;
+    char text[4 * MARKS_MAX_TEXT] = "", stream[MARKS_STREAM_NAME_SIZE] = "";
+    size_t room = MARKS_NAME_BYTES - offset - sizeof head;
+    memcpy(&head, memory->name_bytes + offset, sizeof head);
+    memcpy(text, memory->name_bytes + offset + sizeof head,
+           room < sizeof text - 2 ? room : sizeof text - 2);
+    memcpy(stream, memory->stream_names[head.stream % MARKS_MAX_STREAMS], sizeof stream - 1);
+    struct event_site site = {
+        .name = text, .stream = stream, .file = text + strlen(text) + 1, .line = head.line};
+    if (!site_kind_of(head.kind, &site.kind))
+        return NULL;
+    array_extend(&reader->sites, name + 1);
+    reader->sites.items[name] =
+        (struct event_site){.id = publish_site(reader->context, site), .kind = site.kind};
+    return &reader->sites.items[name];
+}
+
+static struct marks_stream *stream_at(struct marks_reader *reader, uint32_t slot) {
+    size_t known = reader->streams.count;
+    array_extend(&reader->streams, (size_t)slot + 1);
+    for (size_t i = known; i < reader->streams.count; i++)
+        reader->streams.items[i].time_ns = reader->context->start_ns;
+    return &reader->streams.items[slot];
+}
+
+struct new_chunk {
+    uint64_t sequence;
+    uint32_t index, slot;
+};
+
+static int by_sequence(const void *left, const void *right) {
+    uint64_t a = ((const struct new_chunk *)left)->sequence,
+             b = ((const struct new_chunk *)right)->sequence;
+    return (a > b) - (a < b);
+}
+
+static uint32_t at_most(uint32_t value, uint32_t limit) {
+    return value < limit ? value : limit;
+}
+
+static void queue_new_chunks(struct marks_reader *reader) {
+    struct marks_memory *memory = reader->view.memory;
+    uint64_t latest = memory->sequence;
+    ARRAY(struct new_chunk) found = {0};
+    for (uint32_t i = 0, used = at_most(memory->chunks_used, reader->view.chunk_count); i < used;
+         i++) {
+        if (reader->queued[i] || !(memory->chunk_states[i] & reader->bit))
+            continue;
+        const volatile struct marks_chunk *chunk = marks_chunk_at(&reader->view, i);
+        struct new_chunk entry = {chunk->sequence, i, chunk->slot};
+        reader->damaged |= entry.slot >= MARKS_MAX_THREADS;
+        if (entry.sequence <= latest && entry.slot < MARKS_MAX_THREADS)
+            array_push(&found, entry);
+    }
+    array_sort(&found, by_sequence);
+    array_each (&found, entry) {
+        reader->queued[entry->index] = true;
+        struct marks_stream *stream = stream_at(reader, entry->slot);
+        array_push(&stream->chunks, entry->index);
+    }
+    array_deinit(&found);
+}
+
+// Returns whether it finished the stream's first chunk.
+static bool read_chunk(struct marks_reader *reader, struct marks_stream *stream, int64_t until_ns) {
+    uint32_t index = stream->chunks.items[0];
+    const struct marks_chunk *chunk = marks_chunk_at(&reader->view, index);
+    bool complete =
+        !(reader->view.memory->chunk_states[index] & CHUNK_WRITER) || stream->chunks.count > 1;
+    if (!stream->in_chunk) {
+        struct marks_chunk header;
+        memcpy(&header, chunk, sizeof header);
+        if (decode_starts_after(reader, &header, until_ns))
+            return false;
+        reader->damaged |= !decode_chunk_start(reader, stream, &header);
+        stream->in_chunk = true;
+        stream->word = 0;
+    }
+    enum decode_result result =
+        reader->damaged ? DECODE_DAMAGED : decode_records(reader, stream, chunk, until_ns);
+    reader->damaged = result == DECODE_DAMAGED;
+    if (result != DECODE_EXHAUSTED || !complete)
+        return false;
+    stream->in_chunk = reader->queued[index] = false;
+    memmove(stream->chunks.items, stream->chunks.items + 1,
+            --stream->chunks.count * sizeof(uint32_t));
+    marks_release(&reader->view, index, reader->bit);
+    return true;
+}
+
+// Returns whether the stream has more.
+static bool take_turn(struct marks_reader *reader, struct marks_stream *stream, int64_t until_ns) {
+    bool more = true;
+    for (int i = 0; i < CHUNKS_PER_TURN && more; i++)
+        more = stream->chunks.count && !reader->damaged && read_chunk(reader, stream, until_ns);
+    decode_flush(reader, stream);
+    return more;
+}
+
+static void read_counters(struct marks_reader *reader, uint64_t totals[COUNTER_COUNT]) {
+    const struct marks_memory *memory = reader->view.memory;
+    memset(totals, 0, COUNTER_COUNT * sizeof *totals);
+    for (uint32_t slot = 0, last = at_most(memory->threads_used, MARKS_MAX_THREADS - 1);
+         slot <= last; slot++)
+        for (int i = 0; i < COUNTER_COUNT; i++)
+            totals[i] += memory->threads[slot].counters[i];
+}
+
+static void report_losses(struct marks_reader *reader) {
+    uint64_t totals[COUNTER_COUNT], more[COUNTER_COUNT],
+        any = reader->dropped_zones | reader->dropped_marks;
+    read_counters(reader, totals);
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        more[i] = totals[i] - reader->counters[i];
+        reader->counters[i] = totals[i];
+        any |= more[i];
+    }
+    reader->damaged |= any >> 44 != 0; // More than any run can produce.
+    if (any && !reader->damaged)
+        sink_emit(reader->context->tracker->sink, EVENT_MARK_LOSS,
+                  .mark_loss = {more[COUNT_LOST_ZONES] + reader->dropped_zones,
+                                more[COUNT_LOST_MARKS] + reader->dropped_marks,
+                                more[COUNT_LOST_ALLOCATIONS], more[COUNT_LOST_FREES],
+                                more[COUNT_STRAY_ENDS], more[COUNT_LATE_ENDS]});
+    reader->dropped_zones = reader->dropped_marks = 0;
+}
+
+void marks_reader_leave(const struct marks_reader *reader) {
+    reader->view.memory->readers &= ~(uint32_t)reader->bit;
+    reader->view.memory->releases++; // A thread that is dropping records looks again.
+}
+
+void marks_reader_drain_code(struct marks_reader *reader) {
+    queue_new_chunks(reader);
+    while (take_turn(reader, stream_at(reader, 0), INT64_MAX)) {
+    }
+}
+
+void marks_reader_drain(struct marks_reader *reader, int64_t until_ns, bool everything) {
+    if (reader->damaged)
+        return;
+    struct collector_output *output = reader->context->tracker->stacks.output;
+    marks_reader_drain_code(reader);
+    size_t count = reader->streams.count;
+    for (size_t idle = 0; idle < count && (everything || !output->is_congested(output));
+         reader->next_slot++) {
+        idle = take_turn(reader, &reader->streams.items[reader->next_slot % count], until_ns)
+                   ? 0
+                   : idle + 1;
+        reader->view.memory->heartbeat++;
+    }
+    report_losses(reader);
+    if (reader->damaged) {
+        marks_reader_leave(reader);
+        tracker_note(
+            reader->context->tracker, NOTE_WARNING, "damaged-marks",
+            "Zones were overwritten in the memory of %s, and are missing from then on. This "
+            "points to a stray write in the program.",
+            reader->process->name);
+    }
+}
+
+void marks_reader_finish(struct marks_reader *reader, int64_t end_ns) {
+    marks_reader_drain(reader, INT64_MAX, true);
+    array_each (&reader->streams, stream)
+        decode_thread_end(reader, stream, reader->damaged ? 0 : end_ns);
+}
+
+// An embedded reader may come to a process that has been marking for long.
+static void join_running_process(struct marks_reader *reader) {
+    const struct marks_memory *memory = reader->view.memory;
+    read_counters(reader, reader->counters);
+    for (uint32_t slot = 1, last = at_most(memory->threads_used, MARKS_MAX_THREADS - 1);
+         slot <= last; slot++) {
+        const struct marks_thread *shared = &memory->threads[slot];
+        uint32_t context[CONTEXT_COUNT], any = 0;
+        for (int i = 0; i < CONTEXT_COUNT; i++)
+            any |= context[i] = shared->context[i];
+        pid_t tid = shared->tid;
+        if (tid <= 0 || !any)
+            continue;
+        struct marks_stream *stream = stream_at(reader, slot);
+        decode_context(reader, stream, tid, context, 0);
+        decode_flush(reader, stream);
+    }
+}
+
+void marks_reader_init(struct marks_reader *reader, struct marks_context *context,
+                       struct marks_view view, uint8_t bit, struct process *process,
+                       pid_t inner_pid) {
+    *reader = (struct marks_reader){.context = context,
+                                    .view = view,
+                                    .bit = bit,
+                                    .number = ++context->reader_count,
+                                    .process = process,
+                                    .inner_pid = inner_pid};
+    if (bit == CHUNK_EMBEDDER)
+        join_running_process(reader);
+}
+
+void marks_reader_deinit(struct marks_reader *reader) {
+    // A process that lives on may have another reader, who needs the room.
+    for (uint32_t i = 0, used = at_most(reader->view.memory->chunks_used, reader->view.chunk_count);
+         i < used; i++)
+        marks_release(&reader->view, i, reader->bit);
+    array_each (&reader->streams, stream) {
+        array_deinit(&stream->chunks);
+        array_deinit(&stream->zones);
+        array_deinit(&stream->blob);
+    }
+    array_deinit(&reader->streams);
+    array_deinit(&reader->sites);
+}

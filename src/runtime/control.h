@@ -1,0 +1,33 @@
+// What the embedding library may ask of the process's runtime. That is its own copy, unless another
+// came first, as under `hotwick record`.
+#pragma once
+
+#include "wire/marks.h"
+#include "wire/records.h"
+
+struct blob_part {
+    const void *bytes;
+    size_t size;
+};
+
+struct runtime_control {
+    // Starts the embedded reader. `clock` counts only if nothing else reads. False if there is one
+    // already, or no memory. The reader leaves by `close_reader`; the memory stays.
+    bool (*open_reader)(uint32_t clock, struct marks_view *view);
+    void (*close_reader)(void);
+
+    // The rest works whether or not anything reads, on any thread.
+
+    // Equal tags and classes get one name, and each isolate its own. 0 without memory.
+    uint32_t (*define)(enum name_kind kind, const char *text);
+    // Returns the name that the calling thread had.
+    uint32_t (*set_context)(unsigned which, uint32_t name);
+    // RECORD_ISOLATE_CREATED or RECORD_ISOLATE_DESTROYED.
+    void (*put_isolate)(enum record_kind kind, uint32_t name);
+    // RECORD_CODE or RECORD_CODE_RETIRED. False if it was lost.
+    bool (*put_code)(enum record_kind kind, const struct blob_part *parts, size_t count);
+};
+
+// Links every module that has marks to this copy of the runtime, unless they have another. Returns
+// the control of whichever they use, or null if that one is from another version of Hotwick.
+const struct runtime_control *runtime_control(void);

@@ -1,0 +1,153 @@
+// The writing side of wire/marks.h. libhotwick-marks.so and the embedding library both hold it.
+#pragma once
+
+#define HWK_IS_RUNTIME_
+#include <hotwick/zones.h>
+
+#include "runtime/control.h"
+#include "runtime/handler/state.h"
+
+enum { TRACKED_DEPTH = 128 };
+
+// The parts of a zone's token, above its depth.
+enum { TOKEN_SLOT_SHIFT = 24, TOKEN_SESSION_SHIFT = 40, TOKEN_SESSION_LIMIT = (1 << 24) - 1 };
+
+// Where an open zone is on the stack, which shows when a longjmp has left it behind.
+struct open_zone {
+    uintptr_t frame; // UINTPTR_MAX if it does not end with its scope.
+    void *scope;
+    uint32_t skipped; // Zones directly inside it that are open but not recorded.
+};
+
+struct marking_thread {
+    _Atomic uint64_t *at, *fast_limit; // Below the limit, a begin or an end needs no more checks.
+    uint64_t time;
+    uint64_t token_base;
+    uint32_t generation;
+    uint32_t depth;
+    volatile bool busy; // A signal handler or an allocation has interrupted a record.
+    bool in_gap;
+    int exit_round;
+    uint32_t pauses;
+
+    _Atomic uint64_t *end; // Null without a chunk.
+    uint32_t chunk, clock;
+    uint32_t kept_depth;
+    uint64_t full_at; // One more than `releases` when no chunk was last found.
+    uint32_t slot;
+    struct open_zone zones[TRACKED_DEPTH + 1]; // By depth. Deeper ones are not tracked.
+};
+
+struct marks {
+    struct hwk_core_ core;
+    struct marks_view view;
+    _Atomic uint32_t generation; // Changes when every thread must start a new chunk.
+    _Atomic uint32_t session;    // Changes when open zones must be forgotten.
+    uint32_t clock;
+    // Makes memory that `hotwick record` reads, with its reader bit set. Null in the embedding
+    // library.
+    bool (*share)(struct marks_view *view);
+};
+
+#pragma GCC visibility push(hidden)
+
+extern struct marks marks;
+extern __thread struct marking_thread *marking_thread __attribute__((tls_model("initial-exec")));
+
+// core.c
+
+// Makes this copy the process's core, unless it has one, and links every module to it.
+void marks_publish_core(void);
+
+// Makes sure that there is memory, and starts recording if `share` finds a collector.
+void marks_connect(void);
+
+// Switches the marks on while there is a reader, and off otherwise.
+void marks_update_switch(void);
+
+// names.c
+
+// Gives the site its id: its stream's index above SITE_STREAM_SHIFT, and its name below.
+enum { SITE_STREAM_SHIFT = 24, SITE_NAME_MASK = (1 << SITE_STREAM_SHIFT) - 1 };
+uint32_t define_site(struct hwk_site_ *site);
+// A name like the site's, with another text.
+uint32_t define_named(struct hwk_site_ *site, const char *text, size_t size);
+uint32_t define_name(enum name_kind kind, const char *text);
+void enable_stream(const char *name, int on);
+void names_init(struct marks_memory *memory);
+void names_copy(struct marks_memory *memory, const struct marks_memory *source);
+
+// threads.c
+
+// Null when there is no slot, or no memory.
+struct marking_thread *attach_thread(void);
+struct marking_thread *code_stream(void);
+bool threads_init(void);
+void remember_forking_thread(void);
+void forget_threads_after_fork(void);
+
+// writer.c
+
+// Takes the thread for one record. False if it is in the middle of another.
+bool writer_enter(struct marking_thread *thread);
+void writer_leave(struct marking_thread *thread);
+
+uint64_t writer_now(const struct marking_thread *thread);
+
+enum urgency {
+    MAY_DROP,
+    USE_SPARE, // May take the spare chunks.
+    WAIT,      // Waits for a chunk, while a reader makes progress.
+};
+
+// Each of these returns false if the record was lost; the caller counts that.
+
+// `upkeep_since` is when the caller began work that no zone should be charged for, or 0.
+bool write_edge(struct marking_thread *thread, unsigned operation, uint32_t argument,
+                uint64_t upkeep_since);
+bool write_record(struct marking_thread *thread, enum record_kind kind, unsigned count,
+                  uint64_t first, uint64_t second, enum urgency urgency);
+bool write_blob(struct marking_thread *thread, enum record_kind kind, const struct blob_part *parts,
+                size_t count, enum urgency urgency);
+
+void give_up_chunk(struct marking_thread *thread);
+
+// zones.c
+
+hwk_zone zone_begin(struct hwk_site_ *site, void *scope);
+hwk_zone zone_begin_named(struct hwk_site_ *site, void *scope, const char *name, size_t size);
+void zone_end(hwk_zone zone);
+void put_mark(struct hwk_site_ *site, uint32_t what, uint64_t value);
+void put_text(const char *text, size_t size);
+
+#pragma GCC visibility pop
+
+static inline struct marking_thread *this_thread(void) {
+    return marking_thread ? marking_thread : attach_thread();
+}
+
+static inline struct marks_thread *shared_thread(const struct marking_thread *thread) {
+    return &marks.view.memory->threads[thread ? thread->slot : 0];
+}
+
+// The thread may be null.
+static inline void count_one(const struct marking_thread *thread, enum marks_counter counter) {
+    if (marks.view.memory)
+        atomic_fetch_add_explicit(&shared_thread(thread)->counters[counter], 1,
+                                  memory_order_relaxed);
+}
+
+static inline void raise_to(_Atomic uint32_t *value, uint32_t least) {
+    uint32_t seen = *value;
+    while (seen < least && !atomic_compare_exchange_weak(value, &seen, least)) {
+    }
+}
+
+// Not strnlen: a sanitizer may replace that.
+static inline size_t text_length(const char *text, size_t limit) {
+    size_t length = 0;
+    while (text && length < limit && length < MARKS_MAX_TEXT &&
+           ((const volatile char *)text)[length])
+        length++;
+    return length;
+}

@@ -1,0 +1,29 @@
+// The start of libhotwick-marks.so, which a module with marks loads under `hotwick record`.
+#include <sys/resource.h>
+
+#include "runtime/handover.h"
+#include "runtime/marks/marks.h"
+
+// The file size limit applies to shared memory too, and passing it would kill the program.
+static bool share(struct marks_view *view) {
+    uint64_t file_size = resource_limit(RLIMIT_FSIZE), space = resource_limit(RLIMIT_AS) / 16;
+    view->chunk_count = MARKS_MAX_CHUNKS;
+    while (view->chunk_count > MARKS_MIN_CHUNKS &&
+           (marks_size(view->chunk_count) > file_size || marks_size(view->chunk_count) > space))
+        view->chunk_count /= 2;
+    if (marks_size(view->chunk_count) > file_size)
+        return false;
+    view->memory = hand_over(&(struct wire_hello){0}, marks_size(view->chunk_count));
+    if (view->memory)
+        view->memory->readers = CHUNK_RECORDER;
+    return view->memory;
+}
+
+__attribute__((constructor)) static void at_load(void) {
+    uint64_t clock, allocation_interval;
+    if (!parse_settings(find_variable(WIRE_MARKS_VARIABLE), &clock, &allocation_interval))
+        return;
+    marks.clock = (uint32_t)clock;
+    marks.share = share;
+    marks_publish_core();
+}

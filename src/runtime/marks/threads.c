@@ -1,0 +1,114 @@
+// Gives a thread its slot with its first mark, and takes it back when the thread ends.
+#include <limits.h>
+#include <pthread.h>
+
+#include "runtime/marks/marks.h"
+
+__thread struct marking_thread *marking_thread __attribute__((tls_model("initial-exec")));
+
+static struct marking_thread threads[MARKS_MAX_THREADS];
+static pthread_key_t exit_key;
+
+static void reset(struct marking_thread *thread, uint32_t slot) {
+    thread->at = thread->fast_limit = thread->end = NULL;
+    thread->token_base = thread->full_at = 0;
+    thread->generation = marks.generation - 1;
+    thread->depth = thread->pauses = 0;
+    thread->exit_round = 0;
+    thread->busy = false;
+    thread->slot = slot;
+}
+
+static void end_thread(void *argument) {
+    struct marking_thread *thread = argument;
+    if (thread != marking_thread)
+        return;
+    // Wait for the program's own destructors, which may have marks.
+    if (++thread->exit_round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
+        pthread_setspecific(exit_key, thread) == 0)
+        return;
+    thread->busy = false;
+    if (thread->end && writer_enter(thread))
+        write_record(thread, RECORD_THREAD_END, 0, 0, 0, USE_SPARE);
+    give_up_chunk(thread);
+    marking_thread = NULL;
+    shared_thread(thread)->tid = 0;
+}
+
+bool threads_init(void) {
+    reset(&threads[0], 0);
+    return pthread_key_create(&exit_key, end_thread) == 0;
+}
+
+// A thread that marks again after its last destructor cannot give its slot back.
+static uint32_t claim_abandoned_slot(void) {
+    static _Atomic uint32_t next_suspect;
+    uint32_t slot = 1 + next_suspect++ % (MARKS_MAX_THREADS - 1);
+    _Atomic int32_t *owner = &marks.view.memory->threads[slot].tid;
+    int32_t tid = *owner;
+    if (system_call(SYS_tgkill, system_call(SYS_getpid), tid, 0) != -ESRCH ||
+        !atomic_compare_exchange_strong(owner, &tid, -1))
+        return 0;
+    give_up_chunk(&threads[slot]);
+    return slot;
+}
+
+static uint32_t claim_slot(void) {
+    struct marks_memory *memory = marks.view.memory;
+    for (uint32_t slot = 1; slot < MARKS_MAX_THREADS; slot++) {
+        int32_t none = 0;
+        if (!memory->threads[slot].tid &&
+            atomic_compare_exchange_strong(&memory->threads[slot].tid, &none, -1)) {
+            raise_to(&memory->threads_used, slot);
+            return slot;
+        }
+    }
+    return claim_abandoned_slot();
+}
+
+// A thread's CPU clock is named after its tid. Asking so needs no call that a sandbox might forbid.
+static int own_tid(void) {
+    clockid_t clock = 0;
+    return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~clock >> 3 : 0;
+}
+
+// The thread that forks keeps its isolate and tags in the child.
+static pthread_t forking_thread;
+static uint32_t forking_context[CONTEXT_COUNT];
+static bool forked;
+
+void remember_forking_thread(void) {
+    forking_thread = pthread_self();
+    for (int i = 0; i < CONTEXT_COUNT; i++)
+        forking_context[i] = marking_thread ? shared_thread(marking_thread)->context[i] : 0;
+}
+
+void forget_threads_after_fork(void) {
+    reset(&threads[0], 0);
+    marking_thread = NULL;
+    forked = true;
+}
+
+struct marking_thread *attach_thread(void) {
+    marks_connect();
+    int tid = marks.view.memory ? own_tid() : 0;
+    uint32_t slot = tid > 0 ? claim_slot() : 0;
+    if (!slot)
+        return NULL;
+    struct marking_thread *thread = &threads[slot];
+    reset(thread, slot);
+    bool inherits = forked && pthread_equal(forking_thread, pthread_self());
+    forked &= !inherits;
+    for (int i = 0; i < CONTEXT_COUNT; i++)
+        shared_thread(thread)->context[i] = inherits ? forking_context[i] : 0;
+    shared_thread(thread)->tid = tid;
+    thread->busy = true; // The next call may allocate.
+    marking_thread = thread;
+    pthread_setspecific(exit_key, thread);
+    thread->busy = false;
+    return thread;
+}
+
+struct marking_thread *code_stream(void) {
+    return &threads[0];
+}

@@ -1,0 +1,220 @@
+// The calls of <hotwick/zones.h>. `zone_begin` and `zone_end` are the hot path.
+//
+// A zone's token holds its session, its thread's slot and its depth. So an end can tell when it
+// comes on the wrong thread, from an earlier recording, or after inner zones that never ended.
+#include "runtime/marks/marks.h"
+
+// Frames further apart than this may be on different stacks, as a coroutine's are.
+enum { SAME_STACK_DISTANCE = 12 << 10 };
+
+// The token of a zone that was passed over on purpose, or lost without taking a depth.
+#define TOKEN_SKIPPED UINT64_C(1)
+#define TOKEN_LOST UINT64_C(2)
+
+static struct open_zone *innermost(struct marking_thread *thread) {
+    return thread->depth <= TRACKED_DEPTH ? &thread->zones[thread->depth] : NULL;
+}
+
+static hwk_zone push(struct marking_thread *thread, uintptr_t frame, void *scope) {
+    uint32_t depth = ++thread->depth;
+    if (depth <= TRACKED_DEPTH)
+        thread->zones[depth] = (struct open_zone){scope ? frame : UINTPTR_MAX, scope, 0};
+    return thread->token_base | depth;
+}
+
+// A zone is dead if its frame is deeper than the running one, or its variable is in use again.
+static uint32_t living_depth(const struct marking_thread *thread, uintptr_t frame, void *scope) {
+    uint32_t living = thread->depth;
+    for (uint32_t depth = living;
+         scope && depth <= TRACKED_DEPTH && thread->zones[depth].frame <= frame; depth--) {
+        const struct open_zone *zone = &thread->zones[depth];
+        if (zone->scope == scope ||
+            (zone->frame < frame && frame - zone->frame < SAME_STACK_DISTANCE))
+            living = depth - 1;
+    }
+    return living;
+}
+
+static void abandon_above(struct marking_thread *thread, uint32_t depth) {
+    if (depth < thread->depth)
+        write_record(thread, RECORD_ABANDON, 1, depth, 0, MAY_DROP);
+    thread->depth = depth;
+    if (thread->in_gap && depth < thread->kept_depth)
+        thread->kept_depth = depth;
+}
+
+static uint32_t site_id(const struct hwk_site_ *site) {
+    return __atomic_load_n(&site->id, __ATOMIC_RELAXED);
+}
+
+static bool stream_is_off(uint32_t id) {
+    return atomic_load_explicit(
+        &marks.view.memory->stream_off[(id >> SITE_STREAM_SHIFT) % MARKS_MAX_STREAMS],
+        memory_order_relaxed);
+}
+
+static __attribute__((noinline)) hwk_zone
+begin_slowly(struct hwk_site_ *site, void *scope, uintptr_t frame, const char *name, size_t size) {
+    struct marking_thread *thread = this_thread();
+    if (!writer_enter(thread)) {
+        count_one(thread, COUNT_LOST_ZONES);
+        return TOKEN_LOST;
+    }
+    abandon_above(thread, living_depth(thread, frame, scope));
+    uint64_t upkeep_since = site_id(site) ? 0 : writer_now(thread);
+    uint32_t id = upkeep_since ? define_site(site) : site_id(site);
+    hwk_zone token = TOKEN_SKIPPED;
+    if (thread->pauses || stream_is_off(id)) {
+        if (innermost(thread))
+            innermost(thread)->skipped++;
+    } else if (thread->depth == MARKS_MAX_DEPTH) {
+        count_one(thread, COUNT_LOST_ZONES);
+        token = TOKEN_LOST;
+    } else {
+        if (!write_edge(thread, WORD_BEGIN,
+                        name ? define_named(site, name, size) : id & SITE_NAME_MASK, upkeep_since))
+            count_one(thread, COUNT_LOST_ZONES);
+        token = push(thread, frame, scope);
+    }
+    writer_leave(thread);
+    return token;
+}
+
+// Takes the thread if one word can be appended without more ado.
+static inline __attribute__((always_inline)) bool enter_fast(struct marking_thread *thread) {
+    if (__builtin_expect(!thread || thread->busy, 0))
+        return false;
+    thread->busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect((uintptr_t)thread->at < (uintptr_t)thread->fast_limit &&
+                             thread->generation ==
+                                 atomic_load_explicit(&marks.generation, memory_order_relaxed),
+                         1))
+        return true;
+    thread->busy = false;
+    return false;
+}
+
+static inline __attribute__((always_inline)) bool
+append_fast(struct marking_thread *thread, unsigned operation, uint32_t argument) {
+    uint64_t time = read_cycles(), elapsed = time - thread->time;
+    if (__builtin_expect(elapsed >= WORD_TIME_LIMIT, 0))
+        return false;
+    thread->time = time;
+    marks_store(thread->at++, marks_word(operation, argument, elapsed));
+    return true;
+}
+
+static inline __attribute__((always_inline)) void leave_fast(struct marking_thread *thread) {
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->busy = false;
+}
+
+// The caller's stack pointer, which is the same for all the marks of one function.
+#define CALLER_FRAME() ((uintptr_t)__builtin_dwarf_cfa())
+
+hwk_zone zone_begin(struct hwk_site_ *site, void *scope) {
+    struct marking_thread *thread = marking_thread;
+    uintptr_t frame = CALLER_FRAME();
+    uint32_t id = site_id(site);
+    if (id && enter_fast(thread)) {
+        if (!stream_is_off(id) && thread->depth < MARKS_MAX_DEPTH &&
+            living_depth(thread, frame, scope) == thread->depth) {
+            hwk_zone token = push(thread, frame, scope);
+            if (append_fast(thread, WORD_BEGIN, id & SITE_NAME_MASK)) {
+                leave_fast(thread);
+                return token;
+            }
+            thread->depth--;
+        }
+        leave_fast(thread);
+    }
+    return begin_slowly(site, scope, frame, NULL, 0);
+}
+
+hwk_zone zone_begin_named(struct hwk_site_ *site, void *scope, const char *name, size_t size) {
+    return begin_slowly(site, scope, CALLER_FRAME(), name ? name : "", size);
+}
+
+static __attribute__((noinline)) void end_slowly(hwk_zone zone) {
+    struct marking_thread *thread = zone == TOKEN_LOST ? NULL : this_thread();
+    if (!writer_enter(thread))
+        return;
+    uint64_t depth = zone - thread->token_base;
+    if (zone == TOKEN_SKIPPED) {
+        if (innermost(thread) && innermost(thread)->skipped)
+            innermost(thread)->skipped--;
+    } else if (zone >> TOKEN_SESSION_SHIFT != thread->token_base >> TOKEN_SESSION_SHIFT) {
+        count_one(thread, COUNT_LATE_ENDS);
+    } else if (!depth || depth > thread->depth) {
+        count_one(thread, COUNT_STRAY_ENDS);
+    } else {
+        abandon_above(thread, (uint32_t)depth);
+        write_edge(thread, WORD_END, (uint32_t)depth - 1,
+                   0); // If lost, the reader counts the zone.
+        thread->depth--;
+    }
+    writer_leave(thread);
+}
+
+void zone_end(hwk_zone zone) {
+    struct marking_thread *thread = marking_thread;
+    if (enter_fast(thread)) {
+        bool done = zone == (thread->token_base | thread->depth) && thread->depth &&
+                    append_fast(thread, WORD_END, thread->depth - 1);
+        thread->depth -= done;
+        leave_fast(thread);
+        if (done)
+            return;
+    }
+    end_slowly(zone);
+}
+
+static bool has_recorded_zone(struct marking_thread *thread) {
+    return thread->depth && !(innermost(thread) && innermost(thread)->skipped);
+}
+
+// Readers see only the outermost pause.
+static bool put_pause(struct marking_thread *thread, bool pausing) {
+    bool outermost = thread->pauses == !pausing;
+    bool kept = !outermost ||
+                write_record(thread, pausing ? RECORD_PAUSE : RECORD_RESUME, 0, 0, 0, MAY_DROP);
+    if (pausing || thread->pauses)
+        thread->pauses += pausing ? 1 : -1u;
+    return kept;
+}
+
+static bool put_entered(struct marking_thread *thread, struct hwk_site_ *site, uint32_t what,
+                        uint64_t value) {
+    if (what == HWK_PUT_PAUSE_ || what == HWK_PUT_RESUME_)
+        return put_pause(thread, what == HWK_PUT_PAUSE_);
+    if (what == HWK_PUT_NUMBER_)
+        return !has_recorded_zone(thread) ||
+               write_record(thread, RECORD_NUMBER, 1, value, 0, MAY_DROP);
+    if (!site || (what != HWK_PUT_ && what != HWK_PUT_SPAN_END_))
+        return false; // From a later version of the header.
+    uint32_t id = site_id(site) ? site_id(site) : define_site(site);
+    return stream_is_off(id) ||
+           write_record(thread, what == HWK_PUT_ ? RECORD_PUT : RECORD_SPAN_END, 2,
+                        id & SITE_NAME_MASK, value, MAY_DROP);
+}
+
+void put_mark(struct hwk_site_ *site, uint32_t what, uint64_t value) {
+    struct marking_thread *thread = this_thread();
+    bool entered = writer_enter(thread);
+    if (!entered || !put_entered(thread, site, what, value))
+        count_one(thread, COUNT_LOST_MARKS);
+    if (entered)
+        writer_leave(thread);
+}
+
+void put_text(const char *text, size_t size) {
+    struct marking_thread *thread = this_thread();
+    struct blob_part part = {text, text_length(text, size)};
+    bool entered = writer_enter(thread);
+    if (!entered ||
+        (has_recorded_zone(thread) && !write_blob(thread, RECORD_TEXT, &part, 1, MAY_DROP)))
+        count_one(thread, COUNT_LOST_MARKS);
+    if (entered)
+        writer_leave(thread);
+}

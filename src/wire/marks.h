@@ -1,0 +1,198 @@
+// The memory through which one process's threads pass marks to its readers: `hotwick record`, an
+// embedded collector, or both. All its memory ordering lives here.
+//
+// A thread takes a free chunk, clears it, and appends 64-bit words. The first word of a record is
+// stored last and is never zero, so a reader follows up to the first zero word. A chunk is free
+// again once its writer and every reader have dropped their bit in its state.
+//
+// Names are stored once, for the life of the process, and records refer to them by number.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MARKS_CHUNK_SIZE = 32 << 10,
+    MARKS_MAX_CHUNKS = 4096,
+    MARKS_MIN_CHUNKS = 128,
+    MARKS_SPARE_CHUNKS = 32, // Only for records whose loss would make other data wrong.
+    MARKS_MAX_THREADS = 4096,
+    MARKS_MAX_NAMES = 1 << 17,
+    MARKS_NAME_BYTES = 8 << 20,
+    MARKS_MAX_TEXT = 1024, // Of a name, a file or an attached text.
+    MARKS_MAX_STREAMS = 128,
+    MARKS_STREAM_NAME_SIZE = 64,
+    MARKS_MAX_DEPTH = 1 << 16,
+    MARKS_MAX_BLOB = 8 << 20,
+};
+
+enum { CHUNK_RECORDER = 1, CHUNK_EMBEDDER = 2, CHUNK_WRITER = 4 };
+
+// How times are taken.
+enum { CLOCK_CYCLES = 1, CLOCK_WITH_CPU = 2 };
+
+// What a name is for. The first values are those of <hotwick/zones.h>.
+enum name_kind {
+    NAME_SECTION = 1,
+    NAME_FUNCTION,
+    NAME_METHOD,
+    NAME_FRAME,
+    NAME_COUNTER,
+    NAME_INSTANT,
+    NAME_SPAN,
+    NAME_ISOLATE = 32,
+    NAME_TAG,
+    NAME_CLASS,
+};
+
+// The name that stands in once the table is full.
+enum { NAME_OVERFLOW = 1 };
+
+struct marks_name {
+    uint16_t kind, stream;
+    uint32_t line;
+    char text[]; // The name and the file, each with its zero.
+};
+
+// Each only grows, also when its thread's slot passes to another.
+enum marks_counter {
+    COUNT_LOST_ZONES,
+    COUNT_LOST_MARKS,
+    COUNT_LOST_ALLOCATIONS,
+    COUNT_LOST_FREES,
+    COUNT_STRAY_ENDS, // Ends with no open zone to match.
+    COUNT_LATE_ENDS,  // Ends of zones that began before the recording.
+    COUNTER_COUNT,
+};
+
+// What samples are joined with. Each is a name, or 0.
+enum { CONTEXT_ISOLATE, CONTEXT_VM_TAG, CONTEXT_USER_TAG, CONTEXT_COUNT };
+
+// Slot 0 is no thread's: it carries the process's generated code.
+struct marks_thread {
+    _Alignas(64) _Atomic int32_t tid; // 0 while the slot is free.
+    _Atomic uint32_t context[CONTEXT_COUNT];
+    _Atomic uint64_t counters[COUNTER_COUNT];
+};
+
+struct marks_chunk {
+    uint64_t sequence; // Counts up through the process.
+    uint64_t time;     // Of the record before the first.
+    int32_t tid;
+    uint32_t slot;
+    uint32_t clock;
+    uint32_t after_gap;  // Records were lost since the thread's previous chunk, or there is none.
+    uint32_t kept_depth; // The zones that stayed open throughout that gap.
+    uint32_t depth;      // The zones that are open now.
+    uint32_t pauses;
+    uint32_t context[CONTEXT_COUNT];
+    uint64_t unused;
+    _Atomic uint64_t words[];
+};
+
+enum { MARKS_CHUNK_WORDS = (MARKS_CHUNK_SIZE - sizeof(struct marks_chunk)) / sizeof(uint64_t) };
+
+struct marks_memory {
+    _Atomic uint32_t readers; // CHUNK_RECORDER and CHUNK_EMBEDDER. A reader leaves by itself.
+    _Atomic uint32_t threads_used, chunks_used;
+    _Atomic uint32_t name_count, name_bytes_used;
+    _Alignas(64) _Atomic uint64_t sequence;
+    _Alignas(64) _Atomic uint64_t releases; // Changes whenever a chunk may have become free.
+    _Atomic uint64_t heartbeat;             // Changes while a reader is at work.
+
+    _Alignas(64) _Atomic uint8_t stream_off[MARKS_MAX_STREAMS];
+    _Atomic uint8_t stream_state[MARKS_MAX_STREAMS]; // 0 free, 1 being named, 2 named.
+    char stream_names[MARKS_MAX_STREAMS][MARKS_STREAM_NAME_SIZE];
+
+    _Atomic uint8_t chunk_states[MARKS_MAX_CHUNKS];
+    struct marks_thread threads[MARKS_MAX_THREADS];
+    _Atomic uint32_t name_offsets[MARKS_MAX_NAMES]; // In `name_bytes`; 0 until the name is whole.
+    _Alignas(4096) char name_bytes[MARKS_NAME_BYTES];
+    char chunks[][MARKS_CHUNK_SIZE];
+};
+
+// One side's private view.
+struct marks_view {
+    struct marks_memory *memory;
+    uint32_t chunk_count;
+};
+
+static inline size_t marks_size(uint32_t chunk_count) {
+    return sizeof(struct marks_memory) + (size_t)chunk_count * MARKS_CHUNK_SIZE;
+}
+
+static inline struct marks_chunk *marks_chunk_at(const struct marks_view *view, uint32_t index) {
+    return (struct marks_chunk *)view->memory->chunks[index];
+}
+
+// Records. The first word holds an operation, its argument, and the time since the record before.
+
+enum { WORD_BEGIN = 1, WORD_END, WORD_OTHER };
+enum { WORD_ARGUMENT_SHIFT = 2, WORD_TIME_SHIFT = 24, WORD_KIND_BITS = 6 };
+#define WORD_TIME_LIMIT (UINT64_C(1) << (64 - WORD_TIME_SHIFT))
+
+// WORD_BEGIN's argument is a name. WORD_END's is the depth that remains. WORD_OTHER's is one of
+// these and the number of words that follow.
+enum record_kind {
+    RECORD_TIME,    // The time itself, where the difference would not fit.
+    RECORD_CPU,     // The thread's CPU clock, for the next record.
+    RECORD_ABANDON, // The depth that remains. The zones above it were left without an end.
+    RECORD_PAUSE,   // Also around buffer upkeep.
+    RECORD_RESUME,
+    RECORD_NUMBER,   // The bits of a double.
+    RECORD_PUT,      // A name and a value: a frame, a counter, an instant or a span's beginning.
+    RECORD_SPAN_END, // The same.
+    RECORD_CONTEXT,  // A CONTEXT_ index and a name.
+    RECORD_ISOLATE_CREATED,   // A name.
+    RECORD_ISOLATE_DESTROYED, // A name.
+    RECORD_THREAD_END,
+    // Blobs: a size in bytes, then the bytes. A long one starts with RECORD_PARTs.
+    RECORD_PART,
+    RECORD_TEXT,
+    RECORD_ALLOCATION,
+    RECORD_FREE,
+    RECORD_CODE,
+    RECORD_CODE_RETIRED,
+};
+
+static inline uint64_t marks_word(uint64_t operation, uint64_t argument, uint64_t elapsed) {
+    return operation | argument << WORD_ARGUMENT_SHIFT | elapsed << WORD_TIME_SHIFT;
+}
+
+static inline uint32_t marks_word_argument(uint64_t word) {
+    return (uint32_t)(word & ((1u << WORD_TIME_SHIFT) - 1)) >> WORD_ARGUMENT_SHIFT;
+}
+
+static inline void marks_store(_Atomic uint64_t *at, uint64_t word) {
+    atomic_store_explicit(at, word, memory_order_release);
+}
+
+static inline uint64_t marks_load(const _Atomic uint64_t *at) {
+    return atomic_load_explicit((_Atomic uint64_t *)at, memory_order_acquire);
+}
+
+// Chunks. These are all sequentially consistent. A reader that reads `sequence` and then the states
+// sees every chunk up to that number that has a successor on its thread, so it never skips one.
+
+static inline bool marks_claim(const struct marks_view *view, uint32_t index) {
+    uint8_t free_state = 0;
+    _Atomic uint8_t *state = &view->memory->chunk_states[index];
+    return *state == 0 && atomic_compare_exchange_strong(state, &free_state, CHUNK_WRITER);
+}
+
+static inline void marks_publish(const struct marks_view *view, uint32_t index, uint32_t readers) {
+    view->memory->chunk_states[index] |= (uint8_t)readers;
+}
+
+// For the writer and for readers.
+static inline void marks_release(const struct marks_view *view, uint32_t index, uint8_t bit) {
+    view->memory->chunk_states[index] &= (uint8_t)~bit;
+    view->memory->releases++;
+}
+
+// The counter of the CPU that CLOCK_CYCLES means.
+static inline uint64_t read_cycles(void) {
+    return __builtin_ia32_rdtsc();
+}
