@@ -1,0 +1,36 @@
+// A recording of this process, by a background thread that blocks signals and is in no profile.
+// It reads no names: its locations come without frames, except markers and generated code.
+#pragma once
+
+#include <pthread.h>
+
+#include "collect/collector.h"
+#include "runtime/control.h"
+
+struct self_recording_options {
+    enum engine_choice engine;
+    int64_t period_ns;
+    bool monotonic_zones, zone_cpu;
+    uint64_t allocation_interval;
+    const struct runtime_control *control; // Null records no marks.
+    // Called on the background thread, which holds `lock` for each round. The output takes over
+    // the modules that it is given, and may destroy them once the recording is destroyed.
+    struct collector_output *output;
+    pthread_mutex_t *lock;
+};
+
+// The calls below are made without the lock, and one at a time.
+struct self_recording *self_recording_create(const struct self_recording_options *options,
+                                             struct error *error);
+void self_recording_destroy(struct self_recording *recording);
+
+// Returns once the output has all that happened before the call.
+void self_recording_sync(struct self_recording *recording);
+
+// Ids go on as they were, and there is no second EVENT_START.
+bool self_recording_set_period(struct self_recording *recording, int64_t period_ns,
+                               struct error *error);
+
+// For the child of a fork, where the thread is gone. It lets go of descriptors and timers without
+// disturbing the parent's recording, and may leak the rest.
+void self_recording_abandon(struct self_recording *recording);
