@@ -5,6 +5,8 @@
 #include "base/id_map.h"
 #include "base/intern.h"
 #include "profile/event.h"
+#include "profile/metric.h"
+#include "profile/track.h"
 
 // Function 0 is "(root)".
 enum { ROOT_FUNCTION = 0 };
@@ -26,7 +28,7 @@ struct stack {
     uint32_t caller, location;
 };
 
-// Read freely; change only through `sink`. Arrays from `modules` to `threads` are indexed by id and
+// Read freely; change only through `sink`. Arrays from `modules` to `sites` are indexed by id and
 // have a blank item 0. Strings are never null, and equal strings have equal pointers.
 struct profile {
     struct sink sink;
@@ -35,6 +37,7 @@ struct profile {
     struct event_end end; // Its time is never before the last sample's.
     bool complete;        // EVENT_END arrived.
     uint64_t lost_samples;
+    struct event_mark_loss mark_loss; // The sums.
 
     ARRAY(struct event_module) modules;
     ARRAY(struct function) functions;
@@ -42,12 +45,19 @@ struct profile {
     ARRAY(struct stack) stacks;
     ARRAY(struct event_process) processes;
     ARRAY(struct event_thread) threads;
+    ARRAY(struct track) tracks; // One for each thread.
+    // For each site, the first of its name and kind, where all zones are of one kind. An isolate
+    // has none but itself.
+    ARRAY(uint32_t) namesakes;
+    ARRAY(struct event_site) sites;
     ARRAY(struct frame) frames;
     ARRAY(struct sample) samples; // In order of arrival. `stack` indexes `stacks`.
     ARRAY(struct event_note) notes;
+    ARRAY(struct event_allocation) allocations; // In order of arrival. `stack` indexes `stacks`.
+    ARRAY(struct event_free) frees;             // The same; at most one for a block.
 
     struct intern_table strings, function_keys;
-    struct id_map stack_ids;
+    struct id_map stack_ids, site_of_name, free_of_block;
     ARRAY(uint32_t) stack_of_source_id;
 };
 
@@ -74,6 +84,30 @@ static inline const struct frame *stack_leaf(const struct profile *profile, uint
     const struct location *location = stack_location(profile, stack);
     return &location_frames(profile, location)[location->frame_count - 1];
 }
+
+static inline bool site_is_zone(const struct event_site *site) {
+    return site->id && site->kind <= SITE_METHOD;
+}
+
+// When the block was freed, or INT64_MAX if it never was.
+int64_t allocation_freed_ns(const struct profile *profile,
+                            const struct event_allocation *allocation);
+
+// The isolate and tags of a thread at one time, such as that of an allocation.
+static inline struct context context_at(const struct profile *profile, uint32_t thread,
+                                        int64_t time_ns) {
+    return track_context(&profile->tracks.items[thread], time_ns);
+}
+
+// Time that is known from a clock alone has no instant, and so no context.
+static inline struct context sample_context(const struct profile *profile,
+                                            const struct sample *sample) {
+    return sample->kind == SAMPLE_UNSEEN ? (struct context){0}
+                                         : context_at(profile, sample->thread, sample->time_ns);
+}
+
+// Outside any isolate, a thread counts as its own: "main" if it is a process's first.
+const char *isolate_name(const struct profile *profile, uint32_t thread, uint32_t isolate);
 
 // The part of a path after its last slash.
 const char *path_basename(const char *path);

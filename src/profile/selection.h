@@ -1,13 +1,8 @@
-// Which samples of a profile a query looks at.
+// Which samples, marks and allocations of a profile a query looks at.
 #pragma once
 
 #include "base/error.h"
 #include "profile/profile.h"
-
-enum metric {
-    METRIC_CPU,
-    METRIC_WALL, // CPU time and waiting.
-};
 
 // A zeroed filter selects all CPU time.
 struct filter {
@@ -15,16 +10,35 @@ struct filter {
     const char *process; // A pid, or a name that may hold shell wildcards.
     const char *thread;  // A tid, or such a name.
     const char *focus;   // Keeps the stacks with a matching function.
+    // Names that may hold shell wildcards.
+    const char *zone;      // Keeps what happened inside such a zone, and not in a pause.
+    const char *isolate;   // See isolate_name.
+    const char *tag;       // Either of the two.
+    uint32_t isolate_site; // Keeps just this isolate, if not 0. Not together with `isolate`.
+    // METRIC_ZONES gives a sample for each stretch of own time, rather than sums. That takes 48
+    // bytes a zone.
+    bool in_time_order;
     // Counted from the recording's start. A sample belongs to the window that holds its time.
     int64_t from_ns, to_ns;
     bool has_to;
 };
 
+// For a derived metric, `profile` is a stand-in that the selection owns. It has the recording's
+// threads, processes and notes, and no marks or allocations. Its samples are SAMPLE_CPU, have
+// passed the filters, and weigh in metric_unit(metric), whatever the fields' names say; so do the
+// trees and digests made of them. For METRIC_ZONES its functions are the zones, and MARKER_LOST.
 struct selection {
     const struct profile *profile; // Must not change while the selection lives.
     enum metric metric;
     int64_t from_ns, to_ns; // Instants, both included.
     bool *threads, *stacks; // By id. A caller may narrow them further.
+
+    bool *samples, *allocations; // By index. Null where the fields above say it all.
+    // By site, whether it fits the filter of that name. Null without that filter.
+    bool *zones, *focus_zones, *isolates, *tags;
+    bool *own_isolates; // By thread, along with `isolates`.
+
+    struct selection *recorded; // See selection_recorded.
 };
 
 // Fails when a filter matches nothing, and then says what there is to choose from.
@@ -32,8 +46,33 @@ bool selection_init(struct selection *selection, const struct profile *profile,
                     const struct filter *filter, struct error *error);
 void selection_deinit(struct selection *selection);
 
+// The sample must be an item of the profile's `samples`.
 static inline bool selection_has(const struct selection *selection, const struct sample *sample) {
     return selection->threads[sample->thread] && selection->stacks[sample->stack] &&
            sample->time_ns >= selection->from_ns && sample->time_ns <= selection->to_ns &&
-           (sample->kind != SAMPLE_WAIT || selection->metric == METRIC_WALL);
+           (sample->kind != SAMPLE_WAIT || selection->metric == METRIC_WALL) &&
+           (!selection->samples || selection->samples[sample - selection->profile->samples.items]);
+}
+
+// The same filters on the recording itself, with its marks, allocations and CPU samples.
+static inline const struct selection *selection_recorded(const struct selection *selection) {
+    return selection->recorded ? selection->recorded : selection;
+}
+
+// The selection must be of the recording itself.
+static inline bool selection_has_allocation(const struct selection *selection,
+                                            const struct event_allocation *allocation) {
+    return selection->threads[allocation->thread] && selection->stacks[allocation->stack] &&
+           allocation->time_ns >= selection->from_ns && allocation->time_ns <= selection->to_ns &&
+           (!selection->allocations ||
+            selection->allocations[allocation - selection->profile->allocations.items]);
+}
+
+// Whether the filters for isolates and tags let a thread pass while it has this context.
+static inline bool selection_has_context(const struct selection *selection, uint32_t thread,
+                                         struct context context) {
+    if (selection->isolates && !(context.isolate ? selection->isolates[context.isolate]
+                                                 : selection->own_isolates[thread]))
+        return false;
+    return !selection->tags || selection->tags[context.vm_tag] || selection->tags[context.user_tag];
 }
