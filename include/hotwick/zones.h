@@ -151,8 +151,8 @@ extern int hwk_each_object_(hwk_object_visitor_ visit, void *context) __asm__("d
     __attribute__((visibility("default")));
 extern char *hwk_getenv_(const char *name) __asm__("secure_getenv")
     __attribute__((visibility("default")));
-/* Null in a static program, and before glibc 2.34 without -ldl. */
-static void *hwk_dlopen_(const char *path, int flags) __attribute__((weakref("dlopen")));
+/* Null before glibc 2.34 without -ldl. Naming dlopen itself would make a static link warn. */
+static void *hwk_dlsym_(void *handle, const char *name) __attribute__((weakref("dlsym")));
 static char *hwk_dlerror_(void) __attribute__((weakref("dlerror")));
 
 static __inline__ int hwk_visit_links_(struct hwk_object_ *object, size_t size, void *context) {
@@ -188,9 +188,14 @@ static __inline__ int hwk_adopt_core_(struct hwk_link_ *link, void *unused) {
 static __inline__ void hwk_find_core_(void) {
     struct hwk_visit_ adopt = {hwk_adopt_core_, HWK_NULL_};
     const char *runtime = hwk_getenv_("HOTWICK_RUNTIME");
-    if (!hwk_each_object_(hwk_visit_links_, &adopt) && runtime && hwk_dlopen_ &&
-        !hwk_dlopen_(runtime, 2 /* RTLD_NOW */))
-        hwk_dlerror_();
+    void *(*load)(const char *path, int flags);
+    void *address;
+    if (hwk_each_object_(hwk_visit_links_, &adopt) || !runtime || !hwk_dlsym_)
+        return;
+    address = hwk_dlsym_(HWK_NULL_, "dlopen");
+    __builtin_memcpy(&load, &address, sizeof load);
+    if ((!load || !load(runtime, 2 /* RTLD_NOW */)) && hwk_dlerror_)
+        hwk_dlerror_(); /* The program must not find an error that it did not cause. */
 }
 
 #ifndef HWK_IS_RUNTIME_
