@@ -1,0 +1,23 @@
+// What the files behind <hotwick/hotwick.h> share. All of it keeps errno.
+#pragma once
+
+#include <hotwick/hotwick.h>
+
+#include "base/memory.h"
+#include "runtime/control.h"
+
+// Sets the calling thread's hwk_last_error, and returns `status`.
+hwk_status api_fail(hwk_status status, const char *format, ...) PRINTF_LIKE(2);
+
+// The control of the process's one core. After the first call this costs little more than a load.
+// Null, with hwk_last_error set, if that core is from another version of Hotwick.
+const struct runtime_control *api_control(void);
+
+// For structs that start with their size. `type` is for messages.
+
+// Fills `ours` from the caller's struct, and with zeros where that is null or shorter. Fails if it
+// is longer and uses the rest.
+hwk_status api_read_struct(void *ours, size_t size, const void *theirs, const char *type);
+
+// Fills all of the caller's struct but its size, with zeros where it is longer than ours.
+hwk_status api_write_struct(void *theirs, const void *ours, size_t size, const char *type);
