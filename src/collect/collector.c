@@ -172,7 +172,7 @@ int64_t collector_drain(struct collector *collector) {
     tracker->now_ns = now_ns();
     marks_source_drain_code(collector->marks);
     collector->engine->drain(collector->engine);
-    marks_source_drain(collector->marks);
+    bool many_marks = marks_source_drain(collector->marks);
     tracker->previous_ns = tracker->now_ns;
     if (collector->waits.tracker && tracker->now_ns >= collector->waits.next_ns)
         wait_sampler_look(&collector->waits);
@@ -184,6 +184,8 @@ int64_t collector_drain(struct collector *collector) {
     int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 16;
     if (interval_ns > collector->engine->drain_interval_ns)
         interval_ns = collector->engine->drain_interval_ns;
+    if (many_marks && interval_ns > MARKS_ROUND)
+        interval_ns = MARKS_ROUND;
     int64_t next_ns = tracker->now_ns + interval_ns;
     return collector->waits.tracker && collector->waits.next_ns < next_ns ? collector->waits.next_ns
                                                                           : next_ns;

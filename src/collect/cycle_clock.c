@@ -4,8 +4,8 @@
 #include "collect/procfs.h"
 #include "wire/marks.h"
 
-// A pair is off by some tens of nanoseconds, so a shorter line would have a poor slope.
-#define SHORTEST_LINE NS_PER_MS
+// A pair is off by some tens of nanoseconds, so a shorter line has a poor slope beyond its ends.
+#define LONG_LINE (10 * NS_PER_MS)
 
 enum { READINGS_PER_PAIR = 4 };
 
@@ -34,18 +34,47 @@ static int64_t read_pair(uint64_t *cycles) {
 
 void cycle_clock_init(struct cycle_clock *clock) {
     *clock = (struct cycle_clock){0};
-    clock->ns = read_pair(&clock->cycles);
+    cycle_clock_update(clock);
 }
 
-// A counter that jumps back, as some do over a suspend, keeps its old slope.
+static int64_t scale_between(const struct cycle_pair *from, const struct cycle_pair *to) {
+    return (int64_t)(((__int128)(to->ns - from->ns) << 32) / (to->cycles - from->cycles));
+}
+
+static void thin_older_half(struct cycle_clock *clock) {
+    clock->count = 0;
+    for (uint32_t i = 0; i < CYCLE_PAIRS; i += i < CYCLE_PAIRS / 2 ? 2 : 1)
+        clock->pairs[clock->count++] = clock->pairs[i];
+}
+
+// A counter that jumps back, as some do over a suspend, starts afresh with its old slope.
 void cycle_clock_add_pair(struct cycle_clock *clock, uint64_t cycles, int64_t ns) {
-    int64_t elapsed = (int64_t)(cycles - clock->cycles);
-    if (clock->scale && ns - clock->ns < SHORTEST_LINE)
-        return;
-    if (elapsed > 0)
-        clock->scale = (int64_t)(((__int128)(ns - clock->ns) << 32) / elapsed);
-    clock->cycles = cycles;
+    if (clock->count && cycles <= clock->pairs[clock->count - 1].cycles)
+        clock->count = 0;
+    if (clock->count == CYCLE_PAIRS)
+        thin_older_half(clock);
+    struct cycle_pair *latest = &clock->pairs[clock->count++], *from = latest;
+    *latest = (struct cycle_pair){cycles, ns};
+    while (from > clock->pairs && ns - from->ns < LONG_LINE)
+        from--;
+    if (from != latest)
+        clock->scale = scale_between(from, latest);
     clock->ns = ns;
+    clock->line.length = 0;
+}
+
+void cycle_clock_seek(struct cycle_clock *clock, uint64_t cycles) {
+    uint32_t low = 0, high = clock->count;
+    while (high - low > 1) {
+        uint32_t middle = (low + high) / 2;
+        *(clock->pairs[middle].cycles <= cycles ? &low : &high) = middle;
+    }
+    const struct cycle_pair *from = &clock->pairs[low];
+    clock->line = (struct cycle_line){from->cycles, 0, from->ns, clock->scale};
+    if (from->cycles <= cycles && high < clock->count) {
+        clock->line.length = from[1].cycles - from->cycles;
+        clock->line.scale = scale_between(from, from + 1);
+    }
 }
 
 void cycle_clock_update(struct cycle_clock *clock) {

@@ -56,37 +56,50 @@ static bool set_context(struct marks_reader *reader, struct marks_stream *stream
     return true;
 }
 
+// Of the zones that were open when records began to be lost, `kept_depth` are known to have stayed.
+static void take_gap(struct marks_reader *reader, struct marks_stream *stream,
+                     uint32_t kept_depth) {
+    close_zones(reader, stream, kept_depth, MARK_ZONE_DROPPED);
+    emit(reader, stream, MARK_GAP, 0, 0);
+    for (unsigned which = 0; which < CONTEXT_COUNT; which++)
+        set_context(reader, stream, which, 0); // Unknown until it is restated.
+}
+
 void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream, int64_t time_ns) {
+    if (stream->cut_off)
+        take_gap(reader, stream, 0);
     if (time_ns > stream->time_ns)
         stream->time_ns = time_ns;
     set_pauses(reader, stream, 0);
     close_zones(reader, stream, 0, MARK_ZONE_UNFINISHED);
     decode_flush(reader, stream);
+    if (stream->thread)
+        reader->context->thread_end_ns.items[stream->thread] = stream->time_ns;
     stream->thread = 0;
     stream->tid = 0;
+    stream->cut_off = stream->has_records = false;
     memset(stream->context, 0, sizeof stream->context);
 }
 
-static void become_thread(struct marks_reader *reader, struct marks_stream *stream, pid_t tid) {
+static void become_thread(struct marks_reader *reader, struct marks_stream *stream, pid_t tid,
+                          uint32_t thread) {
+    struct marks_context *context = reader->context;
     if (stream->tid == tid)
         return;
     decode_thread_end(reader, stream, 0);
-    const struct thread *thread =
-        process_thread_by_inner_tid(reader->process, reader->inner_pid, tid);
-    stream->thread = thread ? thread->id : 0;
-    stream->tid = tid;
-    // The thread may have had another slot.
     array_each (&reader->streams, other)
-        if (other != stream && other->last_tid == tid && other->time_ns > stream->time_ns)
-            stream->time_ns = other->time_ns;
-    stream->last_tid = tid;
+        if (thread && other->thread == thread)
+            decode_thread_end(reader, other, 0);
+    array_extend(&context->thread_end_ns, (size_t)thread + 1);
+    stream->thread = thread;
+    stream->tid = tid;
+    if (context->thread_end_ns.items[thread] > stream->time_ns)
+        stream->time_ns = context->thread_end_ns.items[thread];
 }
 
 void decode_context(struct marks_reader *reader, struct marks_stream *stream, pid_t tid,
-                    const uint32_t context[CONTEXT_COUNT], int64_t time_ns) {
-    become_thread(reader, stream, tid);
-    if (time_ns > stream->time_ns)
-        stream->time_ns = time_ns;
+                    uint32_t thread, const uint32_t context[CONTEXT_COUNT]) {
+    become_thread(reader, stream, tid, thread);
     for (unsigned which = 0; which < CONTEXT_COUNT; which++)
         set_context(reader, stream, which, context[which]);
 }
@@ -94,7 +107,7 @@ void decode_context(struct marks_reader *reader, struct marks_stream *stream, pi
 // A process in a time namespace, or a damaged one, gives times that cannot be.
 static inline int64_t to_ns(const struct marks_reader *reader, const struct marks_stream *stream,
                             uint64_t time) {
-    const struct marks_context *context = reader->context;
+    struct marks_context *context = reader->context;
     int64_t ns =
         stream->clock & CLOCK_CYCLES ? cycle_clock_ns(&context->clock, time) : (int64_t)time;
     if (__builtin_expect(ns > context->clock.ns + MOST_AHEAD && ns > now_ns(), 0))
@@ -108,18 +121,14 @@ bool decode_starts_after(const struct marks_reader *reader, const struct marks_c
 }
 
 bool decode_chunk_start(struct marks_reader *reader, struct marks_stream *stream,
-                        const struct marks_chunk *header) {
+                        const struct marks_chunk *header, uint32_t thread) {
     if (header->depth > MARKS_MAX_DEPTH || header->kept_depth > header->depth || header->pauses > 1)
         return false;
-    bool was_reading = stream->has_records && stream->tid == header->tid;
-    become_thread(reader, stream, header->tid);
+    become_thread(reader, stream, header->tid, thread);
+    if (header->after_gap && stream->has_records)
+        take_gap(reader, stream, header->kept_depth);
     stream->has_records = true;
-    if (header->after_gap && was_reading) {
-        close_zones(reader, stream, header->kept_depth, MARK_ZONE_DROPPED);
-        emit(reader, stream, MARK_GAP, 0, 0);
-        for (unsigned which = 0; which < CONTEXT_COUNT; which++)
-            set_context(reader, stream, which, 0); // Unknown until it is restated.
-    }
+    stream->cut_off = false;
     if (header->after_gap)
         stream->blob.count = 0;
     stream->clock = header->clock;
@@ -128,7 +137,7 @@ bool decode_chunk_start(struct marks_reader *reader, struct marks_stream *stream
     close_zones(reader, stream, header->depth, MARK_ZONE_DROPPED);
     array_extend(&stream->zones, header->depth);
     set_pauses(reader, stream, header->pauses);
-    decode_context(reader, stream, header->tid, header->context, 0);
+    decode_context(reader, stream, header->tid, thread, header->context);
     return true;
 }
 
@@ -164,6 +173,7 @@ static bool in_seen_zone(const struct marks_stream *stream) {
 static void take_text(struct marks_reader *reader, struct marks_stream *stream,
                       struct cursor text) {
     struct marks_context *context = reader->context;
+    reader->dropped_marks += !in_seen_zone(stream);
     if (!in_seen_zone(stream) || !stream->thread)
         return;
     size_t offset = context->texts.count;
@@ -227,6 +237,8 @@ static bool take_other(struct marks_reader *reader, struct marks_stream *stream,
     case RECORD_NUMBER:
         if (in_seen_zone(stream))
             emit(reader, stream, MARK_NUMBER, 0, (int64_t)first);
+        else
+            reader->dropped_marks++;
         return true;
     case RECORD_PUT:
     case RECORD_SPAN_END:
@@ -237,6 +249,10 @@ static bool take_other(struct marks_reader *reader, struct marks_stream *stream,
         return set_context(reader, stream, first, second);
     case RECORD_THREAD_END:
         decode_thread_end(reader, stream, 0);
+        return true;
+    case RECORD_NO_SUCCESSOR:
+        stream->cut_off = true;
+        stream->word = MARKS_CHUNK_WORDS; // A record that was interrupted may lie behind it.
         return true;
     default:
         return take_blob(reader, stream, kind, words, count);
@@ -266,10 +282,58 @@ static inline bool take_end(struct marks_reader *reader, struct marks_stream *st
     return true;
 }
 
+// Nearly all records are plain begins and ends. This takes them for as long as they come, with its
+// state in registers, and leaves whatever needs more thought to the caller.
+static void take_plain_zones(struct marks_reader *reader, struct marks_stream *stream,
+                             const struct marks_chunk *chunk, int64_t until_ns) {
+    struct marks_context *context = reader->context;
+    if (stream->clock != CLOCK_CYCLES || !stream->thread || stream->cpu_ns)
+        return;
+    const struct cycle_line line = context->clock.line;
+    const struct event_site *sites = reader->sites.items;
+    size_t site_count = reader->sites.count, depth = stream->zones.count;
+    size_t most_depth =
+        stream->zones.capacity < MARKS_MAX_DEPTH ? stream->zones.capacity : MARKS_MAX_DEPTH;
+    bool *seen = stream->zones.items;
+    uint64_t time = stream->time;
+    int64_t time_ns = stream->time_ns;
+    size_t words = MARKS_CHUNK_WORDS - stream->word, room = MARK_BATCH - 1 - context->batch_count;
+    const _Atomic uint64_t *at = &chunk->words[stream->word];
+    struct mark *first = &context->batch[context->batch_count], *mark = first;
+    for (const struct mark *end = first + (words < room ? words : room); mark < end; mark++) {
+        uint64_t word = marks_load(at++), next_time = time + (word >> WORD_TIME_SHIFT);
+        uint32_t argument = marks_word_argument(word);
+        int64_t next_ns = cycle_line_ns(&line, next_time);
+        if (next_time - line.cycles >= line.length || next_ns > until_ns || next_ns < time_ns)
+            break;
+        if (word % 4 == WORD_BEGIN && depth < most_depth && argument < site_count &&
+            sites[argument].id && sites[argument].kind <= SITE_METHOD) {
+            seen[depth++] = true;
+            *mark = (struct mark){next_ns, {0}, sites[argument].id, MARK_ZONE_BEGIN};
+        } else if (word % 4 == WORD_END && depth == (size_t)argument + 1 && seen[argument]) {
+            depth--;
+            *mark = (struct mark){next_ns, {0}, 0, MARK_ZONE_END};
+        } else {
+            break;
+        }
+        time = next_time;
+        time_ns = next_ns;
+    }
+    context->batch_count += (uint32_t)(mark - first);
+    stream->word += (uint32_t)(mark - first);
+    stream->zones.count = depth;
+    stream->time = time;
+    stream->time_ns = time_ns;
+}
+
 enum decode_result decode_records(struct marks_reader *reader, struct marks_stream *stream,
                                   const struct marks_chunk *chunk, int64_t until_ns) {
-    for (uint64_t word;
-         stream->word < MARKS_CHUNK_WORDS && (word = marks_load(&chunk->words[stream->word]));) {
+    for (;;) {
+        take_plain_zones(reader, stream, chunk, until_ns);
+        uint64_t word =
+            stream->word < MARKS_CHUNK_WORDS ? marks_load(&chunk->words[stream->word]) : 0;
+        if (!word)
+            return DECODE_EXHAUSTED;
         uint64_t time = stream->time + (word >> WORD_TIME_SHIFT);
         int64_t time_ns = to_ns(reader, stream, time), previous_ns = stream->time_ns;
         if (time_ns > until_ns)
@@ -291,5 +355,4 @@ enum decode_result decode_records(struct marks_reader *reader, struct marks_stre
         if (!valid)
             return DECODE_DAMAGED;
     }
-    return DECODE_EXHAUSTED;
 }

@@ -10,7 +10,7 @@ bool decode_starts_after(const struct marks_reader *reader, const struct marks_c
 
 // Takes in what a chunk's header restates.
 bool decode_chunk_start(struct marks_reader *reader, struct marks_stream *stream,
-                        const struct marks_chunk *header);
+                        const struct marks_chunk *header, uint32_t thread);
 
 // Goes on from the stream's `word`, up to the first record after `until_ns`.
 enum decode_result decode_records(struct marks_reader *reader, struct marks_stream *stream,
@@ -18,7 +18,7 @@ enum decode_result decode_records(struct marks_reader *reader, struct marks_stre
 
 // For a thread that has a context and may never make another mark.
 void decode_context(struct marks_reader *reader, struct marks_stream *stream, pid_t tid,
-                    const uint32_t context[CONTEXT_COUNT], int64_t time_ns);
+                    uint32_t thread, const uint32_t context[CONTEXT_COUNT]);
 
 void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream, int64_t time_ns);
 

@@ -1,5 +1,6 @@
 #include "collect/marks_reader.h"
 
+#include "base/clock.h"
 #include "collect/marks_decode.h"
 
 // So that one busy thread cannot starve the others while the output is congested.
@@ -16,6 +17,7 @@ void marks_context_deinit(struct marks_context *context) {
     intern_table_deinit(&context->site_keys);
     id_map_deinit(&context->sites_by_key);
     array_deinit(&context->texts);
+    array_deinit(&context->thread_end_ns);
 }
 
 static bool site_kind_of(unsigned name_kind, enum site_kind *kind) {
@@ -73,14 +75,9 @@ static struct marks_stream *stream_at(struct marks_reader *reader, uint32_t slot
     return &reader->streams.items[slot];
 }
 
-struct new_chunk {
-    uint64_t sequence;
-    uint32_t index, slot;
-};
-
 static int by_sequence(const void *left, const void *right) {
-    uint64_t a = ((const struct new_chunk *)left)->sequence,
-             b = ((const struct new_chunk *)right)->sequence;
+    uint64_t a = ((const struct queued_chunk *)left)->sequence,
+             b = ((const struct queued_chunk *)right)->sequence;
     return (a > b) - (a < b);
 }
 
@@ -91,38 +88,86 @@ static uint32_t at_most(uint32_t value, uint32_t limit) {
 static void queue_new_chunks(struct marks_reader *reader) {
     struct marks_memory *memory = reader->view.memory;
     uint64_t latest = memory->sequence;
-    ARRAY(struct new_chunk) found = {0};
+    reader->damaged |= latest < reader->sequence;
+    reader->sequence = latest;
+    ARRAY(struct queued_chunk) found = {0};
     for (uint32_t i = 0, used = at_most(memory->chunks_used, reader->view.chunk_count); i < used;
          i++) {
         if (reader->queued[i] || !(memory->chunk_states[i] & reader->bit))
             continue;
         const volatile struct marks_chunk *chunk = marks_chunk_at(&reader->view, i);
-        struct new_chunk entry = {chunk->sequence, i, chunk->slot};
-        reader->damaged |= entry.slot >= MARKS_MAX_THREADS;
-        if (entry.sequence <= latest && entry.slot < MARKS_MAX_THREADS)
+        struct queued_chunk entry = {chunk->sequence, i, chunk->slot, chunk->tid, 0};
+        reader->damaged |= entry.slot >= MARKS_MAX_THREADS || entry.tid < 0 ||
+                           !entry.slot != !entry.tid || entry.sequence > memory->sequence;
+        if (entry.sequence <= latest && !reader->damaged)
             array_push(&found, entry);
     }
     array_sort(&found, by_sequence);
     array_each (&found, entry) {
         reader->queued[entry->index] = true;
         struct marks_stream *stream = stream_at(reader, entry->slot);
-        array_push(&stream->chunks, entry->index);
+        array_push(&stream->chunks, *entry);
     }
     array_deinit(&found);
 }
 
+static uint32_t thread_of(const struct marks_reader *reader, pid_t tid) {
+    const struct thread *thread =
+        reader->process ? process_thread_by_inner_tid(reader->process, reader->inner_pid, tid)
+                        : NULL;
+    return thread ? thread->id : 0;
+}
+
+// The engine knows the threads that began by `until_ns`, but forgets them soon after their end. So
+// this cannot wait until a chunk's turn comes.
+static void identify_threads(struct marks_reader *reader, int64_t until_ns) {
+    array_each (&reader->streams, stream) {
+        pid_t tid = stream->tid;
+        uint32_t thread = stream->thread;
+        array_each (&stream->chunks, chunk) {
+            if (!chunk->thread && chunk->tid == tid)
+                chunk->thread = thread;
+            else if (!chunk->thread &&
+                     decode_starts_after(reader, marks_chunk_at(&reader->view, chunk->index),
+                                         until_ns))
+                break;
+            if (!chunk->thread)
+                chunk->thread = thread_of(reader, chunk->tid);
+            tid = chunk->tid;
+            thread = chunk->thread;
+        }
+    }
+}
+
+// A thread that marks after its end takes a slot again, and maybe another one.
+static bool has_earlier_chunk(const struct marks_reader *reader, const struct queued_chunk *chunk) {
+    array_each (&reader->streams, stream)
+        for (size_t i = 0; i < stream->chunks.count; i++) {
+            const struct queued_chunk *other = &stream->chunks.items[i];
+            if (other->sequence >= chunk->sequence)
+                break;
+            if (other->tid == chunk->tid)
+                return true;
+        }
+    return false;
+}
+
 // Returns whether it finished the stream's first chunk.
 static bool read_chunk(struct marks_reader *reader, struct marks_stream *stream, int64_t until_ns) {
-    uint32_t index = stream->chunks.items[0];
-    const struct marks_chunk *chunk = marks_chunk_at(&reader->view, index);
-    bool complete =
-        !(reader->view.memory->chunk_states[index] & CHUNK_WRITER) || stream->chunks.count > 1;
+    struct queued_chunk first = stream->chunks.items[0];
+    const struct marks_chunk *chunk = marks_chunk_at(&reader->view, first.index);
+    bool complete = !(reader->view.memory->chunk_states[first.index] & CHUNK_WRITER) ||
+                    stream->chunks.count > 1;
     if (!stream->in_chunk) {
         struct marks_chunk header;
         memcpy(&header, chunk, sizeof header);
-        if (decode_starts_after(reader, &header, until_ns))
+        if (decode_starts_after(reader, &header, until_ns) ||
+            (first.tid != stream->tid && has_earlier_chunk(reader, &first)))
             return false;
-        reader->damaged |= !decode_chunk_start(reader, stream, &header);
+        header.tid = first.tid;
+        if (!first.thread)
+            first.thread = thread_of(reader, first.tid);
+        reader->damaged |= !decode_chunk_start(reader, stream, &header, first.thread);
         stream->in_chunk = true;
         stream->word = 0;
     }
@@ -131,20 +176,22 @@ static bool read_chunk(struct marks_reader *reader, struct marks_stream *stream,
     reader->damaged = result == DECODE_DAMAGED;
     if (result != DECODE_EXHAUSTED || !complete)
         return false;
-    stream->in_chunk = reader->queued[index] = false;
-    memmove(stream->chunks.items, stream->chunks.items + 1,
-            --stream->chunks.count * sizeof(uint32_t));
-    marks_release(&reader->view, index, reader->bit);
+    stream->in_chunk = reader->queued[first.index] = false;
+    memmove(stream->chunks.items, stream->chunks.items + 1, --stream->chunks.count * sizeof first);
+    marks_release(&reader->view, first.index, reader->bit);
+    reader->view.memory->heartbeat++;
+    reader->context->chunks_read++;
     return true;
 }
 
-// Returns whether the stream has more.
+// Returns whether it finished any chunk.
 static bool take_turn(struct marks_reader *reader, struct marks_stream *stream, int64_t until_ns) {
-    bool more = true;
-    for (int i = 0; i < CHUNKS_PER_TURN && more; i++)
-        more = stream->chunks.count && !reader->damaged && read_chunk(reader, stream, until_ns);
+    int finished = 0;
+    while (finished < CHUNKS_PER_TURN && stream->chunks.count && !reader->damaged &&
+           read_chunk(reader, stream, until_ns))
+        finished++;
     decode_flush(reader, stream);
-    return more;
+    return finished;
 }
 
 static void read_counters(struct marks_reader *reader, uint64_t totals[COUNTER_COUNT]) {
@@ -159,7 +206,10 @@ static void read_counters(struct marks_reader *reader, uint64_t totals[COUNTER_C
 static void report_losses(struct marks_reader *reader) {
     uint64_t totals[COUNTER_COUNT], more[COUNTER_COUNT],
         any = reader->dropped_zones | reader->dropped_marks;
-    read_counters(reader, totals);
+    if (reader->stop_ns == INT64_MAX)
+        read_counters(reader, totals);
+    else
+        memcpy(totals, reader->counters, sizeof totals);
     for (int i = 0; i < COUNTER_COUNT; i++) {
         more[i] = totals[i] - reader->counters[i];
         reader->counters[i] = totals[i];
@@ -181,39 +231,73 @@ void marks_reader_leave(const struct marks_reader *reader) {
 }
 
 void marks_reader_drain_code(struct marks_reader *reader) {
+    if (reader->damaged)
+        return;
     queue_new_chunks(reader);
     while (take_turn(reader, stream_at(reader, 0), INT64_MAX)) {
     }
 }
 
-void marks_reader_drain(struct marks_reader *reader, int64_t until_ns, bool everything) {
-    if (reader->damaged)
-        return;
-    struct collector_output *output = reader->context->tracker->stacks.output;
-    marks_reader_drain_code(reader);
+static bool must_yield(const struct marks_context *context) {
+    struct collector_output *output = context->tracker->stacks.output;
+    return output->is_congested(output) ||
+           (context->deadline_ns && now_ns() > context->deadline_ns);
+}
+
+// Returns whether it stopped early.
+static bool take_turns(struct marks_reader *reader, int64_t until_ns, bool everything) {
     size_t count = reader->streams.count;
-    for (size_t idle = 0; idle < count && (everything || !output->is_congested(output));
-         reader->next_slot++) {
-        idle = take_turn(reader, &reader->streams.items[reader->next_slot % count], until_ns)
-                   ? 0
-                   : idle + 1;
-        reader->view.memory->heartbeat++;
+    for (size_t idle = 0; idle < count; reader->next_slot++) {
+        struct marks_stream *stream = &reader->streams.items[reader->next_slot % count];
+        if (stream->chunks.count && !everything && must_yield(reader->context))
+            return true;
+        idle = take_turn(reader, stream, until_ns) ? 0 : idle + 1;
     }
+    return false;
+}
+
+static void note_damage(struct marks_reader *reader) {
+    reader->damage_noted = true;
+    marks_reader_leave(reader);
+    tracker_note(reader->context->tracker, NOTE_WARNING, "damaged-marks",
+                 "Zones were overwritten in the memory of %s, and are missing from then on. This "
+                 "points to a stray write in the program.",
+                 reader->process ? reader->process->name : reader->process_name);
+}
+
+bool marks_reader_drain(struct marks_reader *reader, int64_t until_ns, bool everything) {
+    if (reader->damage_noted)
+        return false;
+    if (until_ns > reader->stop_ns)
+        until_ns = reader->stop_ns;
+    marks_reader_drain_code(reader);
+    if (!reader->damaged)
+        identify_threads(reader, until_ns);
+    bool stopped_early = !reader->damaged && take_turns(reader, until_ns, everything);
     report_losses(reader);
-    if (reader->damaged) {
-        marks_reader_leave(reader);
-        tracker_note(
-            reader->context->tracker, NOTE_WARNING, "damaged-marks",
-            "Zones were overwritten in the memory of %s, and are missing from then on. This "
-            "points to a stray write in the program.",
-            reader->process->name);
-    }
+    if (reader->damaged)
+        note_damage(reader);
+    return stopped_early;
+}
+
+void marks_reader_stop(struct marks_reader *reader) {
+    report_losses(reader);
+    reader->stop_ns = now_ns();
+}
+
+void marks_reader_outlive(struct marks_reader *reader) {
+    marks_reader_drain_code(reader);
+    if (!reader->damaged)
+        identify_threads(reader, INT64_MAX);
+    memcpy(reader->process_name, reader->process->name, sizeof reader->process_name);
+    reader->process = NULL;
 }
 
 void marks_reader_finish(struct marks_reader *reader, int64_t end_ns) {
     marks_reader_drain(reader, INT64_MAX, true);
     array_each (&reader->streams, stream)
         decode_thread_end(reader, stream, reader->damaged ? 0 : end_ns);
+    report_losses(reader);
 }
 
 // An embedded reader may come to a process that has been marking for long.
@@ -230,7 +314,7 @@ static void join_running_process(struct marks_reader *reader) {
         if (tid <= 0 || !any)
             continue;
         struct marks_stream *stream = stream_at(reader, slot);
-        decode_context(reader, stream, tid, context, 0);
+        decode_context(reader, stream, tid, thread_of(reader, tid), context);
         decode_flush(reader, stream);
     }
 }
@@ -243,7 +327,8 @@ void marks_reader_init(struct marks_reader *reader, struct marks_context *contex
                                     .bit = bit,
                                     .number = ++context->reader_count,
                                     .process = process,
-                                    .inner_pid = inner_pid};
+                                    .inner_pid = inner_pid,
+                                    .stop_ns = INT64_MAX};
     if (bit == CHUNK_EMBEDDER)
         join_running_process(reader);
 }

@@ -12,6 +12,9 @@ struct marks_context {
     struct tracker *tracker;
     struct cycle_clock clock;
     int64_t start_ns;
+    int64_t deadline_ns; // When the current round must end, or 0.
+    uint64_t chunks_read;
+    ARRAY(int64_t) thread_end_ns; // By id. A thread may mark again from its last destructor.
     struct intern_table site_keys;
     struct id_map sites_by_key;
     uint32_t site_count;
@@ -22,9 +25,16 @@ struct marks_context {
     ARRAY(char) texts;
 };
 
+struct queued_chunk {
+    uint64_t sequence;
+    uint32_t index, slot;
+    pid_t tid;
+    uint32_t thread; // Its id in events, or 0 until that is known.
+};
+
 // The state of one slot, as far as its records have been read.
 struct marks_stream {
-    ARRAY(uint32_t) chunks; // Those that wait to be read, in order.
+    ARRAY(struct queued_chunk) chunks; // Those that wait to be read, in order.
     bool in_chunk;
     uint32_t word;
     uint32_t clock;
@@ -32,8 +42,9 @@ struct marks_stream {
     int64_t time_ns;
     int64_t cpu_ns; // For the next record.
 
-    pid_t tid, last_tid;
+    pid_t tid;
     bool has_records;
+    bool cut_off;      // Nothing has followed a RECORD_NO_SUCCESSOR.
     uint32_t thread;   // Its id in events; 0 before its first chunk and after its end.
     ARRAY(bool) zones; // The open ones; true where we saw the beginning.
     uint32_t pauses;
@@ -45,10 +56,15 @@ struct marks_reader {
     struct marks_context *context;
     struct marks_view view;
     uint8_t bit;
-    uint32_t number; // Among the readers of the recording, from 1.
-    struct process *process;
+    uint32_t number;         // Among the readers of the recording, from 1.
+    struct process *process; // Null once the reader has outlived it.
+    char process_name[TASK_NAME_SIZE];
     pid_t inner_pid;
-    bool damaged;
+    int64_t stop_ns; // Nothing later is read, or counted as lost.
+    int64_t end_ns;  // This and the next are for its owner.
+    bool behind;
+    uint64_t sequence;
+    bool damaged, damage_noted;
     bool queued[MARKS_MAX_CHUNKS];
     ARRAY(struct marks_stream) streams; // By slot.
     ARRAY(struct event_site) sites;     // By name; only ids and kinds.
@@ -69,9 +85,16 @@ void marks_reader_deinit(struct marks_reader *reader);
 // Takes the records of generated code, which must come before the samples that they explain.
 void marks_reader_drain_code(struct marks_reader *reader);
 
-// Takes the threads' records up to the instant. Unless `everything` is set, it stops early while
-// the output is congested, and the program drops what no longer fits.
-void marks_reader_drain(struct marks_reader *reader, int64_t until_ns, bool everything);
+// Takes the threads' records up to the instant. Unless `everything` is set, it stops early at the
+// context's deadline or while the output is congested, and the program drops what no longer fits.
+// Returns whether it stopped early.
+bool marks_reader_drain(struct marks_reader *reader, int64_t until_ns, bool everything);
+
+// Ends the recording of a process that runs on. What it marks or loses from now on is left out.
+void marks_reader_stop(struct marks_reader *reader);
+
+// Lets go of a process that has ended, so that its backlog can be read bit by bit.
+void marks_reader_outlive(struct marks_reader *reader);
 
 // Takes all records, and ends the zones that are still open at `end_ns`.
 void marks_reader_finish(struct marks_reader *reader, int64_t end_ns);

@@ -2,7 +2,11 @@
 
 #include <sys/mman.h>
 
-#include "base/clock.h"
+// How long a process waits for the engine to learn of it. Under the signal engine a library's
+// constructor can make marks before the runtime has started.
+#define ENGINE_PATIENCE NS_PER_S
+
+enum { MANY_CHUNKS = 8 }; // For one round.
 
 static void add_reader(struct marks_source *source, struct marks_view view, uint8_t bit,
                        struct process *process, pid_t inner_pid) {
@@ -29,15 +33,22 @@ static void remove_reader(struct marks_source *source, size_t index) {
     source->readers.items[index] = source->readers.items[--source->readers.count];
 }
 
-static void finish_readers(struct marks_source *source, const struct process *process,
-                           int64_t end_ns) {
-    for (size_t i = source->readers.count; i-- > 0;) {
-        struct marks_reader *reader = source->readers.items[i];
-        if (process && reader->process != process)
-            continue;
-        marks_reader_finish(reader, end_ns ? end_ns : reader->process->latest_ns);
-        remove_reader(source, i);
-    }
+// The last that the process is known to have lived.
+static int64_t end_of(const struct process *process) {
+    int64_t end_ns = process->exec_ns ? process->exec_ns : process->latest_ns;
+    array_each (&process->tracker->threads, thread)
+        if (!process->exec_ns && (*thread)->process == process && (*thread)->end_ns > end_ns)
+            end_ns = (*thread)->end_ns;
+    return end_ns;
+}
+
+// A long backlog would hold up the samples of other processes, so it is left for later rounds.
+static void outlive(struct marks_source *source, const struct process *process) {
+    array_each (&source->readers, reader)
+        if ((*reader)->process == process) {
+            (*reader)->end_ns = end_of(process);
+            marks_reader_outlive(*reader);
+        }
 }
 
 static void admit(struct marks_source *source, const struct arrival *arrival) {
@@ -51,9 +62,14 @@ static void admit(struct marks_source *source, const struct arrival *arrival) {
     struct process *process = tracker_find_process(tracker, arrival->pid);
     if (!process)
         process = tracker_add_process(tracker, arrival->pid, arrival->hello.name, NULL);
-    finish_readers(source, process, 0); // The engine has missed an exec.
+    outlive(source, process); // The engine has missed an exec.
     add_reader(source, (struct marks_view){arrival->memory, (uint32_t)chunks}, CHUNK_RECORDER,
                process, arrival->hello.pid);
+}
+
+static bool is_ahead_of_engine(const struct tracker *tracker, const struct arrival *arrival) {
+    const struct process *process = tracker_find_process(tracker, arrival->pid);
+    return !process || (process->exec_ns && process->exec_ns < arrival->hello.time_ns);
 }
 
 // Admits those that called by `until_ns`: all, or only the given process.
@@ -67,7 +83,10 @@ static void admit_waiting(struct marks_source *source, const struct process *pro
     }
     size_t kept = 0;
     array_each (&source->waiting, arrival) {
-        if (arrival->hello.time_ns <= until_ns && (!process || arrival->pid == process->pid))
+        int64_t patience_ns =
+            is_ahead_of_engine(source->context.tracker, arrival) ? ENGINE_PATIENCE : 0;
+        if (arrival->hello.time_ns <= until_ns - patience_ns &&
+            (!process || arrival->pid == process->pid))
             admit(source, arrival);
         else
             source->waiting.items[kept++] = *arrival;
@@ -79,7 +98,7 @@ static void before_process_ends(void *argument, struct process *process, int64_t
     struct marks_source *source = argument;
     admit_waiting(source, process, time_ns);
     cycle_clock_update(&source->context.clock);
-    finish_readers(source, process, 0);
+    outlive(source, process);
 }
 
 void marks_source_drain_code(struct marks_source *source) {
@@ -89,24 +108,48 @@ void marks_source_drain_code(struct marks_source *source) {
         marks_reader_drain_code(*reader);
 }
 
-void marks_source_drain(struct marks_source *source) {
-    int64_t until_ns = source->context.tracker->now_ns;
+static void finish_reader(struct marks_source *source, size_t index, int64_t end_ns) {
+    marks_reader_finish(source->readers.items[index], end_ns);
+    remove_reader(source, index);
+}
+
+bool marks_source_drain(struct marks_source *source) {
+    struct marks_context *context = &source->context;
+    int64_t until_ns = context->tracker->now_ns;
     size_t known = source->readers.count;
     admit_waiting(source, NULL, until_ns);
     if (source->readers.count > known)
-        cycle_clock_update(&source->context.clock);
-    array_each (&source->readers, reader)
-        marks_reader_drain(*reader, until_ns, false);
+        cycle_clock_update(&context->clock);
+    uint64_t chunks_read = context->chunks_read;
+    context->deadline_ns = source->readers.count ? now_ns() + MARKS_ROUND : 0;
+    bool behind = false;
+    size_t count = source->readers.count, first = source->next_reader++;
+    for (size_t i = 0; i < count; i++) {
+        struct marks_reader *reader = source->readers.items[(first + i) % count];
+        reader->behind = marks_reader_drain(reader, reader->process ? until_ns : INT64_MAX, false);
+        behind |= reader->behind;
+    }
+    context->deadline_ns = 0;
+    for (size_t i = count; i-- > 0;)
+        if (!source->readers.items[i]->process && !source->readers.items[i]->behind)
+            finish_reader(source, i, source->readers.items[i]->end_ns);
+    return behind || context->chunks_read - chunks_read >= MANY_CHUNKS;
 }
 
 void marks_source_finish(struct marks_source *source, bool program_ended) {
     admit_waiting(source, NULL, INT64_MAX);
     listener_deinit(&source->listener);
+    array_each (&source->readers, each) {
+        struct marks_reader *reader = *each;
+        marks_reader_stop(reader);
+        if (reader->bit == CHUNK_RECORDER)
+            marks_reader_leave(reader);
+        if (reader->process)
+            reader->end_ns = program_ended ? end_of(reader->process) : reader->stop_ns;
+    }
     cycle_clock_update(&source->context.clock);
-    array_each (&source->readers, reader)
-        if ((*reader)->bit == CHUNK_RECORDER)
-            marks_reader_leave(*reader);
-    finish_readers(source, NULL, program_ended ? 0 : source->context.tracker->now_ns);
+    for (size_t i = source->readers.count; i-- > 0;)
+        finish_reader(source, i, source->readers.items[i]->end_ns);
 }
 
 bool marks_source_listen(struct marks_source *source, struct error *error) {

@@ -1,14 +1,19 @@
 // The marks of all the processes of a recording.
 #pragma once
 
+#include "base/clock.h"
 #include "collect/listener.h"
 #include "collect/marks_reader.h"
+
+// Marks get this much of a round, so that the engine's rings never wait for them.
+#define MARKS_ROUND NS_PER_MS
 
 struct marks_source {
     struct marks_context context;
     struct listener listener;
     ARRAY(struct arrival) waiting; // For the engine to catch up with their process.
     ARRAY(struct marks_reader *) readers;
+    size_t next_reader;
 };
 
 // The source watches the tracker's processes come and go. Destroy it before the tracker.
@@ -22,9 +27,10 @@ bool marks_source_listen(struct marks_source *source, struct error *error);
 void marks_source_add_own(struct marks_source *source, struct marks_view view,
                           struct process *process);
 
-// The two halves of a round: before and after the engine's.
+// The two halves of a round: before and after the engine's. The second returns whether marks come
+// so fast that the next round is due after MARKS_ROUND.
 void marks_source_drain_code(struct marks_source *source);
-void marks_source_drain(struct marks_source *source);
+bool marks_source_drain(struct marks_source *source);
 
 // Zones that are still open end now, or with their process if the program has ended.
 void marks_source_finish(struct marks_source *source, bool program_ended);

@@ -267,8 +267,10 @@ static bool take_exec(struct signal_stream *stream, const struct ring_entry *ent
     struct wire_exec exec;
     if (!cursor_copy(&body, &exec, sizeof exec))
         return false;
-    if (exec.pid == stream->inner_pid)
+    if (exec.pid == stream->inner_pid) {
         stream->exec_tid = entry->type == WIRE_EXEC ? entry->tid : 0;
+        stream->process->exec_ns = entry->type == WIRE_EXEC ? stream->latest_ns : 0;
+    }
     if (entry->type == WIRE_EXEC_FAILED) {
         forget_failed_exec(context, exec.pid);
     } else if (context->expected.count < MOST_EXPECTED) {

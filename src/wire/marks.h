@@ -100,7 +100,7 @@ struct marks_memory {
     _Atomic uint32_t name_count, name_bytes_used;
     _Alignas(64) _Atomic uint64_t sequence;
     _Alignas(64) _Atomic uint64_t releases; // Changes whenever a chunk may have become free.
-    _Atomic uint64_t heartbeat;             // Changes while a reader is at work.
+    _Atomic uint64_t heartbeat;             // Changes when a reader has finished a chunk.
 
     _Alignas(64) _Atomic uint8_t stream_off[MARKS_MAX_STREAMS];
     _Atomic uint8_t stream_state[MARKS_MAX_STREAMS]; // 0 free, 1 being named, 2 named.
@@ -148,6 +148,8 @@ enum record_kind {
     RECORD_ISOLATE_CREATED,   // A name.
     RECORD_ISOLATE_DESTROYED, // A name.
     RECORD_THREAD_END,
+    RECORD_NO_SUCCESSOR, // Ends a chunk. Unless another follows, the thread's later records are
+                         // lost.
     // Blobs: a size in bytes, then the bytes. A long one starts with RECORD_PARTs.
     RECORD_PART,
     RECORD_TEXT,

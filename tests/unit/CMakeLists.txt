@@ -16,3 +16,7 @@ foreach(source ${tests})
     target_compile_definitions(${layer}_${name}_test PRIVATE TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
     add_test(NAME unit.${layer}.${name} COMMAND ${layer}_${name}_test)
 endforeach()
+
+# This one drives the runtime's own writer.
+target_sources(collect_marks_test PRIVATE
+    $<TARGET_OBJECTS:hotwick_marking> ${PROJECT_SOURCE_DIR}/src/runtime/handler/state.c)

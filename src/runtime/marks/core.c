@@ -39,10 +39,13 @@ static struct marks_view make_memory(bool try_sharing) {
 
 static atomic_bool connected;
 static struct marks_view inherited; // The parent's, until this child makes its first mark.
+static uint8_t streams_off_at_fork[MARKS_MAX_STREAMS];
 
 static void before_fork(void) {
     pthread_mutex_lock(&lock);
     remember_forking_thread();
+    if (marks.view.memory)
+        cpu_copy(streams_off_at_fork, marks.view.memory->stream_off, MARKS_MAX_STREAMS);
 }
 
 static void after_fork_in_parent(void) {
@@ -68,12 +71,15 @@ static void make_first_memory(void) {
                                                                 after_fork_in_child) != 0))
         return;
     struct marks_view view = make_memory(!inherited.memory || marks.core.on);
-    if (view.memory && inherited.memory)
+    if (!view.memory)
+        return;
+    if (inherited.memory) {
         names_copy(view.memory, inherited.memory);
-    else if (view.memory)
-        names_init(view.memory);
-    if (inherited.memory)
+        cpu_copy(view.memory->stream_off, streams_off_at_fork, MARKS_MAX_STREAMS);
         (void)system_call(SYS_munmap, inherited.memory, marks_size(inherited.chunk_count));
+    } else {
+        names_init(view.memory);
+    }
     marks.view = view;
 }
 
@@ -161,7 +167,7 @@ static void put_words(enum record_kind kind, unsigned count, uint64_t first, uin
 static uint32_t set_context(unsigned which, uint32_t name) {
     marks_connect();
     const struct marking_thread *thread = which < CONTEXT_COUNT ? this_thread() : NULL;
-    if (!thread)
+    if (!thread || !thread->slot)
         return 0;
     uint32_t previous = atomic_exchange(&shared_thread(thread)->context[which], name);
     if (previous != name)

@@ -10,29 +10,39 @@
 enum { TRACKED_DEPTH = 128 };
 
 // The parts of a zone's token, above its depth.
-enum { TOKEN_SLOT_SHIFT = 24, TOKEN_SESSION_SHIFT = 40, TOKEN_SESSION_LIMIT = (1 << 24) - 1 };
+enum { TOKEN_SLOT_SHIFT = 17, TOKEN_SESSION_SHIFT = 29, TOKEN_SERIAL_SHIFT = 45 };
+enum { TOKEN_SESSION_LIMIT = (1 << (TOKEN_SERIAL_SHIFT - TOKEN_SESSION_SHIFT)) - 1 };
+_Static_assert(MARKS_MAX_DEPTH < 1 << TOKEN_SLOT_SHIFT &&
+                   MARKS_MAX_THREADS <= 1 << (TOKEN_SESSION_SHIFT - TOKEN_SLOT_SHIFT),
+               "a token has room for its parts");
 
 // Where an open zone is on the stack, which shows when a longjmp has left it behind.
 struct open_zone {
     uintptr_t frame; // UINTPTR_MAX if it does not end with its scope.
     void *scope;
+    hwk_zone token;
     uint32_t skipped; // Zones directly inside it that are open but not recorded.
 };
 
 struct marking_thread {
-    _Atomic uint64_t *at, *fast_limit; // Below the limit, a begin or an end needs no more checks.
+    _Alignas(64) _Atomic uint64_t *at;
+    _Atomic uint64_t *fast_limit; // Below it, a begin or an end needs no more checks.
     uint64_t time;
     uint64_t token_base;
+    // Not 0 during a record, which a signal handler or an allocation may interrupt. The marks of
+    // <hotwick/zones.h> put their caller's frame here.
+    volatile uintptr_t busy;
     uint32_t generation;
     uint32_t depth;
-    volatile bool busy; // A signal handler or an allocation has interrupted a record.
     bool in_gap;
     int exit_round;
     uint32_t pauses;
 
     _Atomic uint64_t *end; // Null without a chunk.
     uint32_t chunk, clock;
+    uint32_t readers; // One that comes later sees nothing of this generation.
     uint32_t kept_depth;
+    uint32_t serial;  // Tells tokens apart while `time` stands still, as in a gap.
     uint64_t full_at; // One more than `releases` when no chunk was last found.
     uint32_t slot;
     struct open_zone zones[TRACKED_DEPTH + 1]; // By depth. Deeper ones are not tracked.
@@ -79,7 +89,7 @@ void names_copy(struct marks_memory *memory, const struct marks_memory *source);
 
 // threads.c
 
-// Null when there is no slot, or no memory.
+// Without a slot or memory, the thread gets a stand-in that is always busy and has slot 0.
 struct marking_thread *attach_thread(void);
 struct marking_thread *code_stream(void);
 bool threads_init(void);
@@ -111,6 +121,9 @@ bool write_blob(struct marking_thread *thread, enum record_kind kind, const stru
                 size_t count, enum urgency urgency);
 
 void give_up_chunk(struct marking_thread *thread);
+
+// Makes a thread usable again after a signal handler has jumped out of one of its records.
+void writer_recover(struct marking_thread *thread);
 
 // zones.c
 

@@ -4,12 +4,19 @@
 
 enum { INDEX_SIZE = 2 * MARKS_MAX_NAMES, STREAM_NAMING = 1, STREAM_NAMED = 2 };
 
+// Run-time names leave a quarter of the table to the program's other names.
+static bool is_crowded(const struct marks_memory *memory) {
+    return memory->name_count >= MARKS_MAX_NAMES / 4 * 3 ||
+           memory->name_bytes_used >= MARKS_NAME_BYTES / 4 * 3;
+}
+
 // By hash: the upper 47 bits of it, and the name.
 static _Atomic uint64_t name_index[INDEX_SIZE];
 
 struct definition {
     uint16_t kind, stream;
     uint32_t line;
+    bool at_run_time;
     struct blob_part type, name, file;
 };
 
@@ -59,6 +66,8 @@ static uint32_t find_or_store(uint64_t hash, struct definition *definition, cons
             return entry % MARKS_MAX_NAMES;
         if (entry)
             continue;
+        if (definition->at_run_time && is_crowded(marks.view.memory))
+            break;
         definition->file = text_part(file, SIZE_MAX);
         uint32_t id = store(marks.view.memory, definition);
         if (id != NAME_OVERFLOW)
@@ -82,7 +91,7 @@ static unsigned find_stream(struct blob_part name) {
     for (unsigned index = 1; name.size && index < MARKS_MAX_STREAMS; index++) {
         uint8_t state = 0;
         if (atomic_compare_exchange_strong(&memory->stream_state[index], &state, STREAM_NAMING)) {
-            append(memory->stream_names[index], name);
+            *append(memory->stream_names[index], name) = '\0';
             memory->stream_state[index] = STREAM_NAMED;
             return index;
         }
@@ -123,6 +132,7 @@ uint32_t define_named(struct hwk_site_ *site, const char *text, size_t size) {
     struct definition definition = {.kind = (uint16_t)site->kind,
                                     .stream = (uint16_t)(id >> SITE_STREAM_SHIFT),
                                     .line = site->line,
+                                    .at_run_time = true,
                                     .name = text_part(text, size)};
     return find_or_store(hash_part(~(uint64_t)id, definition.name), &definition, site->file);
 }
@@ -151,7 +161,6 @@ void names_copy(struct marks_memory *memory, const struct marks_memory *source) 
     cpu_copy(memory->name_offsets, source->name_offsets,
              (count + 1) * sizeof *source->name_offsets);
     cpu_copy(memory->name_bytes, source->name_bytes, bytes);
-    cpu_copy(memory->stream_off, source->stream_off, sizeof source->stream_off);
     cpu_copy(memory->stream_state, source->stream_state, sizeof source->stream_state);
     cpu_copy(memory->stream_names, source->stream_names, sizeof source->stream_names);
 }

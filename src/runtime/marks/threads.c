@@ -7,7 +7,10 @@
 __thread struct marking_thread *marking_thread __attribute__((tls_model("initial-exec")));
 
 static struct marking_thread threads[MARKS_MAX_THREADS];
+static struct marking_thread stand_in = {.busy = true};
 static pthread_key_t exit_key;
+
+enum { MOST_SUSPECTS = 64 };
 
 static void reset(struct marking_thread *thread, uint32_t slot) {
     thread->at = thread->fast_limit = thread->end = NULL;
@@ -27,12 +30,15 @@ static void end_thread(void *argument) {
     if (++thread->exit_round < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
         pthread_setspecific(exit_key, thread) == 0)
         return;
-    thread->busy = false;
+    marking_thread = &stand_in;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (thread->busy) // It was cancelled, or left a signal handler by pthread_exit.
+        writer_recover(thread);
     if (thread->end && writer_enter(thread))
         write_record(thread, RECORD_THREAD_END, 0, 0, 0, USE_SPARE);
     give_up_chunk(thread);
-    marking_thread = NULL;
     shared_thread(thread)->tid = 0;
+    marking_thread = NULL;
 }
 
 bool threads_init(void) {
@@ -63,7 +69,10 @@ static uint32_t claim_slot(void) {
             return slot;
         }
     }
-    return claim_abandoned_slot();
+    uint32_t slot = 0;
+    for (int i = 0; i < MOST_SUSPECTS && !slot; i++)
+        slot = claim_abandoned_slot();
+    return slot;
 }
 
 // A thread's CPU clock is named after its tid. Asking so needs no call that a sandbox might forbid.
@@ -79,8 +88,9 @@ static bool forked;
 
 void remember_forking_thread(void) {
     forking_thread = pthread_self();
+    bool has_slot = marking_thread && marking_thread->slot;
     for (int i = 0; i < CONTEXT_COUNT; i++)
-        forking_context[i] = marking_thread ? shared_thread(marking_thread)->context[i] : 0;
+        forking_context[i] = has_slot ? shared_thread(marking_thread)->context[i] : 0;
 }
 
 void forget_threads_after_fork(void) {
@@ -90,11 +100,13 @@ void forget_threads_after_fork(void) {
 }
 
 struct marking_thread *attach_thread(void) {
+    marking_thread = &stand_in; // For signal handlers, and for allocations by the calls below.
+    atomic_signal_fence(memory_order_seq_cst);
     marks_connect();
     int tid = marks.view.memory ? own_tid() : 0;
     uint32_t slot = tid > 0 ? claim_slot() : 0;
     if (!slot)
-        return NULL;
+        return &stand_in;
     struct marking_thread *thread = &threads[slot];
     reset(thread, slot);
     bool inherits = forked && pthread_equal(forking_thread, pthread_self());
@@ -102,10 +114,9 @@ struct marking_thread *attach_thread(void) {
     for (int i = 0; i < CONTEXT_COUNT; i++)
         shared_thread(thread)->context[i] = inherits ? forking_context[i] : 0;
     shared_thread(thread)->tid = tid;
-    thread->busy = true; // The next call may allocate.
-    marking_thread = thread;
     pthread_setspecific(exit_key, thread);
-    thread->busy = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    marking_thread = thread;
     return thread;
 }
 

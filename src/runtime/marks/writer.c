@@ -20,19 +20,43 @@ uint64_t writer_now(const struct marking_thread *thread) {
 }
 
 void give_up_chunk(struct marking_thread *thread) {
-    if (thread->end)
-        marks_release(&marks.view, thread->chunk, CHUNK_WRITER);
+    bool had_chunk = thread->end;
     thread->at = thread->fast_limit = thread->end = NULL;
+    atomic_signal_fence(memory_order_seq_cst); // A jump from here must not release it twice.
+    if (had_chunk)
+        marks_release(&marks.view, thread->chunk, CHUNK_WRITER);
+}
+
+// Every record leaves room for this one.
+static void give_up_last_chunk(struct marking_thread *thread) {
+    if (thread->end && !marks_load(thread->at))
+        marks_store(thread->at, marks_word(WORD_OTHER, RECORD_NO_SUCCESSOR, 0));
+    give_up_chunk(thread);
+}
+
+static bool lose(struct marking_thread *thread) {
+    if (!thread->in_gap)
+        thread->kept_depth = thread->depth;
+    thread->in_gap = true;
+    return false;
+}
+
+// The record may or may not have been stored. After a gap, either is fine.
+void writer_recover(struct marking_thread *thread) {
+    give_up_last_chunk(thread);
+    lose(thread);
+    writer_leave(thread);
 }
 
 // The ends of zones that were open while nothing recorded were never seen.
 static void follow_generation(struct marking_thread *thread) {
     thread->generation = marks.generation;
-    give_up_chunk(thread);
+    give_up_last_chunk(thread);
     thread->clock = marks.clock;
+    thread->readers = marks.view.memory->readers & (CHUNK_RECORDER | CHUNK_EMBEDDER);
     thread->full_at = 0;
-    uint64_t token_base = (uint64_t)marks.session << TOKEN_SESSION_SHIFT | (uint64_t)thread->slot
-                                                                               << TOKEN_SLOT_SHIFT;
+    uint64_t token_base = (uint64_t)marks.session << TOKEN_SESSION_SHIFT;
+    token_base |= (uint64_t)thread->slot << TOKEN_SLOT_SHIFT;
     if (token_base != thread->token_base) {
         thread->token_base = token_base;
         thread->depth = thread->kept_depth = thread->pauses = 0;
@@ -54,7 +78,8 @@ bool writer_enter(struct marking_thread *thread) {
 void writer_leave(struct marking_thread *thread) {
     if (thread->in_gap && thread->depth < thread->kept_depth)
         thread->kept_depth = thread->depth;
-    bool fast = thread->end && thread->clock == CLOCK_CYCLES && !thread->pauses;
+    bool fast = thread->end && thread->clock == CLOCK_CYCLES && !thread->pauses &&
+                thread->depth <= TRACKED_DEPTH;
     thread->fast_limit = fast ? thread->end - OVERHEAD_WORDS : NULL;
     atomic_signal_fence(memory_order_seq_cst);
     thread->busy = false;
@@ -66,14 +91,17 @@ static bool claim_chunk(struct marking_thread *thread, enum urgency urgency) {
     if (urgency == MAY_DROP && thread->full_at == releases + 1)
         return false;
     uint32_t count = marks.view.chunk_count - (urgency == USE_SPARE ? 0 : MARKS_SPARE_CHUNKS);
-    for (thread->chunk = 0; thread->chunk < count; thread->chunk++)
-        if (marks_claim(&marks.view, thread->chunk))
+    for (uint32_t chunk = 0; chunk < count; chunk++)
+        if (marks_claim(&marks.view, chunk)) {
+            give_up_chunk(thread);
+            thread->chunk = chunk;
             return true;
+        }
     thread->full_at = releases + 1;
     return false;
 }
 
-// A reader that shows no sign of life for two seconds is not waited for again until it does.
+// Readers that finish no chunk for two seconds are not waited for again until they do.
 static bool wait_for_chunk(struct marking_thread *thread) {
     static _Atomic uint64_t given_up_at;
     struct marks_memory *memory = marks.view.memory;
@@ -149,11 +177,20 @@ static void append_cpu(struct marking_thread *thread, uint64_t cpu_ns) {
         append(thread, RECORD_CPU, 1, cpu_ns, 0, 0);
 }
 
-static bool lose(struct marking_thread *thread) {
-    if (!thread->in_gap)
-        thread->kept_depth = thread->depth;
-    thread->in_gap = true;
-    return false;
+static bool change_chunk(struct marking_thread *thread, enum urgency urgency, uint64_t time) {
+    uint32_t readers = thread->readers & marks.view.memory->readers;
+    if (!readers) {
+        give_up_chunk(thread);
+        marks_update_switch();
+        return false;
+    }
+    if (!claim_chunk(thread, urgency)) {
+        give_up_last_chunk(thread);
+        if (urgency != WAIT || !wait_for_chunk(thread))
+            return false;
+    }
+    open_chunk(thread, time, readers);
+    return true;
 }
 
 // Any time that this takes is written as a pause.
@@ -165,16 +202,8 @@ static bool make_room(struct marking_thread *thread, size_t words, enum urgency 
     if (!thread->end && urgency == MAY_DROP && thread->full_at == marks.view.memory->releases + 1)
         return lose(thread);
     uint64_t since = upkeep_since ? upkeep_since : writer_now(thread), cpu_ns = read_cpu(thread);
-    if (!has_room) {
-        give_up_chunk(thread);
-        uint32_t readers = marks.view.memory->readers & (CHUNK_RECORDER | CHUNK_EMBEDDER);
-        if (!readers)
-            marks_update_switch();
-        if (!readers ||
-            !(claim_chunk(thread, urgency) || (urgency == WAIT && wait_for_chunk(thread))))
-            return lose(thread);
-        open_chunk(thread, since, readers);
-    }
+    if (!has_room && !change_chunk(thread, urgency, since))
+        return lose(thread);
     append_cpu(thread, cpu_ns);
     append(thread, RECORD_PAUSE, 0, 0, 0, advance(thread, since));
     append_cpu(thread, read_cpu(thread));
@@ -220,7 +249,7 @@ bool write_blob(struct marking_thread *thread, enum record_kind kind, const stru
         if (!make_room(thread, 2 + wanted, urgency, 0))
             return false;
         uint64_t elapsed = advance(thread, writer_now(thread));
-        size_t room = (size_t)(thread->end - thread->at - 2) * sizeof(uint64_t);
+        size_t room = (size_t)(thread->end - thread->at - 3) * sizeof(uint64_t);
         size_t size = left < room ? left : room;
         char *destination = (char *)(thread->at + 2);
         for (size_t done = 0, piece; done < size; done += piece, offset += piece) {

@@ -1,11 +1,15 @@
 // The calls of <hotwick/zones.h>. `zone_begin` and `zone_end` are the hot path.
 //
-// A zone's token holds its session, its thread's slot and its depth. So an end can tell when it
-// comes on the wrong thread, from an earlier recording, or after inner zones that never ended.
+// A zone's token holds its depth, its thread's slot, its session, and a few bits of its time. So an
+// end can tell when it comes on the wrong thread, from an earlier recording, after inner zones that
+// never ended, or after its own zone was given up.
 #include "runtime/marks/marks.h"
 
 // Frames further apart than this may be on different stacks, as a coroutine's are.
 enum { SAME_STACK_DISTANCE = 12 << 10 };
+
+// A signal handler's frame is always further than this from the one that it interrupts.
+enum { LEAST_SIGNAL_FRAME = 512 };
 
 // The token of a zone that was passed over on purpose, or lost without taking a depth.
 #define TOKEN_SKIPPED UINT64_C(1)
@@ -15,11 +19,23 @@ static struct open_zone *innermost(struct marking_thread *thread) {
     return thread->depth <= TRACKED_DEPTH ? &thread->zones[thread->depth] : NULL;
 }
 
-static hwk_zone push(struct marking_thread *thread, uintptr_t frame, void *scope) {
-    uint32_t depth = ++thread->depth;
+static inline hwk_zone push(struct marking_thread *thread, uint32_t depth, uintptr_t frame,
+                            void *scope, uint64_t serial) {
+    hwk_zone token = thread->token_base | depth | serial << TOKEN_SERIAL_SHIFT;
     if (depth <= TRACKED_DEPTH)
-        thread->zones[depth] = (struct open_zone){scope ? frame : UINTPTR_MAX, scope, 0};
-    return thread->token_base | depth;
+        thread->zones[depth] = (struct open_zone){scope ? frame : UINTPTR_MAX, scope, token, 0};
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->depth = depth;
+    return token;
+}
+
+static bool enter(struct marking_thread *thread, uintptr_t frame) {
+    if (thread->busy - frame + LEAST_SIGNAL_FRAME < 2 * LEAST_SIGNAL_FRAME)
+        writer_recover(thread);
+    if (!writer_enter(thread))
+        return false;
+    thread->busy = frame;
+    return true;
 }
 
 // A zone is dead if its frame is deeper than the running one, or its variable is in use again.
@@ -56,7 +72,7 @@ static bool stream_is_off(uint32_t id) {
 static __attribute__((noinline)) hwk_zone
 begin_slowly(struct hwk_site_ *site, void *scope, uintptr_t frame, const char *name, size_t size) {
     struct marking_thread *thread = this_thread();
-    if (!writer_enter(thread)) {
+    if (!enter(thread, frame)) {
         count_one(thread, COUNT_LOST_ZONES);
         return TOKEN_LOST;
     }
@@ -74,58 +90,71 @@ begin_slowly(struct hwk_site_ *site, void *scope, uintptr_t frame, const char *n
         if (!write_edge(thread, WORD_BEGIN,
                         name ? define_named(site, name, size) : id & SITE_NAME_MASK, upkeep_since))
             count_one(thread, COUNT_LOST_ZONES);
-        token = push(thread, frame, scope);
+        token = push(thread, thread->depth + 1, frame, scope, thread->time + ++thread->serial);
     }
     writer_leave(thread);
     return token;
 }
 
-// Takes the thread if one word can be appended without more ado.
-static inline __attribute__((always_inline)) bool enter_fast(struct marking_thread *thread) {
-    if (__builtin_expect(!thread || thread->busy, 0))
-        return false;
-    thread->busy = true;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (__builtin_expect((uintptr_t)thread->at < (uintptr_t)thread->fast_limit &&
-                             thread->generation ==
-                                 atomic_load_explicit(&marks.generation, memory_order_relaxed),
-                         1))
-        return true;
-    thread->busy = false;
-    return false;
-}
-
-static inline __attribute__((always_inline)) bool
-append_fast(struct marking_thread *thread, unsigned operation, uint32_t argument) {
-    uint64_t time = read_cycles(), elapsed = time - thread->time;
-    if (__builtin_expect(elapsed >= WORD_TIME_LIMIT, 0))
-        return false;
-    thread->time = time;
-    marks_store(thread->at++, marks_word(operation, argument, elapsed));
-    return true;
-}
-
-static inline __attribute__((always_inline)) void leave_fast(struct marking_thread *thread) {
-    atomic_signal_fence(memory_order_seq_cst);
-    thread->busy = false;
-}
+#define HOT static inline __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 // The caller's stack pointer, which is the same for all the marks of one function.
 #define CALLER_FRAME() ((uintptr_t)__builtin_dwarf_cfa())
 
+HOT bool enter_fast(struct marking_thread *thread, uintptr_t frame) {
+    if (RARELY(!thread) || RARELY(thread->busy))
+        return false;
+    thread->busy = frame;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+HOT void leave_fast(struct marking_thread *thread) {
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->busy = false;
+}
+
+HOT bool has_fast_room(const struct marking_thread *thread) {
+    return !RARELY((uintptr_t)thread->at >= (uintptr_t)thread->fast_limit) &&
+           !RARELY(thread->generation !=
+                   atomic_load_explicit(&marks.generation, memory_order_relaxed));
+}
+
+// False if the thread's time is too far back, or ahead.
+HOT bool append_fast(struct marking_thread *thread, uint64_t time, unsigned operation,
+                     uint32_t argument) {
+    uint64_t elapsed = time - thread->time;
+    if (RARELY(elapsed >= WORD_TIME_LIMIT))
+        return false;
+    _Atomic uint64_t *at = thread->at;
+    thread->time = time;
+    marks_store(at, marks_word(operation, argument, elapsed));
+    thread->at = at + 1;
+    return true;
+}
+
+// Whether `living_depth` would have nothing to say, for an innermost zone that is tracked.
+HOT bool all_alive(const struct open_zone *zone, uintptr_t frame, const void *scope) {
+    for (; zone->frame <= frame; zone--)
+        if (RARELY(zone->frame != frame) || RARELY(zone->scope == scope))
+            return !scope;
+    return true;
+}
+
 hwk_zone zone_begin(struct hwk_site_ *site, void *scope) {
     struct marking_thread *thread = marking_thread;
     uintptr_t frame = CALLER_FRAME();
-    uint32_t id = site_id(site);
-    if (id && enter_fast(thread)) {
-        if (!stream_is_off(id) && thread->depth < MARKS_MAX_DEPTH &&
-            living_depth(thread, frame, scope) == thread->depth) {
-            hwk_zone token = push(thread, frame, scope);
-            if (append_fast(thread, WORD_BEGIN, id & SITE_NAME_MASK)) {
+    if (enter_fast(thread, frame)) {
+        uint32_t id = site_id(site), depth = thread->depth;
+        if (has_fast_room(thread) && !RARELY(!id) && !RARELY(stream_is_off(id)) &&
+            !RARELY(depth >= TRACKED_DEPTH) && all_alive(&thread->zones[depth], frame, scope)) {
+            uint64_t time = read_cycles();
+            if (append_fast(thread, time, WORD_BEGIN, id & SITE_NAME_MASK)) {
+                hwk_zone token = push(thread, depth + 1, frame, scope, time);
                 leave_fast(thread);
                 return token;
             }
-            thread->depth--;
         }
         leave_fast(thread);
     }
@@ -136,22 +165,31 @@ hwk_zone zone_begin_named(struct hwk_site_ *site, void *scope, const char *name,
     return begin_slowly(site, scope, CALLER_FRAME(), name ? name : "", size);
 }
 
-static __attribute__((noinline)) void end_slowly(hwk_zone zone) {
-    struct marking_thread *thread = zone == TOKEN_LOST ? NULL : this_thread();
-    if (!writer_enter(thread))
+// 0 unless the zone is open on this thread.
+static uint32_t open_depth(const struct marking_thread *thread, hwk_zone zone) {
+    uint64_t depth = zone % (UINT64_C(1) << TOKEN_SERIAL_SHIFT) - thread->token_base;
+    bool open =
+        depth <= thread->depth && (depth > TRACKED_DEPTH || thread->zones[depth].token == zone);
+    return open ? (uint32_t)depth : 0;
+}
+
+static __attribute__((noinline)) void end_slowly(hwk_zone zone, uintptr_t frame) {
+    if (zone == TOKEN_LOST)
         return;
-    uint64_t depth = zone - thread->token_base;
+    struct marking_thread *thread = this_thread();
+    if (!enter(thread, frame))
+        return;
+    uint32_t depth = open_depth(thread, zone);
     if (zone == TOKEN_SKIPPED) {
         if (innermost(thread) && innermost(thread)->skipped)
             innermost(thread)->skipped--;
-    } else if (zone >> TOKEN_SESSION_SHIFT != thread->token_base >> TOKEN_SESSION_SHIFT) {
+    } else if ((zone ^ thread->token_base) >> TOKEN_SESSION_SHIFT & TOKEN_SESSION_LIMIT) {
         count_one(thread, COUNT_LATE_ENDS);
-    } else if (!depth || depth > thread->depth) {
+    } else if (!depth) {
         count_one(thread, COUNT_STRAY_ENDS);
     } else {
-        abandon_above(thread, (uint32_t)depth);
-        write_edge(thread, WORD_END, (uint32_t)depth - 1,
-                   0); // If lost, the reader counts the zone.
+        abandon_above(thread, depth);
+        write_edge(thread, WORD_END, depth - 1, 0); // If it is lost, the reader counts the zone.
         thread->depth--;
     }
     writer_leave(thread);
@@ -159,15 +197,19 @@ static __attribute__((noinline)) void end_slowly(hwk_zone zone) {
 
 void zone_end(hwk_zone zone) {
     struct marking_thread *thread = marking_thread;
-    if (enter_fast(thread)) {
-        bool done = zone == (thread->token_base | thread->depth) && thread->depth &&
-                    append_fast(thread, WORD_END, thread->depth - 1);
-        thread->depth -= done;
-        leave_fast(thread);
-        if (done)
+    uintptr_t frame = CALLER_FRAME();
+    if (enter_fast(thread, frame)) {
+        uint32_t depth = thread->depth;
+        if (has_fast_room(thread) && !RARELY(!depth) &&
+            !RARELY(zone != thread->zones[depth].token) &&
+            append_fast(thread, read_cycles(), WORD_END, depth - 1)) {
+            thread->depth = depth - 1;
+            leave_fast(thread);
             return;
+        }
+        leave_fast(thread);
     }
-    end_slowly(zone);
+    end_slowly(zone, frame);
 }
 
 static bool has_recorded_zone(struct marking_thread *thread) {
@@ -201,7 +243,7 @@ static bool put_entered(struct marking_thread *thread, struct hwk_site_ *site, u
 
 void put_mark(struct hwk_site_ *site, uint32_t what, uint64_t value) {
     struct marking_thread *thread = this_thread();
-    bool entered = writer_enter(thread);
+    bool entered = enter(thread, CALLER_FRAME());
     if (!entered || !put_entered(thread, site, what, value))
         count_one(thread, COUNT_LOST_MARKS);
     if (entered)
@@ -211,7 +253,7 @@ void put_mark(struct hwk_site_ *site, uint32_t what, uint64_t value) {
 void put_text(const char *text, size_t size) {
     struct marking_thread *thread = this_thread();
     struct blob_part part = {text, text_length(text, size)};
-    bool entered = writer_enter(thread);
+    bool entered = enter(thread, CALLER_FRAME());
     if (!entered ||
         (has_recorded_zone(thread) && !write_blob(thread, RECORD_TEXT, &part, 1, MAY_DROP)))
         count_one(thread, COUNT_LOST_MARKS);
