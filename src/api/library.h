@@ -13,6 +13,9 @@ hwk_status api_fail(hwk_status status, const char *format, ...) PRINTF_LIKE(2);
 // Null, with hwk_last_error set, if that core is from another version of Hotwick.
 const struct runtime_control *api_control(void);
 
+// A name in that core, or 0 with hwk_last_error set. `noun` is for messages.
+uint32_t api_define(enum name_kind kind, const char *noun, const char *name);
+
 // For structs that start with their size. `type` is for messages.
 
 // Fills `ours` from the caller's struct, and with zeros where that is null or shorter. Fails if it

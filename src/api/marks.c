@@ -5,7 +5,7 @@
 
 #include "api/library.h"
 
-static uint32_t define(enum name_kind kind, const char *noun, const char *name) {
+uint32_t api_define(enum name_kind kind, const char *noun, const char *name) {
     if (!name || !*name) {
         api_fail(HWK_ERROR_ARGUMENT, "%s needs a name", noun);
         return 0;
@@ -32,7 +32,7 @@ static void put_isolate(enum record_kind kind, hwk_isolate isolate) {
 }
 
 hwk_isolate hwk_isolate_create(const char *name) {
-    hwk_isolate isolate = define(NAME_ISOLATE, "an isolate", name);
+    hwk_isolate isolate = api_define(NAME_ISOLATE, "an isolate", name);
     put_isolate(RECORD_ISOLATE_CREATED, isolate);
     return isolate;
 }
@@ -50,7 +50,7 @@ void hwk_isolate_exit(hwk_isolate previous) {
 }
 
 hwk_tag hwk_tag_create(const char *name) {
-    return define(NAME_TAG, "a tag", name);
+    return api_define(NAME_TAG, "a tag", name);
 }
 
 hwk_tag hwk_set_vm_tag(hwk_tag tag) {

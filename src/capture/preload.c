@@ -40,14 +40,19 @@ static bool make_link(struct preload *preload, struct error *error) {
 
 // The perf engine works without any library. Then only zones are missing.
 bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
-                  struct error *error) {
-    *preload =
-        (struct preload){.signal_settings = signal_settings, .marks_settings = marks_settings};
+                  bool allocations, struct error *error) {
+    *preload = (struct preload){.signal_settings = signal_settings,
+                                .marks_settings = marks_settings,
+                                .allocations = allocations};
+    AUTO_FREE char *hooks = allocations ? find_library(ALLOC_LIBRARY, error) : NULL;
+    if (allocations && !hooks)
+        return false;
+    bool preloads = signal_settings || allocations;
     AUTO_FREE char *library = find_library(signal_settings ? SIGNAL_LIBRARY : MARKS_LIBRARY, error);
     if (!library)
-        return !signal_settings;
+        return !preloads;
     preload->folder = xstrdup(dirname(library));
-    return !signal_settings || !strpbrk(preload->folder, " :$") || make_link(preload, error);
+    return !preloads || !strpbrk(preload->folder, " :$") || make_link(preload, error);
 }
 
 void preload_deinit(struct preload *preload) {
@@ -61,14 +66,15 @@ void preload_deinit(struct preload *preload) {
     free(preload->marks_settings);
 }
 
-// Ours goes last: a sanitizer or an allocator that is there already needs to stay first. Under
-// another `hotwick record` it is there already, and a process must have only one.
-static void add_to_preload(const struct preload *preload, const char *library) {
+// Under another `hotwick record` ours is there already, and a process must have only one.
+static void add_to_preload(const struct preload *preload, const char *library, bool first) {
     const char *others = getenv("LD_PRELOAD");
     if (others && strstr(others, library))
         return;
-    AUTO_FREE char *list = xasprintf("%s%s%s/%s", others ? others : "",
-                                     others && *others ? ":" : "", preload->folder, library);
+    AUTO_FREE char *ours = xasprintf("%s/%s", preload->folder, library);
+    AUTO_FREE char *list = others && *others
+                               ? xasprintf("%s:%s", first ? ours : others, first ? others : ours)
+                               : xstrdup(ours);
     setenv("LD_PRELOAD", list, true);
     // The runtime asks for this too, but a program's own default options would replace its plea.
     const char *options = getenv("ASAN_OPTIONS");
@@ -80,11 +86,15 @@ static void add_to_preload(const struct preload *preload, const char *library) {
 void preload_apply(const struct preload *preload) {
     if (!preload->folder)
         return;
-    AUTO_FREE char *marks = xasprintf("%s/" MARKS_LIBRARY, preload->folder);
+    AUTO_FREE char *marks =
+        xasprintf("%s/%s", preload->folder, preload->allocations ? ALLOC_LIBRARY : MARKS_LIBRARY);
     setenv(WIRE_LIBRARY_VARIABLE, marks, true);
     setenv(WIRE_MARKS_VARIABLE, preload->marks_settings, true);
+    // The hooks must hide an allocator that is there already. The signal engine stays behind it.
+    if (preload->allocations)
+        add_to_preload(preload, ALLOC_LIBRARY, true);
     if (preload->signal_settings) {
-        add_to_preload(preload, SIGNAL_LIBRARY);
+        add_to_preload(preload, SIGNAL_LIBRARY, false);
         setenv(WIRE_VARIABLE, preload->signal_settings, true);
     }
 }

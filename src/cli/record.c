@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/symbol_flags.h"
 #include "report/summary.h"
+#include "wire/allocations.h"
 
 static const char help[] =
     "Usage: hotwick record [OPTION...] -- COMMAND [ARGUMENT...]\n"
@@ -21,9 +22,11 @@ static const char help[] =
     "  -F, --frequency HZ    samples per second of CPU time (default: 997)\n"
     "  --engine ENGINE       auto (default), perf or signal; see `hotwick doctor`\n"
     "  --wall                also see where threads wait\n"
+    "  --alloc[=BYTES]       also sample allocations, once per BYTES on average\n"
+    "                        (default: 524288); --alloc=1 records every one\n"
     "  --zone-clock CLOCK    auto (default: cycles, where safe) or monotonic\n"
     "  --zone-cpu            also record each zone's CPU time; costs system calls\n"
-    "  --duration TIME        stop recording after 10, 500ms, 2m; the program runs on\n"
+    "  --duration TIME       stop recording after 10, 500ms, 2m; the program runs on\n"
     "  -p, --pid PID         attach to a running process, until Ctrl-C; needs\n"
     "                        perf events, and gives no --alloc\n"
     "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n" SYMBOL_HELP "\n"
@@ -38,6 +41,7 @@ static const char help[] =
 enum {
     OPTION_ENGINE = OPTION_FIRST_LONG,
     OPTION_WALL,
+    OPTION_ALLOC,
     OPTION_ZONE_CLOCK,
     OPTION_ZONE_CPU,
     OPTION_DURATION,
@@ -64,7 +68,7 @@ static bool take_option(struct request *request, int option, struct error *error
     static const char *const engines[] = {"auto", "perf", "signal", NULL};
     static const char *const clocks[] = {"auto", "monotonic", NULL};
     struct recording_options *options = &request->recording;
-    int64_t pid = 0;
+    int64_t pid = 0, bytes = DEFAULT_ALLOCATION_INTERVAL;
     int choice = 0;
     bool valid = true;
     switch (option) {
@@ -89,6 +93,11 @@ static bool take_option(struct request *request, int option, struct error *error
     case OPTION_WALL:
         options->collector.wall = true;
         return true;
+    case OPTION_ALLOC:
+        valid =
+            !optarg || parse_integer("--alloc", optarg, 1, MOST_ALLOCATION_INTERVAL, &bytes, error);
+        options->collector.allocation_interval = (uint64_t)bytes;
+        return valid;
     case OPTION_ZONE_CLOCK:
         valid = parse_choice("--zone-clock", optarg, clocks, &choice, error);
         options->collector.monotonic_zones = choice;
@@ -114,6 +123,7 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
         {"pid", required_argument, NULL, 'p'},
         {"engine", required_argument, NULL, OPTION_ENGINE},
         {"wall", no_argument, NULL, OPTION_WALL},
+        {"alloc", optional_argument, NULL, OPTION_ALLOC},
         {"zone-clock", required_argument, NULL, OPTION_ZONE_CLOCK},
         {"zone-cpu", no_argument, NULL, OPTION_ZONE_CPU},
         {"duration", required_argument, NULL, OPTION_DURATION},
@@ -129,6 +139,14 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
     options->symbols = request->symbols.options;
     if (options->collector.pid && optind < argc)
         return error_set(error, "give either --pid or a command, not both");
+    if (options->collector.pid && options->collector.allocation_interval)
+        return error_set(error,
+                         "--alloc cannot attach to a running process; start the program with "
+                         "`hotwick record --alloc -- COMMAND`");
+    const char *command = optind < argc ? argv[optind] : "";
+    if (*command && !command[strspn(command, "0123456789")] &&
+        strcmp(argv[optind - 1], "--alloc") == 0)
+        return error_set(error, "write the interval as --alloc=%s", command);
     return request->wants_help || options->collector.pid || optind < argc ||
            error_set(error, "no command to profile; put one after `--`, or give --pid");
 }

@@ -114,6 +114,7 @@ struct collector *collector_create(const struct collector_options *options,
     collector->pid = options->pid;
     tracker_init(&collector->tracker, output);
     collector->marks = marks_source_create(&collector->tracker);
+    collector->marks->context.allocations.interval = options->allocation_interval;
     collector->zone_clock = (!options->monotonic_zones && cycles_are_trusted() ? CLOCK_CYCLES : 0) |
                             (options->zone_cpu ? CLOCK_WITH_CPU : 0);
     if ((options->pid || marks_source_listen(collector->marks, error)) &&
@@ -140,7 +141,8 @@ char *collector_runtime_settings(const struct collector *collector) {
 }
 
 char *collector_marks_settings(const struct collector *collector) {
-    return listener_settings(&collector->marks->listener, collector->zone_clock, 0);
+    return listener_settings(&collector->marks->listener, collector->zone_clock,
+                             collector->marks->context.allocations.interval);
 }
 
 void collector_program_started(struct collector *collector, pid_t pid, const char *path) {
@@ -267,6 +269,7 @@ void collector_finish(struct collector *collector, int exit_status) {
     if (kernel_figures_total(&collector->figures, &total))
         settle_remainder(collector, total);
     explain_cut_stacks(collector);
+    allocation_add_notes(&collector->marks->context.allocations, &collector->tracker);
     throttling_report(&collector->throttling, &collector->tracker);
     sink_emit(collector->tracker.sink, EVENT_END,
               .end = {collector->stop_ns, total.user_ns, total.system_ns, exit_status});

@@ -201,6 +201,10 @@ static bool take_blob(struct marks_reader *reader, struct marks_stream *stream,
     case RECORD_TEXT:
         take_text(reader, stream, bytes);
         return true;
+    case RECORD_ALLOCATION:
+    case RECORD_FREE:
+    case RECORD_HOOKS:
+        return decode_allocation(reader, stream, kind, bytes);
     default:
         return false;
     }

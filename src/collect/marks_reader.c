@@ -14,6 +14,7 @@ void marks_context_init(struct marks_context *context, struct tracker *tracker) 
 }
 
 void marks_context_deinit(struct marks_context *context) {
+    allocation_context_deinit(&context->allocations);
     intern_table_deinit(&context->site_keys);
     id_map_deinit(&context->sites_by_key);
     array_deinit(&context->texts);

@@ -1,6 +1,7 @@
 // Reads one process's marks from its shared memory. Nothing in that memory is trusted.
 #pragma once
 
+#include "collect/allocation_decode.h"
 #include "collect/cycle_clock.h"
 #include "collect/tracker.h"
 #include "wire/marks.h"
@@ -19,6 +20,7 @@ struct marks_context {
     struct id_map sites_by_key;
     uint32_t site_count;
     uint32_t reader_count;
+    struct allocation_context allocations;
     // The marks that are on their way out. They are all of one thread.
     uint32_t batch_count;
     struct mark batch[MARK_BATCH];
@@ -71,6 +73,7 @@ struct marks_reader {
     uint64_t counters[COUNTER_COUNT];
     uint64_t dropped_zones, dropped_marks;
     size_t next_slot;
+    bool has_allocations;
 };
 
 void marks_context_init(struct marks_context *context, struct tracker *tracker);

@@ -94,8 +94,23 @@ static void admit_waiting(struct marks_source *source, const struct process *pro
     source->waiting.count = kept;
 }
 
+// Allocations are unwound as they are read, so they cannot wait until their code is gone.
+static void read_allocations(void *argument, struct process *process, int64_t time_ns) {
+    struct marks_source *source = argument;
+    bool expected = source->context.allocations.interval;
+    if (expected)
+        admit_waiting(source, process, time_ns);
+    array_each (&source->readers, reader)
+        if ((*reader)->process == process && (expected || (*reader)->has_allocations)) {
+            cycle_clock_update(&source->context.clock);
+            marks_reader_drain(*reader, time_ns, true);
+        }
+}
+
 static void before_process_ends(void *argument, struct process *process, int64_t time_ns) {
     struct marks_source *source = argument;
+    read_allocations(source, process, time_ns);
+    allocation_check_process(&source->context.allocations, process);
     admit_waiting(source, process, time_ns);
     cycle_clock_update(&source->context.clock);
     outlive(source, process);
@@ -161,6 +176,7 @@ struct marks_source *marks_source_create(struct tracker *tracker) {
     source->listener.socket = -1;
     marks_context_init(&source->context, tracker);
     tracker->before_process_ends = before_process_ends;
+    tracker->before_code_goes = read_allocations;
     tracker->process_watcher = source;
     return source;
 }
@@ -169,6 +185,7 @@ void marks_source_destroy(struct marks_source *source) {
     if (!source)
         return;
     source->context.tracker->before_process_ends = NULL;
+    source->context.tracker->before_code_goes = NULL;
     while (source->readers.count)
         remove_reader(source, 0);
     array_each (&source->waiting, arrival)

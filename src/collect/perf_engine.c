@@ -143,8 +143,13 @@ static void take_mapping(struct perf_engine *perf, const struct perf_ring *ring,
     cursor_u64(&body); // Protection and flags.
     mapping.build_id = build_id;
     mapping.path = cursor_string(&body);
-    if (!body.failed)
-        process_add_mapping(find_thread(perf, pid, tid, ring->time_ns)->process, &mapping);
+    if (body.failed)
+        return;
+    struct process *process = find_thread(perf, pid, tid, ring->time_ns)->process;
+    const struct code_region *old = address_space_find(&process->space, mapping.start, mapping.end);
+    if (old && old->module)
+        process_announce_unload(process, ring->time_ns);
+    process_add_mapping(process, &mapping);
 }
 
 static void take_name(struct perf_engine *perf, const struct perf_ring *ring, struct cursor body) {

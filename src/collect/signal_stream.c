@@ -295,6 +295,11 @@ static bool take_record(struct signal_stream *stream, const struct ring_entry *e
         return true;
     advance_time(stream, entry->time_ns);
     if (entry->type == WIRE_MODULES) {
+        // What ran since the list before needs both lists.
+        if (!stream->knows_next_modules)
+            apply_modules(stream, body, true);
+        stream->knows_next_modules = true;
+        process_announce_unload(stream->process, stream->latest_ns);
         stream->knows_next_modules = false;
         stream->searched_to = entry->next;
         return apply_modules(stream, body, false);

@@ -32,6 +32,12 @@ void process_add_mapping(struct process *process, const struct code_mapping *map
                       module_cache_region(&process->tracker->modules, process->pid, mapping));
 }
 
+void process_announce_unload(struct process *process, int64_t time_ns) {
+    struct tracker *tracker = process->tracker;
+    if (tracker->before_code_goes)
+        tracker->before_code_goes(tracker->process_watcher, process, time_ns);
+}
+
 static void fill_hole(void *context, const struct code_mapping *mapping) {
     struct process *process = context;
     const struct code_region *known =
@@ -124,7 +130,7 @@ static struct process *add_process(struct tracker *tracker, struct process field
 
 struct process *tracker_add_process(struct tracker *tracker, pid_t pid, const char *name,
                                     const struct process *parent) {
-    struct process fields = {.pid = pid, .parent_id = parent ? parent->id : 0};
+    struct process fields = {.pid = pid, .parent_id = parent ? parent->id : 0, .forked = parent};
     if (parent)
         address_space_copy(&fields.space, &parent->space);
     return add_process(tracker, fields, name);

@@ -30,6 +30,8 @@ struct process {
     int64_t latest_ns;       // The last that it is known to have lived.
     int64_t exec_ns;         // When it became another, or 0.
     bool keyed_by_inner_tid; // Whether the engine reports tids of its own pid namespace.
+    bool forked;             // It runs the program of its parent.
+    bool has_allocation_hooks;
     size_t thread_count;
     size_t index;
 
@@ -68,6 +70,8 @@ struct tracker {
     void (*before_thread_removal)(struct thread *thread);
     // What happened under its pid after `time_ns` belongs to another process.
     void (*before_process_ends)(void *watcher, struct process *process, int64_t time_ns);
+    // Code that the process had until `time_ns` is about to leave its address space.
+    void (*before_code_goes)(void *watcher, struct process *process, int64_t time_ns);
     void *process_watcher;
     frame_list frames; // Of the latest unwinding.
     struct intern_table note_codes;
@@ -102,6 +106,9 @@ void tracker_remove_thread(struct thread *thread);
 void thread_rename(struct thread *thread, const char *name);
 
 void process_add_mapping(struct process *process, const struct code_mapping *mapping);
+
+// Must come before code is replaced in the address space, or removed from it.
+void process_announce_unload(struct process *process, int64_t time_ns);
 
 // Adds what /proc shows in the holes of the address space, optionally only generated code.
 void process_read_mappings(struct process *process, bool files_too);

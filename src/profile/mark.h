@@ -78,7 +78,8 @@ struct event_marks {
     uint32_t texts_size;
 };
 
-// A sampled allocation. It stands for `bytes` bytes in `count` blocks.
+// A sampled allocation. It stands for `bytes` bytes in `count` blocks. The leaf of its stack is its
+// site: malloc, operator new, strdup and the like have been left out.
 struct event_allocation {
     int64_t time_ns;
     uint64_t block; // Unique in the recording, and not 0.

@@ -26,6 +26,14 @@ struct runtime_control {
     void (*put_isolate)(enum record_kind kind, uint32_t name);
     // RECORD_CODE or RECORD_CODE_RETIRED. False if it was lost.
     bool (*put_code)(enum record_kind kind, const struct blob_part *parts, size_t count);
+
+    // The mean bytes between samples of `allocated`; 0 stops them. That of `record --alloc` wins.
+    // Calls must not overlap.
+    void (*set_allocation_interval)(uint64_t interval);
+    // `caller` is the return address of the function that the program called.
+    void (*allocated)(uint32_t class_name, const void *block, size_t size, const void *caller);
+    void (*moved)(const void *block, const void *new_block);
+    void (*freed)(const void *block);
 };
 
 // Links every module that has marks to this copy of the runtime, unless they have another. Returns

@@ -155,6 +155,7 @@ enum record_kind {
     RECORD_TEXT,
     RECORD_ALLOCATION,
     RECORD_FREE,
+    RECORD_HOOKS,
     RECORD_CODE,
     RECORD_CODE_RETIRED,
 };

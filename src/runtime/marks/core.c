@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "runtime/alloc/sampler.h"
 #include "runtime/marks/marks.h"
 
 static const void *find_control(uint32_t version);
@@ -179,26 +180,38 @@ static void put_isolate(enum record_kind kind, uint32_t name) {
     put_words(kind, 1, name, 0, MAY_DROP);
 }
 
-static bool put_code(enum record_kind kind, const struct blob_part *parts, size_t count) {
-    if (!is_on())
-        return true;
+bool write_shared_blob(enum record_kind kind, const struct blob_part *parts, size_t count,
+                       enum urgency urgency) {
     marks_connect();
     if (!marks.view.memory)
         return false;
     pthread_mutex_lock(&lock);
     struct marking_thread *stream = code_stream();
     writer_enter(stream);
-    bool kept = write_blob(stream, kind, parts, count, USE_SPARE);
+    bool kept = write_blob(stream, kind, parts, count, urgency);
     writer_leave(stream);
     pthread_mutex_unlock(&lock);
+    return kept;
+}
+
+static bool put_code(enum record_kind kind, const struct blob_part *parts, size_t count) {
+    bool kept = !is_on() || write_shared_blob(kind, parts, count, USE_SPARE);
     if (!kept)
         count_one(NULL, COUNT_LOST_MARKS);
     return kept;
 }
 
 static const void *find_control(uint32_t version) {
-    static const struct runtime_control control = {open_reader, close_reader, define_name,
-                                                   set_context, put_isolate,  put_code};
+    static const struct runtime_control control = {open_reader,
+                                                   close_reader,
+                                                   define_name,
+                                                   set_context,
+                                                   put_isolate,
+                                                   put_code,
+                                                   sampler_set_embedded_interval,
+                                                   class_allocated,
+                                                   class_moved,
+                                                   class_freed};
     return version == WIRE_VERSION ? &control : NULL;
 }
 

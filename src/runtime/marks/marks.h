@@ -75,6 +75,11 @@ void marks_connect(void);
 // Switches the marks on while there is a reader, and off otherwise.
 void marks_update_switch(void);
 
+// recorder.c
+
+// May be called again. Returns the interval of `record --alloc`, or 0.
+uint64_t recorder_start(void);
+
 // names.c
 
 // Gives the site its id: its stream's index above SITE_STREAM_SHIFT, and its name below.
@@ -119,6 +124,10 @@ bool write_record(struct marking_thread *thread, enum record_kind kind, unsigned
                   uint64_t first, uint64_t second, enum urgency urgency);
 bool write_blob(struct marking_thread *thread, enum record_kind kind, const struct blob_part *parts,
                 size_t count, enum urgency urgency);
+
+// The same in slot 0, which all threads share under a lock. It is in core.c.
+bool write_shared_blob(enum record_kind kind, const struct blob_part *parts, size_t count,
+                       enum urgency urgency);
 
 void give_up_chunk(struct marking_thread *thread);
 

@@ -19,11 +19,16 @@ static bool share(struct marks_view *view) {
     return view->memory;
 }
 
-__attribute__((constructor)) static void at_load(void) {
+uint64_t recorder_start(void) {
     uint64_t clock, allocation_interval;
     if (!parse_settings(find_variable(WIRE_MARKS_VARIABLE), &clock, &allocation_interval))
-        return;
+        return 0;
     marks.clock = (uint32_t)clock;
     marks.share = share;
     marks_publish_core();
+    return allocation_interval;
+}
+
+__attribute__((constructor)) static void at_load(void) {
+    recorder_start();
 }

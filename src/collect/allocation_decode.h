@@ -1,0 +1,32 @@
+// Turns the blobs of wire/allocations.h into events, and says whose allocations went unseen.
+#pragma once
+
+#include "base/cursor.h"
+#include "collect/name_list.h"
+#include "collect/tracker.h"
+#include "wire/allocations.h"
+#include "wire/marks.h"
+
+struct marks_reader;
+struct marks_stream;
+
+// A zeroed one expects no hooks.
+struct allocation_context {
+    uint64_t interval; // Of `record --alloc`, or 0.
+    uint64_t count;
+    struct id_map frame_roles; // By module and address.
+    bool any_hooks;
+    struct name_list programs[HOOKS_STATE_COUNT], unhooked;
+};
+
+void allocation_context_deinit(struct allocation_context *context);
+
+// For RECORD_ALLOCATION, RECORD_FREE and RECORD_HOOKS. False if the blob is damaged.
+bool decode_allocation(struct marks_reader *reader, const struct marks_stream *stream,
+                       enum record_kind kind, struct cursor blob);
+
+// For each process, once all its records have been read.
+void allocation_check_process(struct allocation_context *context, const struct process *process);
+
+// For the end of the recording. It checks the processes that remain.
+void allocation_add_notes(struct allocation_context *context, struct tracker *tracker);

@@ -1,0 +1,44 @@
+// A profile that lacks a program's allocations looks like one of a program that made none.
+#include "base/text.h"
+#include "collect/allocation_decode.h"
+
+// One that has no mappings is a parent that we only heard of, or never got to run.
+void allocation_check_process(struct allocation_context *context, const struct process *process) {
+    if (context->interval && !process->has_allocation_hooks && !process->forked &&
+        process->space.regions.count)
+        name_list_add(&context->unhooked, process->name);
+}
+
+static void warn(struct tracker *tracker, const char *code, const struct name_list *names,
+                 const char *format) {
+    AUTO_FREE char *list = name_list_text(names);
+    if (names->count)
+        tracker_note(tracker, NOTE_WARNING, code, format, list);
+}
+
+void allocation_add_notes(struct allocation_context *context, struct tracker *tracker) {
+    if (!context->interval)
+        return;
+    array_each (&tracker->processes, process)
+        allocation_check_process(context, *process);
+    if (!context->unhooked.count && (tracker->has_unseen_processes || !context->any_hooks))
+        name_list_add(&context->unhooked, context->any_hooks ? "some programs" : "the program");
+    warn(tracker, "alloc-unreached", &context->unhooked,
+         "The allocations of %s are missing. --alloc cannot enter static, 32-bit or setuid "
+         "programs, nor those started with a cleared environment, in a sandbox or in a new network "
+         "namespace.");
+    warn(tracker, "alloc-own-allocator", &context->programs[HOOKS_BEHIND_PROGRAM],
+         "Allocations of %s are missing, because malloc is defined in the executable. Link the "
+         "allocator as a shared library, or report blocks with hwk_allocated.");
+    warn(tracker, "alloc-sanitizer", &context->programs[HOOKS_LEFT_TO_SANITIZER],
+         "The allocations of %s are missing, because a sanitizer owns malloc. Build without it.");
+    warn(tracker, "alloc-sandbox", &context->programs[HOOKS_SANDBOXED],
+         "After a seccomp filter was installed in %s, allocations may be lost and their stacks cut "
+         "short, and those of child processes are missing.");
+    if (context->count || !context->programs[HOOKS_ACTIVE].count)
+        return;
+    tracker_note(tracker, NOTE_WARNING, "alloc-none",
+                 "No allocation was sampled. Either little came from malloc and operator new, or "
+                 "the program has an allocator under other names.%s",
+                 context->interval > 1 ? " --alloc=1 records every block." : "");
+}

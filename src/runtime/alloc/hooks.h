@@ -1,0 +1,71 @@
+// What the hooks of libhotwick-alloc.so share.
+//
+// One entry point may call another: operator new calls malloc, and reallocarray calls realloc. The
+// innermost hook counts the block, and an outer one sees that the thread's count has moved. That
+// needs no flag, so exceptions and longjmp can pass through.
+#pragma once
+
+#include "runtime/alloc/sampler.h"
+#include "runtime/interpose.h"
+
+// Every sanitizer that has an allocator defines this.
+extern void sanitizer_allocator(void) __asm__("__sanitizer_get_current_allocated_bytes")
+    __attribute__((weak));
+
+#pragma GCC visibility push(hidden)
+
+extern struct block_table malloc_blocks;
+
+// start.c
+
+// For a block that `sampler_count` has chosen. The first one starts the library.
+void hooks_consider(const void *block, size_t size, const void *caller);
+
+// Whether this process has been asked for its allocations.
+bool hooks_are_wanted(void);
+
+// malloc.c
+
+// Looks up the definition that ours hides. Null if there is none, and for the allocations that a
+// lookup makes itself.
+void *find_allocator(struct next_function *function);
+
+// operators.c
+
+// Looks up all operators, and stops exporting those that the program does not have.
+void find_operators(void);
+
+// exports.c
+
+// Makes the loader pass over each of this library's symbols for which `unwanted` is true.
+void withdraw_exports(bool (*unwanted)(const char *name));
+
+#pragma GCC visibility pop
+
+static inline void *next_allocator(struct next_function *function) {
+    void *address = atomic_load_explicit(&function->address, memory_order_relaxed);
+    return __builtin_expect(address != NULL, 1) ? address : find_allocator(function);
+}
+
+// `bytes_before` is the thread's count from before the call that made the block.
+static inline __attribute__((always_inline)) void *counted(void *block, size_t size,
+                                                           uint64_t bytes_before) {
+    if (block && sampling_thread.bytes == bytes_before && sampler_count(size))
+        hooks_consider(block, size, __builtin_return_address(0));
+    return block;
+}
+
+// A sanitizer looks at its caller, so it gets a tail call.
+#define RETURN_COUNTED(size, call) \
+    do { \
+        if (sanitizer_allocator) \
+            return call; \
+        uint64_t bytes_before = sampling_thread.bytes; \
+        return counted(call, size, bytes_before); \
+    } while (0)
+
+// Must come before the block is freed, after which another thread may get its address.
+static inline void forget_block(const void *block) {
+    if (block_table_may_hold(&malloc_blocks, (uintptr_t)block))
+        sampler_report_free(block_table_take(&malloc_blocks, (uintptr_t)block));
+}

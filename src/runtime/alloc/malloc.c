@@ -1,0 +1,136 @@
+// The malloc family.
+#include <stdlib.h>
+
+#include "runtime/alloc/hooks.h"
+
+#define ALLOCATOR(name) ((next_type_##name)next_allocator(&next_##name))
+
+struct block_table malloc_blocks;
+
+// For what dlsym allocates while it looks for the allocator. Each block follows its size.
+enum { ARENA_SIZE = 16 << 10, ARENA_ALIGNMENT = 16 };
+static _Alignas(ARENA_ALIGNMENT) char arena[ARENA_SIZE];
+static _Atomic size_t arena_used;
+
+static bool in_arena(const void *block) {
+    return __builtin_expect((uintptr_t)block - (uintptr_t)arena < ARENA_SIZE, 0);
+}
+
+static void *from_arena(size_t size) {
+    if (size >= ARENA_SIZE)
+        return NULL;
+    size_t footprint = (size / ARENA_ALIGNMENT + 2) * ARENA_ALIGNMENT;
+    size_t start = atomic_fetch_add(&arena_used, footprint);
+    if (start + footprint > ARENA_SIZE)
+        return NULL;
+    cpu_copy(arena + start, &size, sizeof size);
+    return arena + start + ARENA_ALIGNMENT;
+}
+
+void *find_allocator(struct next_function *function) {
+    static __thread volatile bool looking __attribute__((tls_model("initial-exec")));
+    if (looking)
+        return NULL;
+    looking = true;
+    void *address = find_next(function);
+    looking = false;
+    return address;
+}
+
+WRAP(void *, malloc, (size_t size)) {
+    next_type_malloc next = ALLOCATOR(malloc);
+    if (!next)
+        return from_arena(size);
+    RETURN_COUNTED(size, next(size));
+}
+
+static size_t product(size_t count, size_t size) {
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
+
+WRAP(void *, calloc, (size_t count, size_t size)) {
+    next_type_calloc next = ALLOCATOR(calloc);
+    if (!next)
+        return from_arena(product(count, size));
+    RETURN_COUNTED(product(count, size), next(count, size));
+}
+
+WRAP(void, free, (void *block)) {
+    next_type_free next = ALLOCATOR(free);
+    if (!next || in_arena(block))
+        return;
+    forget_block(block);
+    next(block);
+}
+
+static void *leave_arena(const char *block, size_t size) {
+    size_t old_size = 0;
+    if (block)
+        cpu_copy(&old_size, block - ARENA_ALIGNMENT, sizeof old_size);
+    void *moved = wrap_malloc(size);
+    if (moved)
+        cpu_copy(moved, block, old_size < size ? old_size : size);
+    return moved;
+}
+
+static inline uint64_t take_serial(const void *block) {
+    return block_table_may_hold(&malloc_blocks, (uintptr_t)block)
+               ? block_table_take(&malloc_blocks, (uintptr_t)block)
+               : 0;
+}
+
+// A resize counts as a free and an allocation, even in place. One that fails leaves the block.
+static inline void end_resize(const void *block, uint64_t serial, bool failed) {
+    if (serial && failed)
+        sampler_restore(&malloc_blocks, block, serial);
+    else if (serial)
+        sampler_report_free(serial);
+}
+
+WRAP(void *, realloc, (void *block, size_t size)) {
+    next_type_realloc next = ALLOCATOR(realloc);
+    if (in_arena(block) || !next)
+        return in_arena(block) || !block ? leave_arena(block, size) : NULL;
+    if (sanitizer_allocator)
+        return next(block, size);
+    uint64_t serial = take_serial(block), bytes_before = sampling_thread.bytes;
+    void *resized = next(block, size);
+    end_resize(block, serial, !resized && size);
+    return counted(resized, size, bytes_before);
+}
+
+// Every allocator defines this through realloc, or leaves it to libc, which does.
+EXPORT(void *, reallocarray, (void *block, size_t count, size_t size)) {
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return realloc(block, total); // The program's, if it has one.
+    errno = ENOMEM;
+    return NULL;
+}
+
+WRAP(int, posix_memalign, (void **block, size_t alignment, size_t size)) {
+    next_type_posix_memalign next = ALLOCATOR(posix_memalign);
+    if (!next)
+        return ENOMEM;
+    if (sanitizer_allocator)
+        return next(block, alignment, size);
+    uint64_t bytes_before = sampling_thread.bytes;
+    int error = next(block, alignment, size);
+    if (!error)
+        counted(*block, size, bytes_before);
+    return error;
+}
+
+#define WRAP_ALIGNED(name, parameters, arguments) \
+    WRAP(void *, name, parameters) { \
+        next_type_##name next = ALLOCATOR(name); \
+        if (!next) \
+            return NULL; \
+        RETURN_COUNTED(size, next arguments); \
+    }
+
+WRAP_ALIGNED(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+WRAP_ALIGNED(memalign, (size_t alignment, size_t size), (alignment, size))
+WRAP_ALIGNED(valloc, (size_t size), (size))
+WRAP_ALIGNED(pvalloc, (size_t size), (size))

@@ -1,0 +1,77 @@
+// The start of libhotwick-alloc.so. Other libraries' constructors run before ours, so their first
+// allocation starts it.
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "runtime/alloc/hooks.h"
+#include "runtime/marks/marks.h"
+
+// Only glibc has these. A musl program inherits LD_PRELOAD too, and must still load.
+extern int register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                           void *library) __asm__("__register_atfork") __attribute__((weak));
+#pragma weak dladdr1
+
+enum { NOT_STARTED, STARTING, SAMPLING, OFF };
+
+static atomic_int stage;
+static bool wanted;
+
+// Takes the place of the one in glibc's static part, which would import the above strongly.
+int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
+    if (register_atfork)
+        return register_atfork(prepare, parent, child, NULL);
+    typeof(pthread_atfork) *next = dlsym(RTLD_NEXT, "pthread_atfork");
+    return next ? next(prepare, parent, child) : ENOSYS;
+}
+
+// An executable that only takes the address of malloc has a stub for it, under an undefined symbol.
+static bool program_defines_malloc(void) {
+    void *address = dlsym(RTLD_DEFAULT, "malloc");
+    Dl_info own, found;
+    const ElfW(Sym) *symbol = NULL;
+    return dladdr1 && dladdr(&stage, &own) &&
+           dladdr1(address, &found, (void **)&symbol, RTLD_DL_SYMENT) &&
+           found.dli_fbase != own.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF;
+}
+
+static enum hooks_state judge_hooks(void) {
+    if (sanitizer_allocator)
+        return HOOKS_LEFT_TO_SANITIZER;
+    return program_defines_malloc() ? HOOKS_BEHIND_PROGRAM : HOOKS_ACTIVE;
+}
+
+static int start_up(void) {
+    find_all_next();
+    find_operators();
+    uint64_t interval = recorder_start();
+    wanted = interval && interval <= MOST_ALLOCATION_INTERVAL;
+    if (!wanted)
+        return OFF;
+    stack_protections++;
+    sampler_set_recorded_interval(interval);
+    sampler_report_hooks(judge_hooks());
+    return SAMPLING;
+}
+
+__attribute__((constructor)) static void start(void) {
+    int expected = NOT_STARTED;
+    if (!environ || !atomic_compare_exchange_strong(&stage, &expected, STARTING))
+        return;
+    int saved_errno = errno;
+    stage = start_up();
+    errno = saved_errno;
+}
+
+bool hooks_are_wanted(void) {
+    start();
+    return wanted;
+}
+
+void hooks_consider(const void *block, size_t size, const void *caller) {
+    if (stage == NOT_STARTED)
+        start();
+    if (stage == SAMPLING)
+        sampler_consider(&malloc_blocks, block, size, 0, caller);
+}
