@@ -27,9 +27,8 @@ static bool set_once(const char *option, const char **pattern, const char *value
 }
 
 static bool parse_metric(const char *text, enum metric *metric, struct error *error) {
-    static const char *const names[] = {[METRIC_CPU] = "cpu", [METRIC_WALL] = "wall", NULL};
     int index;
-    if (!parse_choice("--metric", text, names, &index, error))
+    if (!parse_choice("--metric", text, metric_names, &index, error))
         return false;
     *metric = (enum metric)index;
     return true;
@@ -42,6 +41,12 @@ bool input_take_option(struct input *input, int option, const char *value, struc
         return set_once("--process", &filter->process, value, error);
     case OPTION_THREAD:
         return set_once("--thread", &filter->thread, value, error);
+    case OPTION_ISOLATE:
+        return set_once("--isolate", &filter->isolate, value, error);
+    case OPTION_TAG:
+        return set_once("--tag", &filter->tag, value, error);
+    case OPTION_ZONE:
+        return set_once("--zone", &filter->zone, value, error);
     case OPTION_FOCUS:
         return set_once("--focus", &filter->focus, value, error);
     case OPTION_FROM:
@@ -70,16 +75,21 @@ struct watched_sink {
     struct sink sink;
     struct input *input;
     struct progress progress;
-    uint16_t events; // The clock is read each time this wraps.
+    uint16_t events; // The clock is read each time this wraps, and for each batch of marks.
+    uint64_t marks;
 };
 
 static void take_and_show_progress(struct sink *sink, const struct event *event) {
     struct watched_sink *watched = container_of(sink, struct watched_sink, sink);
     struct profile *profile = watched->input->profile;
     profile->sink.take(&profile->sink, event);
-    if (!++watched->events)
-        progress_update(&watched->progress, "Reading %s: %s samples", watched->input->path,
-                        format_count(profile->samples.count).text);
+    if (event->type == EVENT_MARKS)
+        watched->marks += event->marks.count;
+    if (!++watched->events || event->type == EVENT_MARKS)
+        progress_update(
+            &watched->progress, "Reading %s: %s samples%s", watched->input->path,
+            format_count(profile->samples.count + profile->allocations.count + watched->marks).text,
+            watched->marks ? " and marks" : "");
 }
 
 static bool read_profile(struct input *input, struct error *error) {
@@ -99,6 +109,28 @@ static bool has_waiting(const struct profile *profile) {
     return false;
 }
 
+static bool has_zones(const struct profile *profile) {
+    array_each (&profile->tracks, track)
+        if (track->zones)
+            return true;
+    return false;
+}
+
+static void warn_of_missing_metric(const struct input *input) {
+    enum metric metric = input->filter.metric;
+    if (metric == METRIC_WALL && !has_waiting(input->profile))
+        print_message("warning: %s has no waiting time, so this shows CPU time alone; "
+                      "`hotwick record --wall` records both",
+                      input->path);
+    else if (metric == METRIC_ZONES && !has_zones(input->profile))
+        print_message("warning: %s has no zones; a program marks them with <hotwick/zones.h>",
+                      input->path);
+    else if (metric_unit(metric) != UNIT_NS && !input->profile->allocations.count)
+        print_message("warning: %s has no allocations; `hotwick record --alloc` samples them, and "
+                      "`--alloc=1` records all",
+                      input->path);
+}
+
 bool input_load(struct input *input, struct error *error) {
     if (!read_profile(input, error))
         return false;
@@ -111,10 +143,7 @@ bool input_load(struct input *input, struct error *error) {
     array_each (&input->profile->notes, note)
         if (note->level == NOTE_WARNING && !input->keep_quiet)
             print_message("warning: %s", note->text);
-    if (input->filter.metric == METRIC_WALL && !has_waiting(input->profile))
-        print_message("warning: %s has no waiting time, so this shows CPU time alone; "
-                      "`hotwick record --wall` records both",
-                      input->path);
+    warn_of_missing_metric(input);
     struct error cause;
     return selection_init(&input->selection, input->profile, &input->filter, &cause) ||
            error_set(error, "%s: %s", input->path, cause.message);

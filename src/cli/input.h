@@ -8,6 +8,9 @@
 enum {
     OPTION_PROCESS = OPTION_FIRST_LONG + 256,
     OPTION_THREAD,
+    OPTION_ISOLATE,
+    OPTION_TAG,
+    OPTION_ZONE,
     OPTION_FROM,
     OPTION_TO,
     OPTION_FOCUS,
@@ -19,6 +22,9 @@ enum {
 #define INPUT_OPTIONS \
     {"process", required_argument, NULL, OPTION_PROCESS}, \
     {"thread", required_argument, NULL, OPTION_THREAD}, \
+    {"isolate", required_argument, NULL, OPTION_ISOLATE}, \
+    {"tag", required_argument, NULL, OPTION_TAG}, \
+    {"zone", required_argument, NULL, OPTION_ZONE}, \
     {"from", required_argument, NULL, OPTION_FROM}, \
     {"to", required_argument, NULL, OPTION_TO}, \
     {"focus", required_argument, NULL, OPTION_FOCUS}, \
@@ -31,10 +37,14 @@ enum {
     "Filters:\n" \
     "  --process PID|NAME    only these processes; a name may hold * and ?\n" \
     "  --thread TID|NAME     only these threads\n" \
+    "  --isolate NAME        only these isolates; a thread outside any is its own\n" \
+    "  --tag NAME            only while this was the VM or user tag\n" \
+    "  --zone NAME           only inside these zones\n" \
     "  --from TIME           only from this time after the start: 2.5, 300ms, 1m\n" \
     "  --to TIME             only up to this time\n" \
-    "  --focus PATTERN       only stacks with a matching function\n" \
-    "  --metric cpu|wall     CPU time (default), or that and waiting\n" \
+    "  --focus PATTERN       only stacks with a matching function or zone\n" \
+    "  --metric METRIC       cpu (default), wall (that and waiting), zones,\n" \
+    "                        alloc-bytes, alloc-count or live-bytes\n" \
     "\n" \
     "Naming stripped code afterwards:\n" SYMBOL_HELP
 

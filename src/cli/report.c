@@ -8,19 +8,20 @@ static const char help[] =
     "Usage: hotwick report [FILE] [VIEW] [OPTION...]\n"
     "\n"
     "Shows where the time in a profile went. FILE is " DEFAULT_RECORDING " unless given.\n"
-    "Without a view, lists functions with their self and total time.\n"
+    "Without a view, lists functions with their self and total time, and then any\n"
+    "zones, frames, spans, counters and allocations.\n"
     "\n"
     "Views:\n"
     "  --top-down            the call tree, from each thread's first function\n"
     "  --bottom-up           functions by self time, with the callers that lead there\n"
     "  --calls FUNCTION      the callers and callees of one function\n"
     "  --source FUNCTION     its source, with the time of each line\n"
-    "  --by thread|process   time per thread or process\n"
+    "  --by GROUP            time per thread, process, isolate or tag\n"
     "\n"
     "FUNCTION is a name, a part of one, or a pattern with * and ?.\n"
     "\n"
     "Options:\n"
-    "  --sort self|total     the order of the list of functions (default self)\n"
+    "  --sort self|total     the order of functions and zones (default self)\n"
     "  -n, --limit N         rows in a list (default 30; 0 for all; JSON has all)\n"
     "  --min-share PERCENT   the smallest row in a tree (default 1; 0 for all)\n"
     "  --source-map OLD=NEW  seek the sources of folder OLD in NEW; may be repeated\n"
@@ -31,6 +32,8 @@ static const char help[] =
     "  hotwick report profile.hwk --bottom-up --thread 'worker*' --from 2 --to 5\n"
     "  hotwick report profile.hwk --calls malloc\n"
     "  hotwick report profile.hwk --source parse --source-map /build=$HOME/src\n"
+    "  hotwick report profile.hwk --zone physics\n"
+    "  hotwick report profile.hwk --bottom-up --metric live-bytes\n"
     "  hotwick report profile.hwk --json | jq '.functions[0]'\n";
 
 enum {
@@ -82,7 +85,8 @@ static bool set_view(struct request *request, enum view view, const char *functi
 
 static bool take_option(struct request *request, int option, const char *value,
                         struct error *error) {
-    static const char *const groupings[] = {"thread", "process", NULL};
+    static const char *const groupings[] = {"thread", "process", "isolate", "tag", NULL};
+    static const enum view group_views[] = {VIEW_THREADS, VIEW_PROCESSES, VIEW_ISOLATES, VIEW_TAGS};
     static const char *const rankings[] = {
         [RANK_BY_SELF] = "self", [RANK_BY_TOTAL] = "total", NULL};
     struct report_options *report = &request->report;
@@ -100,7 +104,7 @@ static bool take_option(struct request *request, int option, const char *value,
         return set_view(request, VIEW_SOURCE, value, error);
     case OPTION_BY:
         return parse_choice("--by", value, groupings, &choice, error) &&
-               set_view(request, choice ? VIEW_PROCESSES : VIEW_THREADS, NULL, error);
+               set_view(request, group_views[choice], NULL, error);
     case OPTION_SORT:
         request->has_sort = parse_choice("--sort", value, rankings, &choice, error);
         report->ranking = (enum ranking)choice;
@@ -137,6 +141,9 @@ static bool check_options_fit_view(const struct request *request, struct error *
         return error_set(error, "--min-share is for --top-down and --bottom-up");
     if (request->has_limit && (tree || view == VIEW_SOURCE))
         return error_set(error, "--limit is for lists%s", tree ? "; trees have --min-share" : "");
+    if (view == VIEW_SOURCE && request->input.filter.metric == METRIC_ZONES)
+        return error_set(error, "--source is for functions; to see a zone's, use --zone NAME "
+                                "rather than --metric zones");
     if (request->has_sort && view != VIEW_FLAT)
         return error_set(error, "--sort is for the list of functions, not for other views");
     return true;

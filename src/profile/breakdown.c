@@ -122,13 +122,25 @@ static uint32_t group_id(const struct groups *groups, const struct profile *prof
     return groups->grouping == GROUP_BY_THREAD ? thread : profile->threads.items[thread].process;
 }
 
+// A grouping sets at most one of each two.
+static uint64_t group_key(const struct group *group) {
+    return id_pair(group->id | group->context.vm_tag,
+                   group->context.isolate | group->context.user_tag);
+}
+
 static int compare_groups(const void *left, const void *right, void *measure_pointer) {
     const struct group *a = left;
     const struct group *b = right;
     enum measure measure = *(enum measure *)measure_pointer;
     int order =
         compare_descending(times_measure(a->times, measure), times_measure(b->times, measure));
-    return order ? order : compare_descending(b->id, a->id);
+    return order ? order : (group_key(a) > group_key(b)) - (group_key(a) < group_key(b));
+}
+
+static void rank_groups(struct groups *groups) {
+    if (groups->list.count)
+        qsort_r(groups->list.items, groups->list.count, sizeof(struct group), compare_groups,
+                &groups->measure);
 }
 
 void groups_init(struct groups *groups, const struct digest *digest, enum grouping grouping,
@@ -150,9 +162,7 @@ void groups_init(struct groups *groups, const struct digest *digest, enum groupi
         group->threads += digest->profile->threads.items[thread].tid != 0;
     }
     id_map_deinit(&numbers);
-    if (groups->list.count)
-        qsort_r(groups->list.items, groups->list.count, sizeof(struct group), compare_groups,
-                &measure);
+    rank_groups(groups);
 }
 
 void groups_deinit(struct groups *groups) {
@@ -161,12 +171,24 @@ void groups_deinit(struct groups *groups) {
     array_deinit(&groups->list);
 }
 
-void groups_add_functions(struct groups *groups, const struct selection *selection) {
+static struct group group_of(const struct groups *groups, const struct profile *profile,
+                             const struct sample *sample) {
+    if (groups->grouping <= GROUP_BY_PROCESS)
+        return (struct group){.id = group_id(groups, profile, sample->thread)};
+    struct context context = sample_context(profile, sample);
+    if (groups->grouping == GROUP_BY_ISOLATE)
+        return (struct group){.id = context.isolate ? 0 : sample->thread,
+                              .context.isolate = context.isolate};
+    return (struct group){.context = {.vm_tag = profile->namesakes.items[context.vm_tag],
+                                      .user_tag = profile->namesakes.items[context.user_tag]}};
+}
+
+// With `fills`, it also makes the groups and sums their time.
+static void add_samples(struct groups *groups, const struct selection *selection, bool fills) {
     const struct profile *profile = selection->profile;
-    AUTO_FREE uint32_t *index_of_id =
-        xcalloc(profile->threads.count + profile->processes.count, sizeof(uint32_t));
+    struct id_map group_numbers = {0};
     for (uint32_t index = 0; index < groups->list.count; index++)
-        index_of_id[groups->list.items[index].id] = index;
+        id_map_put(&group_numbers, group_key(&groups->list.items[index]), index + 1);
     AUTO_FREE uint32_t *leaves = xcalloc(profile->stacks.count, sizeof(uint32_t));
     for (uint32_t stack = 1; stack < profile->stacks.count; stack++)
         leaves[stack] = stack_leaf(profile, stack)->function;
@@ -177,18 +199,40 @@ void groups_add_functions(struct groups *groups, const struct selection *selecti
     array_each (&profile->samples, sample) {
         if (!sample->weight_ns || !selection_has(&with_waiting, sample))
             continue;
-        uint32_t id = group_id(groups, profile, sample->thread);
-        uint32_t function = leaves[sample->stack];
-        function_costs *functions = &groups->list.items[index_of_id[id]].functions;
-        uint32_t number = id_map_get(&numbers, id_pair(id, function));
-        if (!number) {
-            array_push(functions, (struct function_cost){.function = function});
-            number = (uint32_t)functions->count;
-            id_map_put(&numbers, id_pair(id, function), number);
+        struct group wanted = group_of(groups, profile, sample);
+        uint32_t group_number = id_map_get(&group_numbers, group_key(&wanted));
+        if (!group_number) {
+            array_push(&groups->list, wanted);
+            group_number = (uint32_t)groups->list.count;
+            id_map_put(&group_numbers, group_key(&wanted), group_number);
         }
-        times_add(&functions->items[number - 1].cost.self, sample_times(sample));
+        struct group *group = &groups->list.items[group_number - 1];
+        if (fills) {
+            times_add(&group->times, sample_times(sample));
+            group->samples += sample->kind == SAMPLE_CPU || sample->kind == SAMPLE_KERNEL;
+        }
+        uint32_t function = leaves[sample->stack];
+        uint32_t number = id_map_get(&numbers, id_pair(group_number, function));
+        if (!number) {
+            array_push(&group->functions, (struct function_cost){.function = function});
+            number = (uint32_t)group->functions.count;
+            id_map_put(&numbers, id_pair(group_number, function), number);
+        }
+        times_add(&group->functions.items[number - 1].cost.self, sample_times(sample));
     }
     id_map_deinit(&numbers);
+    id_map_deinit(&group_numbers);
     array_each (&groups->list, group)
         rank_functions(&group->functions, profile, groups->measure, RANK_BY_SELF);
+}
+
+void groups_add_functions(struct groups *groups, const struct selection *selection) {
+    add_samples(groups, selection, false);
+}
+
+void groups_init_by_context(struct groups *groups, const struct selection *selection,
+                            enum grouping grouping, enum measure measure) {
+    *groups = (struct groups){.grouping = grouping, .measure = measure};
+    add_samples(groups, selection, true);
+    rank_groups(groups);
 }

@@ -1,4 +1,4 @@
-// A digest's time divided by function, call, source line, thread or process.
+// A digest's time divided by function, call, source line, thread, process, isolate or tags.
 // Each list is the caller's to release, and leaves out what has no time at all.
 #pragma once
 
@@ -38,10 +38,12 @@ line_costs list_lines(const struct digest *digest, uint32_t function);
 // The index after the lines that share a file with item `first`.
 size_t end_of_file(const line_costs *lines, size_t first);
 
-enum grouping { GROUP_BY_THREAD, GROUP_BY_PROCESS };
+enum grouping { GROUP_BY_THREAD, GROUP_BY_PROCESS, GROUP_BY_ISOLATE, GROUP_BY_TAGS };
 
 struct group {
-    uint32_t id; // Of the thread or process.
+    // Of the thread or process. For isolates, of a thread that is its own isolate, or else 0.
+    uint32_t id;
+    struct context context; // The isolate, or the two tags as the first sites of their names.
     struct times times;
     uint64_t samples;
     uint32_t threads;         // Those with time and a tid.
@@ -54,8 +56,12 @@ struct groups {
     ARRAY(struct group) list; // Most time first.
 };
 
+// For threads and processes.
 void groups_init(struct groups *groups, const struct digest *digest, enum grouping grouping,
                  enum measure measure);
+// For isolates and tags. Reads every sample, and adds the functions too.
+void groups_init_by_context(struct groups *groups, const struct selection *selection,
+                            enum grouping grouping, enum measure measure);
 void groups_deinit(struct groups *groups);
 
 // Reads every sample again. The selection must be the one that the digest was made from.

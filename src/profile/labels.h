@@ -19,7 +19,8 @@ static inline const char *function_label(const struct labels *labels, uint32_t f
     return qualified ? qualified : labels->profile->functions.items[function].name;
 }
 
-// A format for errors, which takes the pattern.
+// Formats for errors, which take the pattern.
+#define NO_ZONE_MATCHES "no zone matches '%.200s'; `hotwick report --limit 0` lists them all"
 #define NO_FUNCTION_MATCHES \
     "no sampled function matches '%.200s'; `hotwick report --limit 0` lists them all"
 

@@ -67,19 +67,33 @@ static void add_stack(struct profile *profile, const struct event_stack *stack) 
     array_push(&profile->stack_of_source_id, id);
 }
 
+static void reach(struct profile *profile, int64_t time_ns) {
+    if (time_ns > profile->end.time_ns)
+        profile->end.time_ns = time_ns;
+}
+
 struct sample profile_pass_sample(struct profile *profile, struct sample sample) {
     sample.stack = profile->stack_of_source_id.items[sample.stack];
-    if (sample.time_ns > profile->end.time_ns)
-        profile->end.time_ns = sample.time_ns;
+    reach(profile, sample.time_ns);
     return sample;
+}
+
+void profile_pass_marks(struct profile *profile, const struct event_marks *marks) {
+    if (marks->count)
+        reach(profile, marks->marks[marks->count - 1].time_ns);
+}
+
+uint32_t profile_pass_allocation(struct profile *profile,
+                                 const struct event_allocation *allocation) {
+    reach(profile, allocation->time_ns);
+    return profile->stacks.items[profile->stack_of_source_id.items[allocation->stack]].location;
 }
 
 static void set_start(struct profile *profile, struct event_start start) {
     start.engine = keep(profile, start.engine);
     start.command = keep(profile, start.command);
     profile->start = start;
-    if (start.time_ns > profile->end.time_ns)
-        profile->end.time_ns = start.time_ns;
+    reach(profile, start.time_ns);
 }
 
 static void set_end(struct profile *profile, struct event_end end) {
@@ -104,7 +118,56 @@ static void set_process(struct profile *profile, struct event_process process) {
 static void set_thread(struct profile *profile, struct event_thread thread) {
     thread.name = keep(profile, thread.name);
     array_extend(&profile->threads, (size_t)thread.id + 1);
+    array_extend(&profile->tracks, profile->threads.count);
     profile->threads.items[thread.id] = thread;
+}
+
+const char *isolate_name(const struct profile *profile, uint32_t thread, uint32_t isolate) {
+    if (isolate)
+        return profile->sites.items[isolate].name;
+    const struct event_thread *own = &profile->threads.items[thread];
+    return own->tid && own->tid == profile->processes.items[own->process].pid ? "main" : own->name;
+}
+
+static void add_site(struct profile *profile, struct event_site site) {
+    uint32_t name = intern_string(&profile->strings, site.name);
+    uint64_t key = id_pair(site_is_zone(&site) ? SITE_SECTION : site.kind, name);
+    if (site.kind == SITE_ISOLATE || !id_map_get(&profile->site_of_name, key))
+        id_map_put(&profile->site_of_name, key, site.id);
+    site.name = interned_text(&profile->strings, name);
+    site.stream = keep(profile, site.stream);
+    site.file = keep(profile, site.file);
+    array_push(&profile->sites, site);
+    array_push(&profile->namesakes, id_map_get(&profile->site_of_name, key));
+}
+
+static void add_allocation(struct profile *profile, struct event_allocation allocation) {
+    allocation.stack = profile->stack_of_source_id.items[allocation.stack];
+    array_push(&profile->allocations, allocation);
+    reach(profile, allocation.time_ns);
+}
+
+static void add_free(struct profile *profile, struct event_free freed) {
+    if (id_map_get(&profile->free_of_block, freed.block))
+        return;
+    array_push(&profile->frees, freed);
+    id_map_put(&profile->free_of_block, freed.block, (uint32_t)profile->frees.count);
+    reach(profile, freed.time_ns);
+}
+
+int64_t allocation_freed_ns(const struct profile *profile,
+                            const struct event_allocation *allocation) {
+    uint32_t number = id_map_get(&profile->free_of_block, allocation->block);
+    return number ? profile->frees.items[number - 1].time_ns : INT64_MAX;
+}
+
+static void add_mark_loss(struct event_mark_loss *sum, const struct event_mark_loss *more) {
+    sum->zones += more->zones;
+    sum->marks += more->marks;
+    sum->allocations += more->allocations;
+    sum->frees += more->frees;
+    sum->stray_ends += more->stray_ends;
+    sum->late_ends += more->late_ends;
 }
 
 static void add_note(struct profile *profile, struct event_note note) {
@@ -147,10 +210,21 @@ static void take(struct sink *sink, const struct event *event) {
         add_note(profile, event->note);
         break;
     case EVENT_SITE:
+        add_site(profile, event->site);
+        break;
     case EVENT_MARKS:
+        profile_pass_marks(profile, &event->marks);
+        track_add(&profile->tracks.items[event->marks.thread], &event->marks);
+        break;
     case EVENT_ALLOCATION:
+        add_allocation(profile, event->allocation);
+        break;
     case EVENT_FREE:
+        add_free(profile, event->freed);
+        break;
     case EVENT_MARK_LOSS:
+        add_mark_loss(&profile->mark_loss, &event->mark_loss);
+        break;
     case EVENT_FLUSH:
         break;
     case EVENT_END:
@@ -169,6 +243,8 @@ struct profile *profile_create(void) {
     set_thread(profile, (struct event_thread){0});
     struct event_frame root = {.function = {.name = "(root)", .kind = FUNCTION_MARKER}};
     add_location(profile, &(struct event_location){.frames = &root, .frame_count = 1});
+    array_push(&profile->sites, (struct event_site){.name = "", .stream = "", .file = ""});
+    array_extend(&profile->namesakes, 1);
     array_extend(&profile->stacks, 1);
     array_extend(&profile->stack_of_source_id, 1);
     return profile;
@@ -183,6 +259,13 @@ void profile_destroy(struct profile *profile) {
     array_deinit(&profile->stacks);
     array_deinit(&profile->processes);
     array_deinit(&profile->threads);
+    array_each (&profile->tracks, track)
+        track_deinit(track);
+    array_deinit(&profile->tracks);
+    array_deinit(&profile->namesakes);
+    array_deinit(&profile->sites);
+    array_deinit(&profile->allocations);
+    array_deinit(&profile->frees);
     array_deinit(&profile->frames);
     array_deinit(&profile->samples);
     array_deinit(&profile->notes);
@@ -190,11 +273,13 @@ void profile_destroy(struct profile *profile) {
     intern_table_deinit(&profile->strings);
     intern_table_deinit(&profile->function_keys);
     id_map_deinit(&profile->stack_ids);
+    id_map_deinit(&profile->site_of_name);
+    id_map_deinit(&profile->free_of_block);
     free(profile);
 }
 
 void profile_forget_stacks(struct profile *profile) {
-    profile->samples.count = 0;
+    profile->samples.count = profile->allocations.count = 0;
     profile->stacks.count = 1;
     id_map_clear(&profile->stack_ids);
 }

@@ -33,8 +33,9 @@ struct stack {
 struct profile {
     struct sink sink;
 
+    enum metric metric; // What samples weigh. METRIC_CPU, except in a selection's stand-in.
     struct event_start start;
-    struct event_end end; // Its time is never before the last sample's.
+    struct event_end end; // Its time is never before the last sample's or mark's.
     bool complete;        // EVENT_END arrived.
     uint64_t lost_samples;
     struct event_mark_loss mark_loss; // The sums.
@@ -67,7 +68,13 @@ void profile_destroy(struct profile *profile);
 // Takes a source's sample without keeping it, and returns it as `samples` would hold it.
 struct sample profile_pass_sample(struct profile *profile, struct sample sample);
 
-// Drops samples and stacks and keeps the rest. Only valid right after EVENT_STACK_RESET.
+// The same for a source's marks and allocations. The second returns the allocation's innermost
+// location.
+void profile_pass_marks(struct profile *profile, const struct event_marks *marks);
+uint32_t profile_pass_allocation(struct profile *profile,
+                                 const struct event_allocation *allocation);
+
+// Drops samples, allocations and stacks. Only valid right after EVENT_STACK_RESET.
 void profile_forget_stacks(struct profile *profile);
 
 static inline const struct frame *location_frames(const struct profile *profile,

@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 #include "profile/labels.h"
+#include "profile/mark_filters.h"
+#include "profile/stand_in.h"
 
 enum { LISTED_CHOICES = 8 };
 
@@ -103,9 +105,7 @@ static bool narrow_threads(struct selection *selection, struct dimension dimensi
     return true;
 }
 
-static bool narrow_stacks(struct selection *selection, const char *pattern, struct error *error) {
-    if (!pattern)
-        return true;
+static bool focus_on_functions(struct selection *selection, const char *pattern) {
     const struct profile *profile = selection->profile;
     struct labels labels;
     labels_init(&labels, profile);
@@ -126,7 +126,19 @@ static bool narrow_stacks(struct selection *selection, const char *pattern, stru
         selection->stacks[stack] = kept;
         any |= kept;
     }
-    return any || error_set(error, NO_FUNCTION_MATCHES, pattern);
+    return any;
+}
+
+static bool narrow_focus(struct selection *selection, const struct filter *filter,
+                         struct error *error) {
+    if (!filter->focus)
+        return true;
+    bool has_functions = focus_on_functions(selection, filter->focus);
+    if (focus_on_zones(selection, filter->focus))
+        return true;
+    if (filter->metric == METRIC_ZONES)
+        return error_set(error, NO_ZONE_MATCHES, filter->focus);
+    return has_functions || error_set(error, NO_FUNCTION_MATCHES, filter->focus);
 }
 
 static int64_t instant_after(int64_t start_ns, int64_t offset_ns) {
@@ -156,6 +168,21 @@ static bool *all_of(size_t count) {
     return memset(xcalloc(count, sizeof(bool)), true, count * sizeof(bool));
 }
 
+static void derive(struct selection *selection, const struct filter *filter) {
+    struct selection *recorded = xmemdup(selection, sizeof *selection);
+    recorded->metric = METRIC_CPU;
+    const struct profile *stand_in = stand_in_create(recorded, filter);
+    *selection = (struct selection){
+        .profile = stand_in,
+        .metric = filter->metric,
+        .from_ns = recorded->from_ns,
+        .to_ns = recorded->to_ns,
+        .threads = xmemdup(recorded->threads, stand_in->threads.count * sizeof(bool)),
+        .stacks = all_of(stand_in->stacks.count),
+        .recorded = recorded,
+    };
+}
+
 bool selection_init(struct selection *selection, const struct profile *profile,
                     const struct filter *filter, struct error *error) {
     *selection = (struct selection){
@@ -171,14 +198,33 @@ bool selection_init(struct selection *selection, const struct profile *profile,
     if (narrow_window(selection, filter, error) &&
         narrow_threads(selection, processes, filter->process, error) &&
         narrow_threads(selection, threads, filter->thread, error) &&
-        narrow_stacks(selection, filter->focus, error))
+        narrow_focus(selection, filter, error) && narrow_by_marks(selection, filter, error)) {
+        if (metric_is_derived(filter->metric))
+            derive(selection, filter);
         return true;
+    }
     selection_deinit(selection);
     return false;
 }
 
-void selection_deinit(struct selection *selection) {
+static void free_verdicts(const struct selection *selection) {
     free(selection->threads);
     free(selection->stacks);
+    free(selection->samples);
+    free(selection->allocations);
+    free(selection->zones);
+    free(selection->focus_zones);
+    free(selection->isolates);
+    free(selection->tags);
+    free(selection->own_isolates);
+}
+
+void selection_deinit(struct selection *selection) {
+    if (selection->recorded) {
+        stand_in_destroy((struct profile *)selection->profile);
+        free_verdicts(selection->recorded);
+        free(selection->recorded);
+    }
+    free_verdicts(selection);
     *selection = (struct selection){0};
 }

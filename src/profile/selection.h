@@ -24,7 +24,7 @@ struct filter {
 };
 
 // For a derived metric, `profile` is a stand-in that the selection owns. It has the recording's
-// threads, processes and notes, and no marks or allocations. Its samples are SAMPLE_CPU, have
+// threads, processes, notes and marks, but no allocations. Its samples are SAMPLE_CPU, have
 // passed the filters, and weigh in metric_unit(metric), whatever the fields' names say; so do the
 // trees and digests made of them. For METRIC_ZONES its functions are the zones, and MARKER_LOST.
 struct selection {
@@ -71,8 +71,8 @@ static inline bool selection_has_allocation(const struct selection *selection,
 // Whether the filters for isolates and tags let a thread pass while it has this context.
 static inline bool selection_has_context(const struct selection *selection, uint32_t thread,
                                          struct context context) {
-    if (selection->isolates && !(context.isolate ? selection->isolates[context.isolate]
-                                                 : selection->own_isolates[thread]))
+    if (selection->isolates &&
+        !(context.isolate ? selection->isolates[context.isolate] : selection->own_isolates[thread]))
         return false;
     return !selection->tags || selection->tags[context.vm_tag] || selection->tags[context.user_tag];
 }

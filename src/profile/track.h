@@ -10,6 +10,16 @@ struct context {
     uint32_t isolate, vm_tag, user_tag;
 };
 
+// Other kinds of mark leave it as it is.
+static inline void context_apply(struct context *context, const struct mark *mark) {
+    if (mark->kind == MARK_ISOLATE)
+        context->isolate = mark->site;
+    else if (mark->kind == MARK_VM_TAG)
+        context->vm_tag = mark->site;
+    else if (mark->kind == MARK_USER_TAG)
+        context->user_tag = mark->site;
+}
+
 struct context_change {
     int64_t time_ns;
     struct context context;
@@ -19,7 +29,8 @@ struct context_change {
 struct track {
     struct buffer bytes;
     ARRAY(struct context_change) contexts; // By rising time.
-    uint64_t marks, zones;                 // How many it holds.
+    uint64_t marks, zones;                 // How many it holds. Dropped zones do not count.
+    uint32_t kinds;                        // A bit for each kind of mark among them.
 
     int64_t time_ns, cpu_ns; // The latest of each clock.
     ARRAY(size_t) open;      // Where in `bytes` each open zone begins.

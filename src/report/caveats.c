@@ -156,15 +156,45 @@ static void mention_unnamed(struct caveats *caveats) {
                                list, count == 1 ? "its" : "their"));
 }
 
-void print_caveats(const struct page *page, const struct digest *whole) {
+static void mention_count(struct caveats *caveats, const char *before, uint64_t count,
+                          const char *noun, const char *after) {
+    if (count)
+        say(caveats, xasprintf("%s %s %s%s%s", before, format_count(count).text, noun,
+                               plural(count), after));
+}
+
+static void mention_mark_losses(struct caveats *caveats) {
+    const struct event_mark_loss *loss = &caveats->digest->profile->mark_loss;
+    mention_count(caveats, "Lost", loss->zones, "zone",
+                  ", so counts and times are too low. Zones came faster than Hotwick could take "
+                  "them: mark less often, or switch off a stream.");
+    mention_count(caveats, "Lost", loss->marks, "other mark",
+                  ", so frames, spans and counters are incomplete. Mark less often, or switch off "
+                  "a stream.");
+    mention_count(caveats, "Lost", loss->allocations, "allocation sample",
+                  ", so allocation figures are too low. Sample less often, with a larger "
+                  "--alloc=BYTES.");
+    mention_count(caveats, "Lost", loss->frees, "free",
+                  ", so live figures are approximate and may be too high. Sample less often, with "
+                  "a larger --alloc=BYTES.");
+    mention_count(caveats, "Ignored", loss->stray_ends, "zone end",
+                  " that matched no open zone. End each zone once, on the thread that began it.");
+    mention_count(caveats, "Ignored", loss->late_ends, "zone",
+                  " that began before the recording did. To see such zones, start it earlier.");
+}
+
+void print_caveats(const struct page *page, const struct digest *whole, bool of_samples) {
     struct caveats caveats = {
         .page = page,
         .digest = whole,
         .signal_engine = strcmp(whole->profile->start.engine, "signal") == 0,
     };
-    mention_scarcity(&caveats);
-    mention_losses(&caveats);
-    if (whole->samples) {
+    mention_mark_losses(&caveats);
+    if (of_samples) {
+        mention_scarcity(&caveats);
+        mention_losses(&caveats);
+    }
+    if (of_samples && whole->samples) {
         mention_markers(&caveats);
         mention_unnamed(&caveats);
     }

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/json_writer.h"
 #include "profile/outline.h"
+#include "report/json_marks.h"
 #include "report/overview.h"
 #include "report/report.h"
 
@@ -12,10 +13,24 @@ static void write_us(struct json_writer *json, const char *key, int64_t ns) {
         json_integer(json, key, ns_to_us(ns));
 }
 
-static void write_times(struct json_writer *json, const char *prefix, struct times times) {
+static bool is_timed(const struct report *report) {
+    return metric_unit(report->profile->metric) == UNIT_NS;
+}
+
+static void write_times(struct json_writer *json, const struct report *report, const char *prefix,
+                        struct times times) {
+    enum metric metric = report->profile->metric;
     char key[32];
+    if (!is_timed(report)) {
+        snprintf(key, sizeof key, "%s_%s", prefix,
+                 metric_unit(metric) == UNIT_BYTES ? "bytes" : "count");
+        json_integer(json, key, times.cpu_ns);
+        return;
+    }
     snprintf(key, sizeof key, "%s_us", prefix);
     write_us(json, key, times.cpu_ns);
+    if (metric_is_derived(metric))
+        return;
     snprintf(key, sizeof key, "%s_wait_us", prefix);
     write_us(json, key, times.wait_ns);
 }
@@ -32,8 +47,16 @@ static void write_rate(struct json_writer *json, const char *key, double hz) {
         json_null(json, key);
 }
 
+static void write_sampled(struct json_writer *json, const struct digest *selected) {
+    json_integer(json, "samples", (int64_t)selected->samples);
+    write_rate(json, "rate_hz", real_rate_hz(selected));
+    write_us(json, "cpu_us", selected->all.cpu_ns);
+    write_us(json, "sampled_us", selected->sampled_ns);
+    write_us(json, "wait_us", selected->all.wait_ns);
+}
+
 static void write_run(struct json_writer *json, const struct report *report) {
-    const struct profile *profile = report->profile;
+    const struct profile *profile = report->recording;
     json_string(json, "command", profile->start.command);
     json_string(json, "engine", profile->start.engine);
     json_bool(json, "complete", profile->complete);
@@ -47,12 +70,16 @@ static void write_run(struct json_writer *json, const struct report *report) {
     json_integer(json, "lost", (int64_t)profile->lost_samples);
     write_rate(json, "requested_rate_hz", requested_rate_hz(profile));
 
-    const struct digest *selected = &report->selected;
-    json_integer(json, "samples", (int64_t)selected->samples);
-    write_rate(json, "rate_hz", real_rate_hz(selected));
-    write_us(json, "cpu_us", selected->all.cpu_ns);
-    write_us(json, "sampled_us", selected->sampled_ns);
-    write_us(json, "wait_us", selected->all.wait_ns);
+    json_string(json, "metric", metric_names[report->selection->metric]);
+    if (metric_is_derived(report->selection->metric)) {
+        struct digest sampled;
+        digest_init(&sampled, selection_recorded(report->selection));
+        write_sampled(json, &sampled);
+        digest_deinit(&sampled);
+        write_times(json, report, "total", report->selected.all);
+    } else {
+        write_sampled(json, &report->selected);
+    }
 
     json_begin_array(json, "notes");
     array_each (&profile->notes, note) {
@@ -109,7 +136,7 @@ static void write_place(struct json_writer *json, const struct profile *profile,
 static void write_functions(struct json_writer *json, const struct report *report) {
     function_costs list = list_functions(&report->selected);
     rank_functions(&list, report->profile, report->measure, report->options->ranking);
-    if (list.count)
+    if (list.count && is_timed(report))
         round_parts(&list.items->cost.self, list.count, sizeof *list.items);
     json_begin_array(json, "functions");
     array_each (&list, entry) {
@@ -120,8 +147,8 @@ static void write_functions(struct json_writer *json, const struct report *repor
         json_begin_object(json, NULL);
         write_identity(json, report, entry->function);
         write_place(json, report->profile, entry->function);
-        write_times(json, "self", self);
-        write_times(json, "total", total);
+        write_times(json, report, "self", self);
+        write_times(json, report, "total", total);
         json_end_object(json);
     }
     json_end_array(json);
@@ -134,19 +161,36 @@ static void write_costs(struct json_writer *json, const struct report *report, c
     array_each (list, entry) {
         json_begin_object(json, NULL);
         write_identity(json, report, entry->function);
-        write_times(json, "self", entry->cost.self);
+        write_times(json, report, "self", entry->cost.self);
         if (with_totals)
-            write_times(json, "total", entry->cost.total);
+            write_times(json, report, "total", entry->cost.total);
         json_end_object(json);
     }
     json_end_array(json);
 }
 
+static void write_tag(struct json_writer *json, const char *key, const struct profile *profile,
+                      uint32_t site) {
+    if (site)
+        json_string(json, key, profile->sites.items[site].name);
+    else
+        json_null(json, key);
+}
+
 static void write_group_identity(struct json_writer *json, const struct profile *profile,
                                  enum grouping grouping, const struct group *group) {
-    if (grouping == GROUP_BY_THREAD) {
+    if (grouping == GROUP_BY_TAGS) {
+        write_tag(json, "vm_tag", profile, group->context.vm_tag);
+        write_tag(json, "user_tag", profile, group->context.user_tag);
+    } else if (group->context.isolate) {
+        json_string(json, "name", isolate_name(profile, 0, group->context.isolate));
+        json_null(json, "tid");
+        json_null(json, "pid");
+    } else if (grouping != GROUP_BY_PROCESS) {
         const struct event_thread *thread = &profile->threads.items[group->id];
-        json_string(json, "name", thread->name);
+        json_string(json, "name",
+                    grouping == GROUP_BY_ISOLATE ? isolate_name(profile, group->id, 0)
+                                                 : thread->name);
         json_integer(json, "tid", thread->tid);
         json_integer(json, "pid", profile->processes.items[thread->process].pid);
     } else {
@@ -155,23 +199,30 @@ static void write_group_identity(struct json_writer *json, const struct profile 
     }
 }
 
-static void write_groups(struct json_writer *json, const struct report *report,
-                         enum grouping grouping) {
-    bool by_thread = grouping == GROUP_BY_THREAD;
-    bool detailed = report->options->view == (by_thread ? VIEW_THREADS : VIEW_PROCESSES);
+static void write_groups(struct json_writer *json, const struct report *report, const char *key,
+                         enum view view) {
+    bool detailed = report->options->view == view;
     struct groups groups;
-    groups_init(&groups, &report->selected, grouping, report->measure);
     if (detailed)
-        groups_add_functions(&groups, report->selection);
-    if (groups.list.count)
+        report_groups(report, &groups);
+    else if (view == VIEW_THREADS || view == VIEW_PROCESSES)
+        groups_init(&groups, &report->selected,
+                    view == VIEW_THREADS ? GROUP_BY_THREAD : GROUP_BY_PROCESS, report->measure);
+    else
+        return;
+    if (groups.list.count && is_timed(report))
         round_parts(&groups.list.items->times, groups.list.count, sizeof(struct group));
-    json_begin_array(json, by_thread ? "threads" : "processes");
+    json_begin_array(json, key);
     array_each (&groups.list, group) {
         json_begin_object(json, NULL);
-        write_group_identity(json, report->profile, grouping, group);
-        json_integer(json, "samples", (int64_t)group->samples);
-        write_us(json, "cpu_us", group->times.cpu_ns);
-        write_us(json, "wait_us", group->times.wait_ns);
+        write_group_identity(json, report->profile, groups.grouping, group);
+        if (metric_is_derived(report->profile->metric)) {
+            write_times(json, report, "total", group->times);
+        } else {
+            json_integer(json, "samples", (int64_t)group->samples);
+            write_us(json, "cpu_us", group->times.cpu_ns);
+            write_us(json, "wait_us", group->times.wait_ns);
+        }
         if (detailed)
             write_costs(json, report, "functions", &group->functions, false);
         json_end_object(json);
@@ -204,9 +255,9 @@ static void write_tree(struct json_writer *json, const struct report *report,
             json_null(json, "parent");
         else
             json_integer(json, "parent", row->parent);
-        write_times(json, "total", row->total);
-        write_times(json, "self", row->self);
-        write_times(json, "pruned", row->pruned);
+        write_times(json, report, "total", row->total);
+        write_times(json, report, "self", row->self);
+        write_times(json, report, "pruned", row->pruned);
         json_bool(json, "inlined", row->inlined);
         json_bool(json, "recursive", row->recursive);
         json_end_object(json);
@@ -220,8 +271,8 @@ static void write_chosen_function(struct json_writer *json, const struct report 
     json_begin_object(json, "function");
     write_identity(json, report, report->function);
     write_place(json, report->profile, report->function);
-    write_times(json, "self", cost->self);
-    write_times(json, "total", cost->total);
+    write_times(json, report, "self", cost->self);
+    write_times(json, report, "total", cost->total);
     json_end_object(json);
 }
 
@@ -250,8 +301,8 @@ static void write_source_file(struct json_writer *json, const struct report *rep
     for (const struct line_cost *line = first; line < end; line++) {
         json_begin_object(json, NULL);
         json_integer(json, "line", line->line);
-        write_times(json, "self", line->cost.self);
-        write_times(json, "total", line->cost.total);
+        write_times(json, report, "self", line->cost.self);
+        write_times(json, report, "total", line->cost.total);
         if (source_line(&source, line->line))
             json_string(json, "text", source_line(&source, line->line));
         else
@@ -285,11 +336,14 @@ void report_print_json(const struct report *report, FILE *stream) {
     json_writer_init(&json, stream);
     json_begin_object(&json, NULL);
     write_run(&json, report);
-    write_groups(&json, report, GROUP_BY_PROCESS);
-    write_groups(&json, report, GROUP_BY_THREAD);
+    write_groups(&json, report, "processes", VIEW_PROCESSES);
+    write_groups(&json, report, "threads", VIEW_THREADS);
+    write_groups(&json, report, "isolates", VIEW_ISOLATES);
+    write_groups(&json, report, "tags", VIEW_TAGS);
     write_modules(&json, report->profile);
     write_functions(&json, report);
-    write_empty_array(&json, "zones");
+    write_marks(&json, report);
+    write_heap(&json, report);
     write_empty_array(&json, "slow");
     if (view == VIEW_TOP_DOWN || view == VIEW_BOTTOM_UP)
         write_tree(&json, report, view == VIEW_TOP_DOWN ? TOP_DOWN : BOTTOM_UP);

@@ -20,4 +20,5 @@ bool print_top_functions(const struct page *page, const struct digest *digest,
                          size_t limit);
 
 // Whatever is lost, cut or unnamed and matters, with its remedy, and the profile's notes.
-void print_caveats(const struct page *page, const struct digest *whole);
+// What concerns CPU samples alone is said only with `of_samples`.
+void print_caveats(const struct page *page, const struct digest *whole, bool of_samples);

@@ -116,13 +116,17 @@ void page_title(const struct page *page, const char *format, ...) {
     page_style(page, STYLE_PLAIN);
 }
 
-const char *measure_name(enum measure measure) {
-    static const char *const names[] = {
-        [MEASURE_CPU] = "CPU time", [MEASURE_WAIT] = "waiting time", [MEASURE_WALL] = "wall time"};
-    return names[measure];
+const char *scale_name(struct scale scale) {
+    if (scale.measure == MEASURE_WAIT)
+        return "waiting time";
+    return metric_noun(scale.measure == MEASURE_WALL ? METRIC_WALL : scale.metric);
 }
 
-enum { SHARE_WIDTH = 7, DURATION_WIDTH = 8 };
+const char *frame_heading(struct scale scale) {
+    return scale.metric == METRIC_ZONES ? "Zone" : "Function";
+}
+
+enum { SHARE_WIDTH = 7, DURATION_WIDTH = 8, BYTES_WIDTH = 9, COUNT_WIDTH = 12 };
 
 static size_t print_right(const struct page *page, const char *text, int width) {
     fprintf(page->stream, " %*s", width - 1, text);
@@ -138,18 +142,21 @@ size_t share_cell(const struct page *page, struct scale scale, struct times time
     return print_right(page, ns ? format_share(ns, scale.whole_ns).text : "", SHARE_WIDTH);
 }
 
-static size_t duration_cell(const struct page *page, int64_t ns) {
-    return print_right(page, ns ? format_duration(ns).text : "", DURATION_WIDTH);
+static size_t amount_cell(const struct page *page, struct scale scale, int64_t amount) {
+    static const int widths[] = {
+        [UNIT_NS] = DURATION_WIDTH, [UNIT_BYTES] = BYTES_WIDTH, [UNIT_COUNT] = COUNT_WIDTH};
+    enum unit unit = metric_unit(scale.metric);
+    return print_right(page, amount ? format_amount(unit, amount).text : "", widths[unit]);
 }
 
-size_t time_heading(const struct page *page, const char *heading) {
+size_t time_heading(const struct page *page, struct scale scale, const char *heading) {
     size_t used = share_heading(page, heading);
-    return used + duration_cell(page, 0);
+    return used + amount_cell(page, scale, 0);
 }
 
 size_t time_cell(const struct page *page, struct scale scale, struct times times) {
     size_t used = share_cell(page, scale, times);
-    return used + duration_cell(page, times_measure(times, scale.measure));
+    return used + amount_cell(page, scale, times_measure(times, scale.measure));
 }
 
 size_t waiting_heading(const struct page *page, struct scale scale) {
@@ -157,7 +164,7 @@ size_t waiting_heading(const struct page *page, struct scale scale) {
 }
 
 size_t waiting_cell(const struct page *page, struct scale scale, struct times times) {
-    return scale.measure == MEASURE_WALL ? duration_cell(page, times.wait_ns) : 0;
+    return scale.measure == MEASURE_WALL ? amount_cell(page, scale, times.wait_ns) : 0;
 }
 
 // Without a library's ".so.6", which says little and takes room from names.
@@ -217,13 +224,13 @@ size_t print_function_table(const struct page *page, const struct labels *labels
     }
 
     page_style(page, STYLE_DIM);
-    struct name_columns columns = {.used = time_heading(page, "Self")};
-    columns.used += time_heading(page, "Total");
+    struct name_columns columns = {.used = time_heading(page, scale, "Self")};
+    columns.used += time_heading(page, scale, "Total");
     columns.used += waiting_heading(page, scale) + 2;
     columns.used += module_width ? larger(module_width, strlen("Module")) + 2 : 0;
     columns.padded =
         smaller(label_width, page->clips ? room_after(page, columns.used) : (size_t)WIDEST_PADDING);
-    print_names(page, columns, "Function", module_width ? "Module" : "");
+    print_names(page, columns, frame_heading(scale), module_width ? "Module" : "");
     array_each (&rows, row) {
         time_cell(page, scale, row->cost.self);
         time_cell(page, scale, row->cost.total);

@@ -35,21 +35,25 @@ void page_title(const struct page *page, const char *format, ...) PRINTF_LIKE(2)
 struct scale {
     enum measure measure;
     int64_t whole_ns;
+    enum metric metric; // The profile's.
 };
 
 static inline struct scale scale_of(const struct digest *digest, enum measure measure) {
-    return (struct scale){measure, times_measure(digest->all, measure)};
+    return (struct scale){measure, times_measure(digest->all, measure), digest->profile->metric};
 }
 
-// "CPU time", "waiting time" or "wall time".
-const char *measure_name(enum measure measure);
+// "CPU time", "waiting time", "allocated bytes" and so on.
+const char *scale_name(struct scale scale);
+
+// What stacks are made of: "Function" or "Zone".
+const char *frame_heading(struct scale scale);
 
 // Cells and their headings return the columns that they took. A cell without time stays blank.
 size_t share_heading(const struct page *page, const char *heading);
 size_t share_cell(const struct page *page, struct scale scale, struct times times);
 
-// A share and a duration.
-size_t time_heading(const struct page *page, const char *heading);
+// A share and an amount.
+size_t time_heading(const struct page *page, struct scale scale, const char *heading);
 size_t time_cell(const struct page *page, struct scale scale, struct times times);
 
 // The waiting part of a wall time. Other measures have no such column.

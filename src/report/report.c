@@ -19,11 +19,13 @@ static bool choose_function(struct report *report, const char *pattern, struct e
     array_deinit(&matches);
     rank_functions(&report->candidates, report->profile, report->measure, RANK_BY_TOTAL);
 
+    if (!exists && report->profile->metric == METRIC_ZONES)
+        return error_set(error, NO_ZONE_MATCHES, pattern);
     if (!exists)
         return error_set(error, NO_FUNCTION_MATCHES, pattern);
     if (!report->candidates.count)
         return error_set(error, "'%.200s' has no %s in the selected samples%s", pattern,
-                         measure_name(report->measure),
+                         scale_name(scale_of(&report->selected, report->measure)),
                          waits ? "; --metric wall shows its waiting" : "");
     if (report->candidates.count > 1)
         return error_set(error, "'%.200s' matches %zu functions; choose one:", pattern,
@@ -40,6 +42,7 @@ bool report_init(struct report *report, const struct selection *selection,
         .filter = filter,
         .selection = selection,
         .profile = selection->profile,
+        .recording = selection_recorded(selection)->profile,
         .measure = selection->metric == METRIC_WALL ? MEASURE_WALL : MEASURE_CPU,
     };
     labels_init(&report->labels, report->profile);
@@ -51,6 +54,20 @@ void report_deinit(struct report *report) {
     labels_deinit(&report->labels);
     digest_deinit(&report->selected);
     array_deinit(&report->candidates);
+}
+
+void report_groups(const struct report *report, struct groups *groups) {
+    static const enum grouping groupings[] = {[VIEW_THREADS] = GROUP_BY_THREAD,
+                                              [VIEW_PROCESSES] = GROUP_BY_PROCESS,
+                                              [VIEW_ISOLATES] = GROUP_BY_ISOLATE,
+                                              [VIEW_TAGS] = GROUP_BY_TAGS};
+    enum grouping grouping = groupings[report->options->view];
+    if (grouping > GROUP_BY_PROCESS) {
+        groups_init_by_context(groups, report->selection, grouping, report->measure);
+    } else {
+        groups_init(groups, &report->selected, grouping, report->measure);
+        groups_add_functions(groups, report->selection);
+    }
 }
 
 void report_print_candidates(const struct report *report, FILE *stream) {

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "profile/breakdown.h"
+#include "profile/heap.h"
 #include "profile/labels.h"
+#include "profile/mark_stats.h"
 #include "report/source_file.h"
 
 enum view {
@@ -15,6 +17,8 @@ enum view {
     VIEW_SOURCE,
     VIEW_THREADS,
     VIEW_PROCESSES,
+    VIEW_ISOLATES,
+    VIEW_TAGS,
 };
 
 struct report_options {
@@ -30,7 +34,8 @@ struct report {
     const struct report_options *options;
     const struct filter *filter;
     const struct selection *selection;
-    const struct profile *profile;
+    const struct profile *profile;   // The selection's.
+    const struct profile *recording; // The same, unless the metric is derived.
     enum measure measure;
     struct labels labels;
     struct digest selected;
@@ -44,6 +49,9 @@ bool report_init(struct report *report, const struct selection *selection,
                  const struct filter *filter, const struct report_options *options,
                  struct error *error);
 void report_deinit(struct report *report);
+
+// The groups of a view from VIEW_THREADS on, with their functions.
+void report_groups(const struct report *report, struct groups *groups);
 
 // After a failure, lists the functions that an ambiguous pattern fits, ready to be pasted.
 void report_print_candidates(const struct report *report, FILE *stream);

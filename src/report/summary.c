@@ -1,15 +1,21 @@
 #include "report/summary.h"
 
 #include "base/text.h"
+#include "profile/heap_tally.h"
+#include "profile/zone_tally.h"
 #include "report/overview.h"
+#include "report/text_marks.h"
 
-enum { TOP_FUNCTIONS = 10 };
+enum { TOP_FUNCTIONS = 10, TOP_ZONES = 5, TOP_SITES = 5 };
 
-// The profile gets everything but the samples, which are only summed.
+// The profile gets everything but the samples, marks and allocations, which are only summed.
 struct summary {
     struct sink sink;
     struct profile *profile;
     struct digest digest;
+    struct zone_tally zones;
+    struct heap_tally heap;
+    bool has_marks;
 };
 
 static void settle_stacks(struct summary *summary) {
@@ -23,9 +29,18 @@ static void take(struct sink *sink, const struct event *event) {
     if (event->type == EVENT_SAMPLE) {
         struct sample sample = profile_pass_sample(profile, event->sample);
         digest_add_sample(&summary->digest, &sample);
-        return;
+    } else if (event->type == EVENT_MARKS) {
+        summary->has_marks = true;
+        profile_pass_marks(profile, &event->marks);
+        zone_tally_add(&summary->zones, profile, &event->marks);
+    } else if (event->type == EVENT_ALLOCATION) {
+        heap_tally_add(&summary->heap, &event->allocation,
+                       profile_pass_allocation(profile, &event->allocation));
+    } else if (event->type == EVENT_FREE) {
+        heap_tally_free(&summary->heap, event->freed.block);
+    } else {
+        profile->sink.take(&profile->sink, event);
     }
-    profile->sink.take(&profile->sink, event);
     if (event->type == EVENT_STACK_RESET) {
         settle_stacks(summary);
         profile_forget_stacks(profile);
@@ -44,6 +59,8 @@ void summary_destroy(struct summary *summary) {
     if (!summary)
         return;
     digest_deinit(&summary->digest);
+    zone_tally_deinit(&summary->zones);
+    heap_tally_deinit(&summary->heap);
     profile_destroy(summary->profile);
     free(summary);
 }
@@ -52,33 +69,47 @@ struct sink *summary_sink(struct summary *summary) {
     return &summary->sink;
 }
 
-static void print_next_steps(const struct page *page, const struct digest *digest, const char *path,
-                             uint64_t size) {
+static void print_next_steps(const struct page *page, const struct summary *summary,
+                             const char *path, uint64_t size) {
+    const struct digest *digest = &summary->digest;
     AUTO_FREE char *operand = xasprintf("%s%s", *path == '-' ? "./" : "", path);
     AUTO_FREE char *word = shell_quote(operand);
-    bool worth_reading = digest->samples || digest->all.wait_ns;
+    bool has_samples = digest->samples || digest->all.wait_ns;
     fprintf(page->stream, "\nWrote %s (%s).%s\n", word, format_size(size).text,
-            worth_reading ? " Next:" : "");
-    if (!worth_reading)
+            has_samples || summary->has_marks || summary->heap.samples ? " Next:" : "");
+    if (summary->has_marks)
+        fprintf(page->stream, "  hotwick report %s\n", word);
+    if (summary->heap.samples)
+        fprintf(page->stream, "  hotwick report %s --bottom-up --metric alloc-bytes\n", word);
+    if (!has_samples)
         return;
     const char *metric = digest->all.wait_ns ? " --metric wall" : "";
     fprintf(page->stream, "  hotwick report %s --top-down%s\n", word, metric);
     fprintf(page->stream, "  hotwick export %s -o flame.svg%s\n", word, metric);
 }
 
-static void print_all(const struct page *page, const struct digest *digest, const char *path,
+static void print_all(const struct page *page, struct summary *summary, const char *path,
                       uint64_t size) {
+    const struct digest *digest = &summary->digest;
+    struct labels labels;
+    labels_init(&labels, digest->profile);
     fputc('\n', page->stream);
     print_header(page, digest);
-    if (digest->samples || digest->all.wait_ns) {
-        struct labels labels;
-        labels_init(&labels, digest->profile);
+    if (digest->samples || digest->all.wait_ns)
         print_top_functions(page, digest, &labels, MEASURE_CPU, RANK_BY_SELF, TOP_FUNCTIONS);
-        labels_deinit(&labels);
-    }
-    print_caveats(page, digest);
+
+    zone_list zones = zone_tally_finish(&summary->zones, summary->profile);
+    print_brief_zones(page, summary->profile, &zones, TOP_ZONES);
+    array_deinit(&zones);
+    struct heap heap;
+    heap_tally_sum(&summary->heap, summary->profile, &heap);
+    print_heap(page, &labels, &heap, HEAP_BRIEF, TOP_SITES);
+    heap_deinit(&heap);
+    labels_deinit(&labels);
+
+    print_caveats(page, digest, true);
     if (path)
-        print_next_steps(page, digest, path, size);
+        print_next_steps(page, summary, path, size);
 }
 
 void summary_print(struct summary *summary, const char *path, uint64_t size, FILE *stream) {
@@ -91,7 +122,7 @@ void summary_print(struct summary *summary, const char *path, uint64_t size, FIL
     page.stream = open_memstream(&text, &length);
     if (!page.stream)
         out_of_memory();
-    print_all(&page, &summary->digest, path, size);
+    print_all(&page, summary, path, size);
     if (fclose(page.stream))
         out_of_memory();
     fwrite(text, 1, length, stream);

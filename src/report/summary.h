@@ -5,7 +5,7 @@
 
 #include "profile/event.h"
 
-// Takes events as they are recorded. Its memory does not grow with the number of samples.
+// Takes events as they are recorded. Its memory does not grow with the number of samples or marks.
 struct summary;
 
 struct summary *summary_create(void);

@@ -86,8 +86,8 @@ static void print_file_heading(const struct listing *listing, uint32_t last_line
     else if (!source_line(source, last_line))
         page_paragraph(page, "* ", "This file is shorter than the one that was compiled.");
     page_style(page, STYLE_DIM);
-    time_heading(page, "Self");
-    time_heading(page, "Calls");
+    time_heading(page, listing->scale, "Self");
+    time_heading(page, listing->scale, "Calls");
     waiting_heading(page, listing->scale);
     fprintf(page->stream, "  %*s", listing->number_width, "Line");
     page_style(page, STYLE_PLAIN);

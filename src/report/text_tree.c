@@ -18,17 +18,25 @@ struct tree_printer {
 
 static void print_tree_headings(const struct tree_printer *printer) {
     const struct page *page = printer->page;
-    page_title(page, "%s",
-               printer->top_down
-                   ? "Top-down: each function calls the one below it, or those that branch off"
-                   : "Bottom-up: self time, with each function's callers below it");
+    bool timed = metric_unit(printer->scale.metric) == UNIT_NS;
+    if (printer->scale.metric == METRIC_ZONES)
+        page_title(page, "%s",
+                   printer->top_down
+                       ? "Top-down: each zone holds the one below it, or those that branch off"
+                       : "Bottom-up: own time, with the zones around each below it");
+    else if (printer->top_down)
+        page_title(page,
+                   "Top-down: each function calls the one below it, or those that branch off");
+    else
+        page_title(page, "Bottom-up: %s, with each function's callers below it",
+                   timed ? "self time" : scale_name(printer->scale));
     page_style(page, STYLE_DIM);
-    time_heading(page, printer->top_down ? "Total" : "Time");
+    time_heading(page, printer->scale, printer->top_down || !timed ? "Total" : "Time");
     if (printer->top_down)
         share_heading(page, "Self");
     share_heading(page, "Pruned");
     waiting_heading(page, printer->scale);
-    fputs("  Function", page->stream);
+    fprintf(page->stream, "  %s", frame_heading(printer->scale));
     page_style(page, STYLE_PLAIN);
     fputc('\n', page->stream);
 }
@@ -112,11 +120,13 @@ void print_tree_view(const struct page *page, const struct report *report) {
     const struct outline_row *root = &rows.items[0];
     if (root->pruned_children) {
         print_cells(&printer, &(struct outline_row){.total = root->pruned, .pruned = root->pruned});
-        fprintf(page->stream, "(%s more function%s)\n", format_count(root->pruned_children).text,
+        fprintf(page->stream, "(%s more %s%s)\n", format_count(root->pruned_children).text,
+                printer.scale.metric == METRIC_ZONES ? "zone" : "function",
                 plural(root->pruned_children));
     }
     if (pruned || root->pruned_children)
-        fprintf(page->stream, "  Pruned is the time of %s below %g%%; --min-share 0 shows all.\n",
+        fprintf(page->stream, "  Pruned is the %s of %s below %g%%; --min-share 0 shows all.\n",
+                metric_unit(printer.scale.metric) == UNIT_NS ? "time" : "share",
                 printer.top_down ? "callees" : "callers", 100 * least_share);
     array_deinit(&rows);
 }

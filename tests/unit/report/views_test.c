@@ -186,7 +186,7 @@ static void every_view_takes_an_empty_profile(void **state) {
         AUTO_FREE char *text = render(empty, options, (struct filter){0}, report_print_text);
         AUTO_FREE char *json = render(empty, options, (struct filter){0}, report_print_json);
         assert_holds(text, "no samples");
-        assert_holds(json, "\"functions\":[],\"zones\":[],\"slow\":[]");
+        assert_holds(json, "\"functions\":[],\"zones\":[],\"frames\":[]");
     }
     profile_destroy(empty);
 }

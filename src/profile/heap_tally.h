@@ -1,0 +1,25 @@
+// Sums allocations as they are recorded. Its memory follows the live blocks, not the run's length.
+#pragma once
+
+#include "profile/heap.h"
+
+// A zeroed one is empty.
+struct heap_tally {
+    uint64_t samples;
+    bool estimated;
+    heap_rows locations; // By id: a location may get its name later.
+    ARRAY(struct live_block) live;
+    struct id_map number_of_block; // In `live`, from 1.
+    // Frees that await their allocation. Some never get one, so the older ones are forgotten.
+    struct id_map early_frees, older_frees;
+};
+
+void heap_tally_add(struct heap_tally *tally, const struct event_allocation *allocation,
+                    uint32_t location);
+void heap_tally_free(struct heap_tally *tally, uint64_t block);
+
+// Like heap_init, without the peak and the classes.
+void heap_tally_sum(const struct heap_tally *tally, const struct profile *profile,
+                    struct heap *heap);
+
+void heap_tally_deinit(struct heap_tally *tally);

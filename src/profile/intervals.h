@@ -1,0 +1,24 @@
+// The selected frames, async spans and stays in isolates. Each list is the caller's to release.
+#pragma once
+
+#include "profile/selection.h"
+
+struct interval {
+    int64_t begin_ns, end_ns;
+    uint64_t id; // A span's.
+    uint32_t site;
+    uint32_t thread,
+        end_thread; // A span that lacks one of its marks has 0 for that, and no length.
+};
+
+typedef ARRAY(struct interval) intervals;
+
+// By thread and then by time. A frame is selected if the mark that ends it is. None spans a gap.
+intervals list_frames(const struct selection *selection);
+
+// By process, name and id. An end pairs with the latest open begin, on any thread, selected or not.
+// A span is selected if its first mark is.
+intervals list_spans(const struct selection *selection);
+
+// The selected time that threads spent in isolates, by thread and then by time.
+intervals list_isolate_stays(const struct selection *selection);
