@@ -41,9 +41,9 @@ static bool make_link(struct preload *preload, struct error *error) {
 // The perf engine works without any library. Then only zones are missing.
 bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
                   bool allocations, struct error *error) {
-    *preload = (struct preload){.signal_settings = signal_settings,
-                                .marks_settings = marks_settings,
-                                .allocations = allocations};
+    *preload = (struct preload){.allocations = allocations};
+    preload->signal_settings = signal_settings;
+    preload->marks_settings = marks_settings;
     AUTO_FREE char *hooks = allocations ? find_library(ALLOC_LIBRARY, error) : NULL;
     if (allocations && !hooks)
         return false;

@@ -27,7 +27,7 @@ static void *from_arena(size_t size) {
     return arena + start + ARENA_ALIGNMENT;
 }
 
-void *find_allocator(struct next_function *function) {
+__attribute__((noinline, cold)) void *find_allocator(struct next_function *function) {
     static __thread volatile bool looking __attribute__((tls_model("initial-exec")));
     if (looking)
         return NULL;
@@ -56,12 +56,26 @@ WRAP(void *, calloc, (size_t count, size_t size)) {
     RETURN_COUNTED(product(count, size), next(count, size));
 }
 
-WRAP(void, free, (void *block)) {
-    next_type_free next = ALLOCATOR(free);
+// Whether a block can go to the allocator without more ado.
+static inline bool is_plain(const void *block) {
+    return !in_arena(block) && !block_table_may_hold(&malloc_blocks, (uintptr_t)block);
+}
+
+static __attribute__((noinline, cold)) void free_slowly(struct next_function *function,
+                                                        void *block) {
+    void (*next)(void *) = next_allocator(function);
     if (!next || in_arena(block))
         return;
     forget_block(block);
     next(block);
+}
+
+WRAP(void, free, (void *block)) {
+    next_type_free next = next_free.address;
+    if (next && is_plain(block))
+        next(block);
+    else
+        free_slowly(&next_free, block);
 }
 
 static void *leave_arena(const char *block, size_t size) {
@@ -74,30 +88,25 @@ static void *leave_arena(const char *block, size_t size) {
     return moved;
 }
 
-static inline uint64_t take_serial(const void *block) {
-    return block_table_may_hold(&malloc_blocks, (uintptr_t)block)
-               ? block_table_take(&malloc_blocks, (uintptr_t)block)
-               : 0;
-}
-
 // A resize counts as a free and an allocation, even in place. One that fails leaves the block.
-static inline void end_resize(const void *block, uint64_t serial, bool failed) {
-    if (serial && failed)
+static __attribute__((noinline, cold)) void *resize_slowly(struct next_function *function,
+                                                           void *block, size_t size) {
+    void *(*next)(void *, size_t) = next_allocator(function);
+    if (in_arena(block) || !next)
+        return in_arena(block) || !block ? leave_arena(block, size) : NULL;
+    uint64_t serial = block_table_take(&malloc_blocks, (uintptr_t)block);
+    void *resized = next(block, size);
+    if (serial && !resized && size)
         sampler_restore(&malloc_blocks, block, serial);
-    else if (serial)
+    else
         sampler_report_free(serial);
+    return resized;
 }
 
 WRAP(void *, realloc, (void *block, size_t size)) {
-    next_type_realloc next = ALLOCATOR(realloc);
-    if (in_arena(block) || !next)
-        return in_arena(block) || !block ? leave_arena(block, size) : NULL;
-    if (sanitizer_allocator)
-        return next(block, size);
-    uint64_t serial = take_serial(block), bytes_before = sampling_thread.bytes;
-    void *resized = next(block, size);
-    end_resize(block, serial, !resized && size);
-    return counted(resized, size, bytes_before);
+    next_type_realloc next = next_realloc.address;
+    RETURN_COUNTED(size, next && is_plain(block) ? next(block, size)
+                                                 : resize_slowly(&next_realloc, block, size));
 }
 
 // Every allocator defines this through realloc, or leaves it to libc, which does.

@@ -16,28 +16,32 @@ static _Atomic uint64_t last_serial;
 static uint64_t last_inherited_serial;
 
 // Reads as false in a child until its fork handlers have run: it must not write to its parent's
-// streams. The thread that forks holds the lock of the shared stream.
+// streams.
 static volatile bool *in_own_process;
-static _Atomic(struct sampling_thread *) forking_thread;
+
+// A fork holds the lock of the shared stream while it takes libc's. A hook may run under those, so
+// it must not wait for that one.
+static atomic_uint forks_under_way, shared_writers;
 
 // A pool may be carved from malloc, and then shares addresses with it.
 static struct block_table class_blocks;
 
 static void before_fork(void) {
-    forking_thread = &sampling_thread;
+    forks_under_way++;
+    while (shared_writers)
+        (void)system_call(SYS_sched_yield);
 }
 
 static void after_fork_in_child(void) {
     last_inherited_serial = last_serial;
     sampling_thread.threshold = sampling_thread.interval = sampling_thread.random = 0;
     sampling_thread.tid = 0;
-    forking_thread = NULL;
+    forks_under_way = shared_writers = 0;
     *in_own_process = true;
 }
 
 static void after_fork_in_parent(void) {
-    struct sampling_thread *own = &sampling_thread;
-    atomic_compare_exchange_strong(&forking_thread, &own, NULL);
+    forks_under_way--;
 }
 
 // Our handlers must be registered after the core's, so that they run around them.
@@ -102,15 +106,23 @@ static bool can_report(void) {
     return __atomic_load_n(&marks.core.on, __ATOMIC_RELAXED) && in_own_process && *in_own_process;
 }
 
-// A thread that has no stream may be past its last destructor, and could not give one back.
-static bool write_streamless(enum record_kind kind, const struct blob_part *parts, size_t count,
-                             enum urgency urgency) {
-    return forking_thread != &sampling_thread && write_shared_blob(kind, parts, count, urgency);
+static bool has_stream(void) {
+    return marking_thread && marking_thread->slot;
 }
 
-static bool write_own(enum record_kind kind, const struct blob_part *parts, size_t count,
-                      enum urgency urgency) {
-    struct marking_thread *thread = marking_thread;
+// A thread that has no stream may be past its last destructor, and could not give one back. So it
+// uses the shared one.
+static bool write_parts(enum record_kind kind, const struct blob_part *parts, size_t count,
+                        enum urgency urgency) {
+    if (!has_stream()) {
+        shared_writers++;
+        bool may_share = !forks_under_way;
+        bool kept = may_share && write_shared_blob(kind, parts, count, urgency);
+        shared_writers--;
+        if (may_share)
+            return kept;
+    }
+    struct marking_thread *thread = this_thread();
     if (!writer_enter(thread))
         return false;
     bool kept = write_blob(thread, kind, parts, count, urgency);
@@ -124,7 +136,7 @@ void sampler_report_free(uint64_t serial) {
     struct blob_part part = {&serial, sizeof serial};
     enum urgency urgency = current_interval == 1 ? WAIT : USE_SPARE;
     int saved_errno = errno;
-    if (!(marking_thread ? write_own : write_streamless)(RECORD_FREE, &part, 1, urgency))
+    if (!write_parts(RECORD_FREE, &part, 1, urgency))
         count_one(marking_thread, COUNT_LOST_FREES);
     errno = saved_errno;
 }
@@ -138,20 +150,22 @@ void sampler_restore(struct block_table *table, const void *block, uint64_t seri
 void sampler_report_hooks(enum hooks_state state) {
     uint32_t value = state;
     if (can_report())
-        write_streamless(RECORD_HOOKS, &(struct blob_part){&value, sizeof value}, 1, USE_SPARE);
+        write_parts(RECORD_HOOKS, &(struct blob_part){&value, sizeof value}, 1, USE_SPARE);
 }
 
 static __attribute__((noinline)) bool write_allocation(struct wire_allocation *allocation) {
     struct sampling_thread *thread = &sampling_thread;
-    if (marking_thread || (!thread->tid && attach_thread()))
+    if (!marking_thread && !thread->tid)
+        attach_thread();
+    if (has_stream())
         thread->tid = shared_thread(marking_thread)->tid;
     else
         allocation->tid = thread->tid ? thread->tid : (int32_t)system_call(SYS_gettid);
     cpu_save_registers(&allocation->registers);
     struct stack_bytes stack = stack_acquire(&thread->stack, allocation->registers[REGISTER_SP]);
     struct blob_part parts[] = {{allocation, sizeof *allocation}, stack.part};
-    bool kept = (marking_thread ? write_own : write_streamless)(
-        RECORD_ALLOCATION, parts, 2, allocation->interval == 1 ? WAIT : MAY_DROP);
+    bool kept =
+        write_parts(RECORD_ALLOCATION, parts, 2, allocation->interval == 1 ? WAIT : MAY_DROP);
     stack_release(stack);
     return kept;
 }
@@ -168,7 +182,7 @@ void sampler_consider(struct block_table *table, const void *block, size_t size,
             return;
     }
     draw_threshold(thread, thread->bytes, interval);
-    if (thread->muted || !can_report())
+    if (!table || thread->muted || !can_report())
         return;
 
     int saved_errno = errno;

@@ -25,6 +25,7 @@ void sampler_set_recorded_interval(uint64_t interval);
 void sampler_set_embedded_interval(uint64_t interval);
 
 // Must follow `sampler_count` when that returns true. `caller` is where the allocator returns to.
+// Without a table it reports nothing, and only draws the next sample.
 void sampler_consider(struct block_table *table, const void *block, size_t size,
                       uint32_t class_name, const void *caller);
 

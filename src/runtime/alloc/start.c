@@ -72,6 +72,5 @@ bool hooks_are_wanted(void) {
 void hooks_consider(const void *block, size_t size, const void *caller) {
     if (stage == NOT_STARTED)
         start();
-    if (stage == SAMPLING)
-        sampler_consider(&malloc_blocks, block, size, 0, caller);
+    sampler_consider(stage == SAMPLING ? &malloc_blocks : NULL, block, size, 0, caller);
 }
