@@ -76,17 +76,41 @@ static size_t size_of(const struct event *event) {
     return sizeof(struct queued_event) + more;
 }
 
+static const char *copy_text(const char *text) {
+    return xstrdup(text ? text : "");
+}
+
+static struct event_frame *copy_frames(const struct event_location *location) {
+    struct event_frame *frames = xmemdup(location->frames, location->frame_count * sizeof *frames);
+    for (struct event_frame *frame = frames; frame < frames + location->frame_count; frame++) {
+        frame->file = copy_text(frame->file);
+        frame->function.name = copy_text(frame->function.name);
+        frame->function.file = copy_text(frame->function.file);
+        frame->function.deopt_reason = copy_text(frame->function.deopt_reason);
+    }
+    return frames;
+}
+
+static void free_frames(const struct event_location *location) {
+    for (uint32_t i = 0; i < location->frame_count; i++) {
+        const struct event_frame *frame = &location->frames[i];
+        free((void *)frame->file);
+        free((void *)frame->function.name);
+        free((void *)frame->function.file);
+        free((void *)frame->function.deopt_reason);
+    }
+    free((void *)location->frames);
+}
+
 static void take(struct sink *sink, const struct event *event) {
     struct event_queue *queue = container_of(sink, struct event_queue, input.sink);
     array_push(&queue->filling, (struct queued_event){*event, queue->shared_module});
     struct event *copy = &array_last(&queue->filling).event;
     const char **strings[MOST_STRINGS];
     for (size_t i = find_strings(copy, strings); i-- > 0;)
-        *strings[i] = xstrdup(*strings[i] ? *strings[i] : "");
-    if (event->type ==
-        EVENT_LOCATION) { // The collector's only frames are markers, with static names.
-        copy->location.frames = xmemdup(event->location.frames,
-                                        event->location.frame_count * sizeof(struct event_frame));
+        *strings[i] = copy_text(*strings[i]);
+    if (event->type == EVENT_LOCATION) {
+        copy->location.frames = copy_frames(&event->location);
         queue->unnamed++;
     }
     if (event->type == EVENT_MARKS) {
@@ -123,7 +147,7 @@ static void deliver(struct event_queue *queue, batch *events) {
         for (size_t i = find_strings(event, strings); i-- > 0;)
             free((void *)*strings[i]);
         if (event->type == EVENT_LOCATION) {
-            free((void *)event->location.frames);
+            free_frames(&event->location);
             queue->unnamed--;
         } else if (event->type == EVENT_MARKS) {
             free((void *)event->marks.marks);

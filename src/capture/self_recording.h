@@ -19,7 +19,10 @@ struct self_recording_options {
     pthread_mutex_t *lock;
 };
 
-// The calls below are made without the lock, and one at a time.
+// The background thread has a descriptor table of its own, so the output can use none of the
+// program's. The owner must hold the lock across a fork, which then never splits a round.
+//
+// The calls below are made without the lock, and one at a time. There is no EVENT_END.
 struct self_recording *self_recording_create(const struct self_recording_options *options,
                                              struct error *error);
 void self_recording_destroy(struct self_recording *recording);

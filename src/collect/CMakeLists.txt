@@ -1,1 +1,1 @@
-hotwick_layer(collect hotwick_unwind hotwick_profile m)
+hotwick_layer(collect hotwick_unwind hotwick_profile hotwick_embedded m)

@@ -45,18 +45,18 @@ static bool is_allocator(struct marks_context *context, struct unwound_frame fra
 static struct unwound_frame frame_of_call(struct process *process, uint64_t return_address) {
     struct code_region region;
     if (!process->code_map.find(&process->code_map, return_address - 1, true, &region) ||
-        !region.module)
+        !(region.module || region.is_function))
         return (struct unwound_frame){0, 0};
     return (struct unwound_frame){return_address - 1 - region.bias, region.module};
 }
 
 static uint32_t find_stack(struct marks_reader *reader, const struct wire_allocation *allocation,
-                           struct cursor bytes) {
+                           struct cursor bytes, int64_t time_ns) {
     struct tracker *tracker = reader->context->tracker;
     struct registers registers = {.known = PRESERVED_MASK | 1u << REGISTER_SP | 1u << REGISTER_PC};
     memcpy(registers.values, allocation->registers, sizeof registers.values);
     struct stack_memory memory = {{{registers.values[REGISTER_SP], bytes.at, cursor_left(&bytes)}}};
-    enum unwind_end end = process_unwind(reader->process, &registers, &memory);
+    enum unwind_end end = process_unwind_at(reader->process, time_ns, &registers, &memory);
 
     frame_list *frames = &tracker->frames;
     struct unwound_frame caller = frame_of_call(reader->process, allocation->caller);
@@ -116,7 +116,7 @@ static bool take_allocation(struct marks_reader *reader, const struct marks_stre
         sink_emit(sink, EVENT_MARK_LOSS, .mark_loss = {.allocations = 1});
         return true;
     }
-    uint32_t stack = find_stack(reader, &allocation, blob);
+    uint32_t stack = find_stack(reader, &allocation, blob, stream->time_ns);
     double count = blocks_per_sample(allocation.size, allocation.interval);
     sink_emit(sink, EVENT_ALLOCATION,
               .allocation = {stream->time_ns, block_id(reader, allocation.serial), allocation.size,

@@ -1,5 +1,7 @@
 #include "collect/collector.h"
 
+#include <errno.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -7,6 +9,7 @@
 #include "collect/kernel_figures.h"
 #include "collect/marks_source.h"
 #include "collect/name_list.h"
+#include "collect/own_signal_engine.h"
 #include "collect/perf_engine.h"
 #include "collect/signal_engine.h"
 #include "collect/throttling.h"
@@ -28,6 +31,7 @@ struct collector {
     struct tracker tracker;
     struct engine *engine;
     bool uses_runtime, perf_allowed;
+    struct process *own_process; // If that is what it records.
     pid_t pid;
     int64_t start_ns, stop_ns, next_flush_ns;
     struct marks_source *marks;
@@ -36,6 +40,11 @@ struct collector {
     struct throttling throttling;
     struct wait_sampler waits; // Has no tracker unless it was asked for.
 };
+
+static int64_t most_perf_rate(const struct perf_access *access) {
+    int64_t rate = access->most_rate * 3 / 4 + 1; // The kernel counts per tick, so leave it slack.
+    return rate < MOST_RATE ? rate : MOST_RATE;
+}
 
 static struct engine *start_perf(struct collector *collector,
                                  const struct collector_options *options, struct error *error) {
@@ -52,9 +61,8 @@ static struct engine *start_perf(struct collector *collector,
         return NULL;
     }
     collector->perf_allowed = true;
-    int64_t rate = options->rate < MOST_RATE ? options->rate : MOST_RATE;
-    if (rate > access.most_rate * 3 / 4) // The kernel counts per tick, so leave it some slack.
-        rate = access.most_rate * 3 / 4 + 1;
+    int64_t rate =
+        options->rate < most_perf_rate(&access) ? options->rate : most_perf_rate(&access);
     return perf_engine_create(&collector->tracker, &access, NS_PER_S / rate, options->pid, error);
 }
 
@@ -108,6 +116,11 @@ static bool begin(struct collector *collector, const struct collector_options *o
     return !options->wall || begin_waits(collector, error);
 }
 
+uint32_t collector_zone_clock(bool monotonic, bool with_cpu) {
+    return (!monotonic && cycles_are_trusted() ? CLOCK_CYCLES : 0) |
+           (with_cpu ? CLOCK_WITH_CPU : 0);
+}
+
 struct collector *collector_create(const struct collector_options *options,
                                    struct collector_output *output, struct error *error) {
     struct collector *collector = xcalloc(1, sizeof *collector);
@@ -115,8 +128,7 @@ struct collector *collector_create(const struct collector_options *options,
     tracker_init(&collector->tracker, output);
     collector->marks = marks_source_create(&collector->tracker);
     collector->marks->context.allocations.interval = options->allocation_interval;
-    collector->zone_clock = (!options->monotonic_zones && cycles_are_trusted() ? CLOCK_CYCLES : 0) |
-                            (options->zone_cpu ? CLOCK_WITH_CPU : 0);
+    collector->zone_clock = collector_zone_clock(options->monotonic_zones, options->zone_cpu);
     if ((options->pid || marks_source_listen(collector->marks, error)) &&
         start_engine(collector, options, error) && begin(collector, options, error))
         return collector;
@@ -172,6 +184,8 @@ static void make_room_for_stacks(struct collector *collector) {
 int64_t collector_drain(struct collector *collector) {
     struct tracker *tracker = &collector->tracker;
     tracker->now_ns = now_ns();
+    if (!collector->engine) // It could not be started again with any period.
+        return tracker->now_ns + NS_PER_S;
     marks_source_drain_code(collector->marks);
     collector->engine->drain(collector->engine);
     bool many_marks = marks_source_drain(collector->marks);
@@ -179,6 +193,7 @@ int64_t collector_drain(struct collector *collector) {
     if (collector->waits.tracker && tracker->now_ns >= collector->waits.next_ns)
         wait_sampler_look(&collector->waits);
     make_room_for_stacks(collector);
+    tracker_prune_code(tracker);
     if (tracker->now_ns >= collector->next_flush_ns) {
         sink_emit(tracker->sink, EVENT_FLUSH);
         collector->next_flush_ns = tracker->now_ns + FLUSH_INTERVAL;
@@ -273,4 +288,124 @@ void collector_finish(struct collector *collector, int exit_status) {
     throttling_report(&collector->throttling, &collector->tracker);
     sink_emit(collector->tracker.sink, EVENT_END,
               .end = {collector->stop_ns, total.user_ns, total.system_ns, exit_status});
+}
+
+static struct engine *start_own_perf(struct collector *collector, int64_t period_ns,
+                                     struct error *error) {
+    struct perf_access access = perf_probe_here();
+    if (access.refusal) {
+        AUTO_FREE char *reason = perf_explain_refusal(&access);
+        error_set(error, "cannot use the perf engine: %s", reason);
+        return NULL;
+    }
+    int64_t shortest_ns = NS_PER_S / most_perf_rate(&access);
+    struct engine *engine =
+        perf_engine_create(&collector->tracker, &access,
+                           period_ns > shortest_ns ? period_ns : shortest_ns, true, error);
+    if (!engine)
+        return NULL;
+    engine->drain_interval_ns = engine->unwatched_interval_ns;
+    if (perf_engine_attach(engine, collector->pid, error))
+        return engine;
+    engine->destroy(engine);
+    return NULL;
+}
+
+// The threads keep their ids. The next engine revives those that it finds.
+static void release_threads(struct tracker *tracker) {
+    array_each (&tracker->threads, thread) {
+        free((*thread)->engine_state);
+        (*thread)->engine_state = NULL;
+        (*thread)->end_ns = tracker->now_ns;
+    }
+}
+
+static bool start_own_engine(struct collector *collector, bool by_signal, int64_t period_ns,
+                             struct error *error) {
+    collector->tracker.now_ns = now_ns();
+    release_threads(&collector->tracker);
+    collector->uses_runtime = by_signal;
+    collector->engine = by_signal
+                            ? own_signal_engine_create(collector->own_process, period_ns, error)
+                            : start_own_perf(collector, period_ns, error);
+    return collector->engine;
+}
+
+// A seccomp filter may kill for perf_event_open, and only a child could try it safely.
+static bool choose_own_engine(struct collector *collector,
+                              const struct own_collector_options *options, struct error *error) {
+    if (options->engine == ENGINE_PERF && !options->may_keep_descriptors)
+        return error_set(error, "cannot use the perf engine: it needs close_range or unshare, to "
+                                "keep its descriptors from the program");
+    if (options->engine != ENGINE_AUTO)
+        return start_own_engine(collector, options->engine == ENGINE_SIGNAL, options->period_ns,
+                                error);
+    return (options->may_keep_descriptors && prctl(PR_GET_SECCOMP) <= 0 &&
+            start_own_engine(collector, false, options->period_ns, error)) ||
+           start_own_engine(collector, true, options->period_ns, error);
+}
+
+// EVENT_START must come first and name the engine, which is known only once it has found the
+// threads. So they are announced afterwards.
+static void ignore_event(struct sink *sink, const struct event *event) {
+    (void)sink, (void)event;
+}
+
+struct collector *collector_create_own(const struct own_collector_options *options,
+                                       struct collector_output *output, struct error *error) {
+    if (!procfs_usable()) {
+        error_set(error, "cannot find this process's threads: /proc is missing, or belongs to "
+                         "another pid namespace");
+        return NULL;
+    }
+    struct collector *collector = xcalloc(1, sizeof *collector);
+    struct tracker *tracker = &collector->tracker;
+    collector->pid = getpid();
+    collector->start_ns = now_ns();
+    int64_t epoch_ns = clock_ns(CLOCK_REALTIME);
+    tracker_init(tracker, output);
+    tracker->modules.gives_modules_away = true;
+    collector->marks = marks_source_create(tracker);
+    char name[TASK_NAME_SIZE] = "";
+    procfs_thread_name(collector->pid, collector->pid, name);
+    struct sink nowhere = {ignore_event};
+    tracker->sink = &nowhere;
+    collector->own_process = tracker_add_process(tracker, collector->pid, name, NULL);
+    bool started = choose_own_engine(collector, options, error);
+    tracker->sink = &output->sink;
+    if (!started) {
+        collector_destroy(collector);
+        return NULL;
+    }
+    sink_emit(tracker->sink, EVENT_START,
+              .start = {collector->engine->name, program_invocation_name, collector->start_ns,
+                        epoch_ns, collector->engine->period_ns});
+    tracker_announce_all(tracker);
+    if (options->marks.memory)
+        marks_source_add_own(collector->marks, options->marks, collector->own_process);
+    return collector;
+}
+
+void collector_catch_up(struct collector *collector) {
+    if (!collector->engine)
+        return;
+    array_each (&collector->marks->readers, reader)
+        marks_reader_drain(*reader, collector->tracker.now_ns, true);
+    collector->engine->catch_up(collector->engine);
+}
+
+bool collector_set_period(struct collector *collector, int64_t period_ns, struct error *error) {
+    int64_t before_ns = collector->engine ? collector->engine->period_ns : period_ns;
+    if (collector->engine) {
+        collector_drain(collector);
+        collector->engine->finish(collector->engine);
+        collector->engine->destroy(collector->engine);
+    }
+    if (start_own_engine(collector, collector->uses_runtime, period_ns, error))
+        return true;
+    struct error again;
+    if (!start_own_engine(collector, collector->uses_runtime, before_ns, &again))
+        tracker_note(&collector->tracker, NOTE_WARNING, "sampling-stopped", "Sampling stopped: %s.",
+                     again.message);
+    return false;
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "collect/stack_table.h"
+#include "wire/marks.h"
 
 enum engine_choice { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
 
@@ -43,3 +44,26 @@ void collector_stop(struct collector *collector, bool program_ended);
 
 // Settles the accounts and sends the last events. The status is -1 if unknown.
 void collector_finish(struct collector *collector, int exit_status);
+
+// The CLOCK_ bits that zones should be timed with.
+uint32_t collector_zone_clock(bool monotonic, bool with_cpu);
+
+// A collector of our own process. It leaves out the calling thread, which must block signals. Of
+// the calls above, only `collector_drain` and `collector_destroy` apply to it.
+
+struct own_collector_options {
+    enum engine_choice engine;
+    int64_t period_ns;
+    bool may_keep_descriptors; // The program cannot close them.
+    struct marks_view marks;   // Borrowed. Has no memory if there are none.
+};
+
+// The output takes over the modules that it is given.
+struct collector *collector_create_own(const struct own_collector_options *options,
+                                       struct collector_output *output, struct error *error);
+
+// After a drain, gives out all that is held back.
+void collector_catch_up(struct collector *collector);
+
+// A failure leaves the period as it was.
+bool collector_set_period(struct collector *collector, int64_t period_ns, struct error *error);

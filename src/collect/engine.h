@@ -7,8 +7,9 @@
 struct engine {
     const char *name;
     int64_t period_ns;
-    int64_t drain_interval_ns; // The longest that its rings can safely be left.
-    int descriptor;            // Readable when they should be drained sooner, or -1.
+    int64_t drain_interval_ns;     // The longest that its rings can safely be left.
+    int descriptor;                // Readable when they should be drained sooner, or -1.
+    int64_t unwatched_interval_ns; // In place of both, where the descriptor cannot be watched.
     // What becomes of CPU time that the engine cannot see at all, such as a process's teardown.
     bool misses_kernel_time;
     const char *too_deep_advice;
@@ -17,6 +18,9 @@ struct engine {
     void (*drain)(struct engine *engine);
     // Gives out every sample that it holds back. May be null.
     void (*release_samples)(struct engine *engine);
+    // After a drain, explains all CPU time so far that no later sample will. Only for our own
+    // process.
+    void (*catch_up)(struct engine *engine);
     // Stops sampling, drains, and settles the accounts of the threads that are left.
     void (*finish)(struct engine *engine);
     void (*destroy)(struct engine *engine);

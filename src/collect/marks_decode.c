@@ -183,6 +183,25 @@ static void take_text(struct marks_reader *reader, struct marks_stream *stream,
     emit(reader, stream, MARK_TEXT, 0, (int64_t)offset);
 }
 
+void decode_code_losses(struct marks_reader *reader, uint64_t losses) {
+    if (losses <= reader->code_losses || !reader->process)
+        return;
+    reader->code_losses = losses;
+    code_table_lose(&reader->process->code);
+    tracker_note(reader->context->tracker, NOTE_WARNING, "lost-code",
+                 "Hotwick fell behind and lost records of generated code, so some of that code's "
+                 "time is under " MARKER_UNKNOWN ".");
+}
+
+static bool take_code(struct marks_reader *reader, const struct marks_stream *stream,
+                      enum record_kind kind, struct cursor bytes) {
+    decode_code_losses(reader, cursor_u64(&bytes));
+    if (!reader->process)
+        return true;
+    return kind == RECORD_CODE ? code_table_register(&reader->process->code, bytes, stream->time_ns)
+                               : code_table_retire(&reader->process->code, bytes, stream->time_ns);
+}
+
 // The bytes are copied first, so that whoever takes them can rely on what it has checked.
 static bool take_blob(struct marks_reader *reader, struct marks_stream *stream,
                       enum record_kind kind, const _Atomic uint64_t *words, size_t count) {
@@ -201,6 +220,9 @@ static bool take_blob(struct marks_reader *reader, struct marks_stream *stream,
     case RECORD_TEXT:
         take_text(reader, stream, bytes);
         return true;
+    case RECORD_CODE:
+    case RECORD_CODE_RETIRED:
+        return take_code(reader, stream, kind, bytes);
     case RECORD_ALLOCATION:
     case RECORD_FREE:
     case RECORD_HOOKS:

@@ -22,5 +22,8 @@ void decode_context(struct marks_reader *reader, struct marks_stream *stream, pi
 
 void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream, int64_t time_ns);
 
+// `losses` counts the code records lost so far. If it has grown, all code is forgotten.
+void decode_code_losses(struct marks_reader *reader, uint64_t losses);
+
 // Sends the batch. Must come before another stream is decoded.
 void decode_flush(struct marks_reader *reader, const struct marks_stream *stream);

@@ -234,9 +234,11 @@ void marks_reader_leave(const struct marks_reader *reader) {
 void marks_reader_drain_code(struct marks_reader *reader) {
     if (reader->damaged)
         return;
+    uint64_t losses = reader->view.memory->code_losses; // No record may follow the latest.
     queue_new_chunks(reader);
     while (take_turn(reader, stream_at(reader, 0), INT64_MAX)) {
     }
+    decode_code_losses(reader, losses);
 }
 
 static bool must_yield(const struct marks_context *context) {
@@ -259,6 +261,8 @@ static bool take_turns(struct marks_reader *reader, int64_t until_ns, bool every
 
 static void note_damage(struct marks_reader *reader) {
     reader->damage_noted = true;
+    if (reader->process) // No retirement will be heard of.
+        code_table_lose(&reader->process->code);
     marks_reader_leave(reader);
     tracker_note(reader->context->tracker, NOTE_WARNING, "damaged-marks",
                  "Zones were overwritten in the memory of %s, and are missing from then on. This "
@@ -305,6 +309,7 @@ void marks_reader_finish(struct marks_reader *reader, int64_t end_ns) {
 static void join_running_process(struct marks_reader *reader) {
     const struct marks_memory *memory = reader->view.memory;
     read_counters(reader, reader->counters);
+    reader->code_losses = memory->code_losses;
     for (uint32_t slot = 1, last = at_most(memory->threads_used, MARKS_MAX_THREADS - 1);
          slot <= last; slot++) {
         const struct marks_thread *shared = &memory->threads[slot];

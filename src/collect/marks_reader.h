@@ -65,7 +65,7 @@ struct marks_reader {
     int64_t stop_ns; // Nothing later is read, or counted as lost.
     int64_t end_ns;  // This and the next are for its owner.
     bool behind;
-    uint64_t sequence;
+    uint64_t sequence, code_losses;
     bool damaged, damage_noted;
     bool queued[MARKS_MAX_CHUNKS];
     ARRAY(struct marks_stream) streams; // By slot.

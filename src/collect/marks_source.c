@@ -13,6 +13,7 @@ static void add_reader(struct marks_source *source, struct marks_view view, uint
     struct marks_reader *reader = xmalloc(sizeof *reader);
     marks_reader_init(reader, &source->context, view, bit, process, inner_pid);
     array_push(&source->readers, reader);
+    process->has_marks = true;
 }
 
 void marks_source_add_own(struct marks_source *source, struct marks_view view,
@@ -116,6 +117,17 @@ static void before_process_ends(void *argument, struct process *process, int64_t
     outlive(source, process);
 }
 
+// A process's first samples in generated code can come in the same round as its call.
+static void seek_marks(void *argument, struct process *process, int64_t time_ns) {
+    struct marks_source *source = argument;
+    size_t known = source->readers.count;
+    admit_waiting(source, process, time_ns);
+    if (source->readers.count == known)
+        return;
+    cycle_clock_update(&source->context.clock);
+    marks_reader_drain_code(array_last(&source->readers));
+}
+
 void marks_source_drain_code(struct marks_source *source) {
     if (source->readers.count)
         cycle_clock_update(&source->context.clock);
@@ -177,6 +189,7 @@ struct marks_source *marks_source_create(struct tracker *tracker) {
     marks_context_init(&source->context, tracker);
     tracker->before_process_ends = before_process_ends;
     tracker->before_code_goes = read_allocations;
+    tracker->seek_marks = seek_marks;
     tracker->process_watcher = source;
     return source;
 }
@@ -185,6 +198,7 @@ void marks_source_destroy(struct marks_source *source) {
     if (!source)
         return;
     source->context.tracker->before_process_ends = NULL;
+    source->context.tracker->seek_marks = NULL;
     source->context.tracker->before_code_goes = NULL;
     while (source->readers.count)
         remove_reader(source, 0);

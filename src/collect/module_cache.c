@@ -12,7 +12,8 @@ void module_cache_deinit(struct module_cache *cache) {
     array_each (&cache->modules, entry) {
         rule_table_deinit(&(*entry)->rules);
         id_map_deinit(&(*entry)->locations);
-        module_destroy((*entry)->module);
+        if (!cache->gives_modules_away || !(*entry)->public_id)
+            module_destroy((*entry)->module);
         free(*entry);
     }
     array_deinit(&cache->modules);

@@ -22,6 +22,7 @@ struct module_cache {
     struct intern_table keys;
     struct id_map by_key;
     uint32_t vdso;
+    bool gives_modules_away; // Those that have a public id are not its to destroy.
 };
 
 void module_cache_deinit(struct module_cache *cache);

@@ -21,6 +21,7 @@ struct perf_event_attr perf_task_clock(const struct perf_access *access) {
         .sample_id_all = 1,
         .disabled = 1,
         .inherit = 1,
+        .inherit_thread = access->threads_only,
         .exclude_kernel = !access->kernel,
         .exclude_hv = 1,
         .use_clockid = 1,
@@ -53,13 +54,13 @@ static bool call_is_fatal(void) {
     return child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status);
 }
 
-struct perf_access perf_probe(void) {
+static struct perf_access probe(bool in_child_first) {
     struct perf_access access = {
         .paranoid = read_number_file("/proc/sys/kernel/perf_event_paranoid", PARANOID_UNKNOWN),
         .most_rate = read_number_file("/proc/sys/kernel/perf_event_max_sample_rate", INT32_MAX),
         .filtered = prctl(PR_GET_SECCOMP) > 0,
     };
-    if (access.filtered && call_is_fatal()) {
+    if (access.filtered && in_child_first && call_is_fatal()) {
         access.refusal = EPERM;
     } else if (!can_open(&access)) {
         access.refusal = errno;
@@ -68,6 +69,16 @@ struct perf_access perf_probe(void) {
         access.counts = can_open(&(struct perf_access){.counts = true});
         access.build_ids = can_open(&(struct perf_access){.build_ids = true});
     }
+    return access;
+}
+
+struct perf_access perf_probe(void) {
+    return probe(true);
+}
+
+struct perf_access perf_probe_here(void) {
+    struct perf_access access = probe(false);
+    access.threads_only = !access.refusal && can_open(&(struct perf_access){.threads_only = true});
     return access;
 }
 

@@ -11,6 +11,7 @@ struct perf_access {
     bool kernel;       // Samples are taken in the kernel too.
     bool counts;       // Inherited samples carry their thread's count (Linux 6.12).
     bool build_ids;    // Mapping records carry build ids (Linux 5.12).
+    bool threads_only; // Events pass to new threads but not to children (Linux 5.13).
     int64_t paranoid;  // kernel.perf_event_paranoid, or PARANOID_UNKNOWN.
     int64_t most_rate; // Above this many samples a second, the kernel throttles.
     bool filtered;     // A seccomp filter is in force, as in a container.
@@ -19,6 +20,10 @@ struct perf_access {
 enum { PARANOID_UNKNOWN = -100 };
 
 struct perf_access perf_probe(void);
+
+// For following our own process. It starts no child, so a seccomp filter that punishes the call
+// would kill the caller.
+struct perf_access perf_probe_here(void);
 
 // Why perf is refused and how to get it, in a sentence or two. The caller frees it.
 char *perf_explain_refusal(const struct perf_access *access);

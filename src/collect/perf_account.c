@@ -10,8 +10,9 @@ struct counter {
 };
 
 struct thread_counters {
-    int64_t owed_ns;   // Counted, but too little to give out yet.
-    int64_t missed_ns; // Whole periods after the last samples.
+    int64_t owed_ns;     // Counted, but too little to give out yet.
+    int64_t missed_ns;   // Whole periods after the last samples.
+    int64_t advanced_ns; // Given out by the clock, before a counter showed it.
     bool missed_were_lost;
     size_t final_counts;
     struct counter cpus[];
@@ -57,6 +58,13 @@ static enum marker gap_marker(const struct perf_account *account, bool lost) {
 
 static void give_out(const struct perf_account *account, struct perf_gap gap) {
     int64_t period_ns = account->events->period_ns;
+    struct thread_counters *counters = counters_of(account, gap.thread);
+    if (gap.weight_ns > 0) {
+        int64_t known_ns =
+            counters->advanced_ns < gap.weight_ns ? counters->advanced_ns : gap.weight_ns;
+        counters->advanced_ns -= known_ns;
+        gap.weight_ns -= known_ns;
+    }
     thread_add_unseen(gap.thread, gap.marker, gap.time_ns, gap.weight_ns);
     if (gap.marker == MARK_LOST && gap.weight_ns > 0)
         sink_emit(gap.thread->process->tracker->sink, EVENT_LOSS,
@@ -153,8 +161,27 @@ void perf_account_close_by_clock(struct perf_account *account, struct thread *th
     // Each counter has an unfinished period. Only what exceeds those was due to be sampled.
     int64_t rest_ns = times.cpu_ns - thread->accounted_ns, period_ns = account->events->period_ns;
     int64_t periods = rest_ns / period_ns - ((int64_t)used - 1);
+    counters->advanced_ns = 0;
     counters->missed_ns = periods > 0 ? periods * period_ns : 0;
     counters->owed_ns = rest_ns - counters->missed_ns;
     // Unlike a counter, the clock also runs while the kernel switches threads.
     close_account(account, thread, MARK_KERNEL, time_ns);
+}
+
+void perf_account_catch_up(struct perf_account *account, struct thread *thread, int64_t cpu_ns,
+                           int64_t time_ns) {
+    struct thread_counters *counters = counters_of(account, thread);
+    int64_t rest_ns = cpu_ns - thread->accounted_ns, period_ns = account->events->period_ns;
+    bool lost = false;
+    rest_ns -= period_ns;
+    for (size_t cpu = 0; cpu < account->events->cpus.count; cpu++) {
+        rest_ns -= counters->cpus[cpu].event_id ? period_ns : 0; // Its unfinished period.
+        lost |= lost_since_sample(account, thread, cpu);
+    }
+    if (rest_ns <= 0 || counters->final_counts)
+        return;
+    int64_t advanced_ns = counters->advanced_ns;
+    counters->advanced_ns = 0;
+    give_out(account, (struct perf_gap){thread, gap_marker(account, lost), time_ns, rest_ns});
+    counters->advanced_ns = advanced_ns + rest_ns;
 }

@@ -47,3 +47,7 @@ void perf_account_final_count(struct perf_account *account, struct thread *threa
 // The same for a thread that still runs, from its CPU clock.
 void perf_account_close_by_clock(struct perf_account *account, struct thread *thread,
                                  int64_t time_ns);
+
+// Gives out what the clock of a thread that is still followed shows beyond its unfinished periods.
+void perf_account_catch_up(struct perf_account *account, struct thread *thread, int64_t cpu_ns,
+                           int64_t time_ns);

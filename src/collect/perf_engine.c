@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "collect/own_threads.h"
 #include "collect/perf_account.h"
 #include "collect/registers_x86_64.h"
 #include "symbols/elf_file.h"
@@ -25,6 +26,7 @@ struct perf_engine {
     ARRAY(struct perf_ring *) waiting; // The rings that have records to take in this round.
     uint64_t *full_at;                 // For each CPU, the end of its ring when last found full.
     bool changes_overflowed;
+    pid_t own_pid; // If that is all it follows; else 0.
     int64_t next_repair_ns;
     char too_deep_advice[256];
     uint8_t scratch[RECORD_LIMIT];
@@ -115,7 +117,7 @@ static void take_sample(struct perf_engine *perf, const struct perf_ring *ring) 
     struct cursor bytes = perf_ring_bytes(ring, stack_offset, filled, perf->scratch);
     struct stack_memory memory = {
         {{sp, bytes.at, abi == PERF_SAMPLE_REGS_ABI_64 ? cursor_left(&bytes) : 0}}};
-    enum unwind_end end = process_unwind(thread->process, &registers, &memory);
+    enum unwind_end end = process_unwind_at(thread->process, time_ns, &registers, &memory);
     uint32_t stack = tracker_stack(perf->tracker, end);
     tracker_count_cut(perf->tracker, end, filled == room, period_ns);
     if (end != UNWIND_ROOT && filled < room)
@@ -177,6 +179,8 @@ static void take_birth(struct perf_engine *perf, const struct perf_ring *ring, s
     process = pid == parent_pid
                   ? parent->process
                   : tracker_add_process(perf->tracker, pid, parent->name, parent->process);
+    if (pid != parent_pid)
+        process_inherit_code(process, parent->process, ring->time_ns);
     process_add_thread(process, tid, tid, parent->name, ring->time_ns);
 }
 
@@ -213,7 +217,16 @@ static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
                  "unknown. If `hotwick doctor` shows small rings, raise `ulimit -l`.");
 }
 
+// Before Linux 5.13, children inherit the events that are meant for threads.
+static bool is_of_other_process(const struct perf_engine *perf, const struct perf_ring *ring) {
+    uint32_t type = ring->header.type;
+    return perf->own_pid && type != PERF_RECORD_LOST && type != PERF_RECORD_THROTTLE &&
+           (pid_t)perf_ring_word(ring, sizeof ring->header) != perf->own_pid;
+}
+
 static void take_record(struct perf_engine *perf, const struct perf_ring *ring) {
+    if (is_of_other_process(perf, ring))
+        return;
     if (ring->header.type == PERF_RECORD_SAMPLE) {
         take_sample(perf, ring);
         return;
@@ -274,7 +287,7 @@ static void remove_ended_threads(struct perf_engine *perf) {
         if (thread->tid == process->pid && process->thread_count > 1)
             continue; // Another thread may yet take its tid.
         tracker_remove_thread(thread);
-        if (!process->thread_count)
+        if (!process->thread_count && !perf->own_pid)
             tracker_remove_process(process);
     }
 }
@@ -314,6 +327,16 @@ static void drain(struct engine *engine) {
     remove_ended_threads(perf);
 }
 
+// A clock that is read after the drain is ahead of it, by no more than the time since.
+static void catch_up(struct engine *engine) {
+    struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
+    int64_t time_ns = perf->tracker->now_ns;
+    array_each (&perf->tracker->threads, thread) {
+        int64_t cpu_ns = (*thread)->end_ns ? -1 : own_thread_cpu_ns((*thread)->tid);
+        perf_account_catch_up(&perf->account, *thread, cpu_ns - (now_ns() - time_ns), time_ns);
+    }
+}
+
 static void finish(struct engine *engine) {
     struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
     perf_events_stop(&perf->events);
@@ -350,18 +373,26 @@ static bool explain_failed_attach(pid_t pid, struct error *error) {
 bool perf_engine_attach(struct engine *engine, pid_t pid, struct error *error) {
     struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
     pid_list tids = {0};
+    struct id_map followed = {0};
+    if (pid == getpid()) {
+        perf->own_pid = pid;
+        id_map_put(&followed, (uint32_t)gettid(), 1);
+    }
     bool attached = true, found_new = true;
     for (int pass = 0; attached && found_new && pass < ATTACH_PASSES; pass++) {
         found_new = false;
         procfs_threads(pid, &tids);
         for (size_t i = 0; attached && i < tids.count; i++) {
-            const struct process *process = tracker_find_process(perf->tracker, pid);
             struct thread_times times;
-            if ((process && process_find_thread(process, tids.items[i])) ||
+            if (id_map_get(&followed, (uint32_t)tids.items[i]) ||
                 !procfs_thread_times(pid, tids.items[i], &times))
                 continue;
             if (perf_events_follow_thread(&perf->events, tids.items[i])) {
-                find_thread(perf, pid, tids.items[i], now_ns())->accounted_ns = times.cpu_ns;
+                struct thread *thread = find_thread(perf, pid, tids.items[i], now_ns());
+                thread->accounted_ns =
+                    perf->own_pid ? own_thread_cpu_ns(thread->tid) : times.cpu_ns;
+                thread->end_ns = 0;
+                id_map_put(&followed, (uint32_t)thread->tid, 1);
                 found_new = true;
             } else if (errno != ESRCH) {
                 attached = explain_failed_attach(pid, error);
@@ -369,10 +400,12 @@ bool perf_engine_attach(struct engine *engine, pid_t pid, struct error *error) {
         }
     }
     array_deinit(&tids);
+    id_map_deinit(&followed);
     struct process *process = tracker_find_process(perf->tracker, pid);
     if (!attached || !process)
         return attached && error_set(error, "there is no running process %d", pid);
     process->accounted_ns = process_cpu_ns(pid);
+    process->space.regions.count = 0;
     process_read_mappings(process, true);
     return true;
 }
@@ -384,6 +417,7 @@ static void plan_draining(struct perf_engine *perf) {
     bool timed = ring_ns / 4 >= SHORTEST_TIMED_DRAIN;
     perf->engine.drain_interval_ns =
         timed && ring_ns / 4 < LONGEST_DRAIN ? ring_ns / 4 : LONGEST_DRAIN;
+    perf->engine.unwatched_interval_ns = timed ? perf->engine.drain_interval_ns : ring_ns / 4;
     perf->engine.descriptor = timed ? -1 : events->poller;
     snprintf(perf->too_deep_advice, sizeof perf->too_deep_advice,
              "perf copies only the innermost %u KiB; `--engine signal` copies up to 4 MiB",
@@ -399,6 +433,7 @@ struct engine *perf_engine_create(struct tracker *tracker, const struct perf_acc
                                    .misses_kernel_time = true,
                                    .too_deep_advice = perf->too_deep_advice,
                                    .drain = drain,
+                                   .catch_up = catch_up,
                                    .finish = finish,
                                    .destroy = destroy};
     if (!perf_events_init(&perf->events, access, period_ns, error) ||

@@ -8,4 +8,5 @@
 struct engine *perf_engine_create(struct tracker *tracker, const struct perf_access *access,
                                   int64_t period_ns, bool attaching, struct error *error);
 
+// With our own pid, it leaves out the calling thread and all children.
 bool perf_engine_attach(struct engine *engine, pid_t pid, struct error *error);

@@ -35,7 +35,7 @@ static int open_event(struct perf_events *events, struct perf_event_attr attribu
 static int open_ring(struct perf_events *events, struct perf_ring *ring, int cpu, uint64_t size) {
     struct perf_event_attr attributes = perf_task_clock(&events->access);
     attributes.config = PERF_COUNT_SW_DUMMY;
-    attributes.inherit = 0;
+    attributes.inherit = attributes.inherit_thread = 0;
     int event = open_event(events, attributes, 0, cpu);
     bool ready = event >= 0 && perf_ring_init(ring, event, size) &&
                  epoll_ctl(events->poller, EPOLL_CTL_ADD, event,

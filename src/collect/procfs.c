@@ -179,17 +179,24 @@ pid_t procfs_living_thread(pid_t pid) {
 bool procfs_code_mappings(pid_t pid, void (*visit)(void *context, const struct code_mapping *),
                           void *context) {
     AUTO_FREE char *path = xasprintf("/proc/%d/maps", procfs_living_thread(pid));
-    FILE *file = procfs_usable() ? fopen(path, "re") : NULL;
-    if (!file)
+    // Not stdio: an embedding program's exit would seek in its own file of the same number.
+    AUTO_CLOSE int file = procfs_usable() ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
         return false;
-    AUTO_FREE char *line = NULL;
-    bool any = false;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0; any = true) {
+    enum { PIECE = 16 << 10 };
+    ARRAY(char) text = {0};
+    for (ssize_t size = 1; size > 0; text.count += size > 0 ? (size_t)size : 0) {
+        array_reserve(&text, text.count + PIECE);
+        size = read(file, text.items + text.count, PIECE);
+    }
+    text.items[text.count] = '\0';
+    for (char *line = text.items, *end; (end = strchr(line, '\n')); line = end + 1) {
         struct code_mapping mapping = {0};
         if (parse_code_mapping(line, &mapping))
             visit(context, &mapping);
     }
-    fclose(file);
+    bool any = text.count;
+    array_deinit(&text);
     return any;
 }
 

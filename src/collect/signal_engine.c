@@ -15,8 +15,6 @@
 #define SWEEP_INTERVAL (250 * NS_PER_MS)
 #define ORPHAN_PATIENCE (100 * NS_PER_MS) // For the hello of a child whose parent has ended.
 #define HELLO_PATIENCE (5 * NS_PER_S)
-// Timers fire only on ticks. With an interval this short, they fire on every one.
-#define EVERY_TICK_INTERVAL (50 * NS_PER_US)
 
 enum { RECENT_HELLOS = 1024 };
 
@@ -60,14 +58,19 @@ static void close_stream(struct signal_engine *self, size_t index) {
 }
 
 static struct process *admit_fork(struct signal_engine *self, const struct arrival *arrival) {
-    const struct process *parent = NULL;
+    struct process *parent = NULL;
     array_each (&self->streams, stream)
         if ((*stream)->id == arrival->hello.fork_of) {
             signal_stream_drain(*stream, arrival->hello.fork_at, false);
             signal_stream_look_ahead(*stream);
             parent = (*stream)->process;
         }
-    return tracker_add_process(self->context.tracker, arrival->pid, arrival->hello.name, parent);
+    pid_t parent_pid = parent ? parent->pid : 0;
+    struct process *child =
+        tracker_add_process(self->context.tracker, arrival->pid, arrival->hello.name, parent);
+    if (parent && parent_pid != arrival->pid)
+        process_inherit_code(child, parent, arrival->hello.time_ns);
+    return child;
 }
 
 static void admit(struct signal_engine *self, const struct arrival *arrival, struct ring ring) {

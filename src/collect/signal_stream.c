@@ -81,7 +81,8 @@ static uint32_t unwind_sample(struct signal_stream *stream, const struct wire_sa
         memory.copies[i] = (struct stack_copy){sample->segments[i].start, bytes,
                                                bytes ? sample->segments[i].size : 0};
     }
-    enum unwind_end end = process_unwind(stream->process, &registers, &memory);
+    enum unwind_end end =
+        process_unwind_at(stream->process, stream->latest_ns, &registers, &memory);
     uint64_t limit = sample->own_stack ? stream->ring.capacity / 4 : WIRE_MAX_FOREIGN_STACK;
     tracker_count_cut(stream->context->tracker, end,
                       memory.copies[0].size >= limit || memory.copies[1].size >= limit, ticks_ns);
@@ -341,6 +342,12 @@ static bool must_wait_for_unload(const struct signal_stream *stream) {
            stream->context->tracker->now_ns - stream->unloading_since_ns < LONGEST_UNLOAD_WAIT;
 }
 
+// Generated code is known only up to the start of the round.
+static bool must_wait_for_code(const struct signal_stream *stream, int64_t time_ns) {
+    return stream->process->has_marks && time_ns > stream->context->tracker->now_ns &&
+           time_ns <= now_ns();
+}
+
 void signal_stream_close(struct signal_stream *stream) {
     stream->ring.header->closed = stream->closed = true;
 }
@@ -376,7 +383,8 @@ void signal_stream_drain(struct signal_stream *stream, uint64_t limit, bool gone
         stream->stalled_since_ns = 0;
         if (state == RING_COMMITTED && entry.type == WIRE_SAMPLE) {
             signal_stream_look_ahead(stream);
-            if (!gone && must_wait_for_unload(stream))
+            if (!gone &&
+                (must_wait_for_unload(stream) || must_wait_for_code(stream, entry.time_ns)))
                 break;
         }
         if (state == RING_DAMAGED || (state == RING_COMMITTED && !take_record(stream, &entry)))

@@ -5,6 +5,9 @@
 #include "collect/tracker.h"
 #include "wire/ring.h"
 
+// Timers fire only on ticks. With an interval this short, they fire on every one.
+#define EVERY_TICK_INTERVAL (50 * NS_PER_US)
+
 // A program that was started, and should say hello soon.
 struct expected_program {
     pid_t pid;

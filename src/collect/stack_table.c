@@ -2,7 +2,7 @@
 
 // The table is allocated whole, so that memory stays flat. The slack is for the stacks of one
 // round of draining, since it can only be reset between rounds.
-enum { STACK_CAPACITY = 1 << 17, STACK_SLACK = 1 << 14 };
+enum { STACK_CAPACITY = 1 << 17, STACK_SLACK = 1 << 14, MOST_CODE_LOCATIONS = 1 << 16 };
 
 static const char *const marker_names[MARK_COUNT] = {
     [MARK_KERNEL] = MARKER_KERNEL,       [MARK_LOST] = MARKER_LOST,
@@ -19,6 +19,7 @@ void stack_table_init(struct stack_table *table, struct collector_output *output
 
 void stack_table_deinit(struct stack_table *table) {
     id_map_deinit(&table->stacks);
+    id_map_deinit(&table->code_locations);
 }
 
 bool stack_table_full(const struct stack_table *table) {
@@ -71,14 +72,36 @@ static uint32_t find_location(struct stack_table *table, struct cached_module *e
     return id;
 }
 
-uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame_list *frames) {
+// Code that is compiled again, or moved, keeps its locations.
+static uint32_t find_code_location(struct stack_table *table, const struct generated_code *code,
+                                   uint64_t address) {
+    struct event_frame frame = generated_code_frame(code, address);
+    uint32_t id = id_map_get(&table->code_locations, code->hash + frame.line);
+    if (id)
+        return id;
+    if (table->code_locations.count == MOST_CODE_LOCATIONS)
+        id_map_clear(&table->code_locations);
+    id = ++table->location_count;
+    id_map_put(&table->code_locations, code->hash + frame.line, id);
+    sink_emit(&table->output->sink, EVENT_LOCATION,
+              .location = {.id = id, .frames = &frame, .frame_count = 1});
+    return id;
+}
+
+uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame_list *frames,
+                         struct code_moment moment) {
     uint32_t stack = caller;
     bool in_unknown_code = false;
     for (size_t i = frames->count; i-- > 0;) {
         const struct unwound_frame *frame = &frames->items[i];
         struct cached_module *entry =
             frame->module ? module_cache_get(table->modules, frame->module) : NULL;
-        if (!entry) {
+        const struct generated_code *code =
+            !entry && frame->address ? code_table_find(moment.table, frame->address, moment.time_ns)
+                                     : NULL;
+        if (code) {
+            stack = extend(table, stack, find_code_location(table, code, frame->address));
+        } else if (!entry) {
             if (!in_unknown_code) // One marker says as much as a run of them.
                 stack = stack_table_mark(table, stack, MARK_UNKNOWN);
         } else if (!entry->is_runtime) {
@@ -86,7 +109,7 @@ uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame
         } else if (i == 0) { // Where a wrapper only passes a call on, it is left out.
             stack = stack_table_mark(table, stack, MARK_PROFILER);
         }
-        in_unknown_code = !entry;
+        in_unknown_code = !entry && !code;
     }
     return stack;
 }

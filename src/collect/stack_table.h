@@ -1,6 +1,7 @@
 // Turns unwound frames into the module, location and stack events that define them.
 #pragma once
 
+#include "collect/code_table.h"
 #include "collect/module_cache.h"
 
 // The collector's events, and the open modules that naming needs besides.
@@ -29,7 +30,14 @@ struct stack_table {
     struct module_cache *modules;
     uint32_t module_count, location_count;
     uint32_t marker_locations[MARK_COUNT];
-    struct id_map stacks; // By caller and location.
+    struct id_map stacks;         // By caller and location.
+    struct id_map code_locations; // By a hash of the generated code's names and the line.
+};
+
+// The generated code that frames outside all modules may be in.
+struct code_moment {
+    const struct code_table *table;
+    int64_t time_ns;
 };
 
 void stack_table_init(struct stack_table *table, struct collector_output *output,
@@ -37,7 +45,8 @@ void stack_table_init(struct stack_table *table, struct collector_output *output
 void stack_table_deinit(struct stack_table *table);
 
 // `frames` run from the innermost. Returns their stack beneath `caller`.
-uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame_list *frames);
+uint32_t stack_table_add(struct stack_table *table, uint32_t caller, const frame_list *frames,
+                         struct code_moment moment);
 uint32_t stack_table_mark(struct stack_table *table, uint32_t caller, enum marker marker);
 
 // Once the table is full its owner should reset it, which makes every stack id invalid.

@@ -5,7 +5,8 @@
 
 #include "base/clock.h"
 
-#define RETRY_NS (100 * NS_PER_MS) // Between looks at /proc that found nothing.
+#define RETRY_NS (100 * NS_PER_MS)      // Between looks at /proc that found nothing.
+#define LATEST_SAMPLE (250 * NS_PER_MS) // How far behind its round an engine may be.
 
 void tracker_init(struct tracker *tracker, struct collector_output *output) {
     *tracker = (struct tracker){.sink = &output->sink, .now_ns = now_ns()};
@@ -65,10 +66,38 @@ static uint32_t find_perf_map(struct process *process) {
     return process->perf_map;
 }
 
+static void seek_marks(struct process *process, int64_t time_ns) {
+    struct tracker *tracker = process->tracker;
+    if (!process->has_marks && tracker->seek_marks)
+        tracker->seek_marks(tracker->process_watcher, process, time_ns);
+}
+
+void process_inherit_code(struct process *child, struct process *parent, int64_t time_ns) {
+    seek_marks(parent, time_ns);
+    code_table_copy(&child->code, &parent->code, time_ns);
+}
+
+void tracker_prune_code(struct tracker *tracker) {
+    array_each (&tracker->processes, process)
+        code_table_prune(&(*process)->code, tracker->now_ns - LATEST_SAMPLE);
+}
+
+static bool find_registered_code(struct process *process, uint64_t address,
+                                 struct code_region *region) {
+    const struct tracker *tracker = process->tracker;
+    const struct generated_code *code =
+        code_table_find(&process->code, address, tracker->unwound.time_ns);
+    if (code)
+        *region = (struct code_region){code->head.start, code->head.end, .is_function = true};
+    return code;
+}
+
 static bool find_code(struct code_map *map, uint64_t address, bool expected,
                       struct code_region *region) {
     struct process *process = container_of(map, struct process, code_map);
     const struct code_region *found = address_space_find(&process->space, address, address + 1);
+    if ((!found || !found->rules) && find_registered_code(process, address, region))
+        return true;
     if (!found && expected && process->tracker->now_ns >= process->next_discovery_ns) {
         int64_t start_ns = now_ns();
         if (process->discover)
@@ -84,6 +113,12 @@ static bool find_code(struct code_map *map, uint64_t address, bool expected,
     *region = *found;
     if (!region->module && !region->ambiguous)
         region->module = find_perf_map(process);
+    if (!region->rules &&
+        (process->code.live ||
+         process->code.retired.count)) { // The next frame may be in registered code.
+        region->start = address;
+        region->end = address + 1;
+    }
     return true;
 }
 
@@ -99,6 +134,13 @@ static void announce_process(const struct process *process) {
 static void announce_thread(const struct thread *thread) {
     sink_emit(thread->process->tracker->sink, EVENT_THREAD,
               .thread = {thread->id, thread->process->id, thread->tid, thread->name});
+}
+
+void tracker_announce_all(const struct tracker *tracker) {
+    array_each (&tracker->processes, process)
+        announce_process(*process);
+    array_each (&tracker->threads, thread)
+        announce_thread(*thread);
 }
 
 struct process *tracker_find_process(const struct tracker *tracker, pid_t pid) {
@@ -166,6 +208,7 @@ void tracker_remove_process(struct process *process) {
     tracker->processes.count--;
     id_map_remove(&tracker->process_by_pid, (uint32_t)process->pid);
     address_space_deinit(&process->space);
+    code_table_deinit(&process->code);
     free(process);
 }
 
@@ -250,15 +293,42 @@ void thread_rename(struct thread *thread, const char *name) {
     }
 }
 
+static enum unwind_end unwind_at(struct process *process, int64_t time_ns,
+                                 const struct registers *registers,
+                                 const struct stack_memory *memory) {
+    process->tracker->unwound = (struct code_moment){&process->code, time_ns};
+    return unwind(registers, memory, &process->code_map, &process->tracker->frames);
+}
+
+static bool has_frame_in_no_file(const struct process *process) {
+    array_each (&process->tracker->frames, frame)
+        if (!frame->module || frame->module == process->perf_map)
+            return true;
+    return false;
+}
+
+enum unwind_end process_unwind_at(struct process *process, int64_t time_ns,
+                                  const struct registers *registers,
+                                  const struct stack_memory *memory) {
+    enum unwind_end end = unwind_at(process, time_ns, registers, memory);
+    int64_t round_ns = process->tracker->now_ns;
+    if (process->has_marks || process->marks_sought_ns == round_ns ||
+        !has_frame_in_no_file(process))
+        return end;
+    process->marks_sought_ns = round_ns;
+    seek_marks(process, time_ns);
+    return process->has_marks ? unwind_at(process, time_ns, registers, memory) : end;
+}
+
 enum unwind_end process_unwind(struct process *process, const struct registers *registers,
                                const struct stack_memory *memory) {
-    return unwind(registers, memory, &process->code_map, &process->tracker->frames);
+    return process_unwind_at(process, process->tracker->now_ns, registers, memory);
 }
 
 uint32_t tracker_stack(struct tracker *tracker, enum unwind_end end) {
     uint32_t caller =
         end == UNWIND_ROOT ? 0 : stack_table_mark(&tracker->stacks, 0, MARK_TRUNCATED);
-    return stack_table_add(&tracker->stacks, caller, &tracker->frames);
+    return stack_table_add(&tracker->stacks, caller, &tracker->frames, tracker->unwound);
 }
 
 void tracker_count_cut(struct tracker *tracker, enum unwind_end end, bool at_limit,

@@ -40,6 +40,10 @@ struct process {
     void *engine_state;
     int64_t next_discovery_ns, next_perf_map_ns;
     uint32_t perf_map; // Its id in the module cache.
+
+    struct code_table code;
+    bool has_marks;          // They have a reader, which fills `code`.
+    int64_t marks_sought_ns; // The round in which `seek_marks` was last called.
 };
 
 // The time of stacks that did not reach their root, by cause.
@@ -72,13 +76,19 @@ struct tracker {
     void (*before_process_ends)(void *watcher, struct process *process, int64_t time_ns);
     // Code that the process had until `time_ns` is about to leave its address space.
     void (*before_code_goes)(void *watcher, struct process *process, int64_t time_ns);
+    // Gives the process its reader of marks, if it had called by `time_ns`.
+    void (*seek_marks)(void *watcher, struct process *process, int64_t time_ns);
     void *process_watcher;
     frame_list frames; // Of the latest unwinding.
+    struct code_moment unwound;
     struct intern_table note_codes;
 };
 
 void tracker_init(struct tracker *tracker, struct collector_output *output);
 void tracker_deinit(struct tracker *tracker);
+
+// Sends the events of all processes and threads. None may have been removed.
+void tracker_announce_all(const struct tracker *tracker);
 
 struct process *tracker_find_process(const struct tracker *tracker, pid_t pid);
 
@@ -113,6 +123,16 @@ void process_announce_unload(struct process *process, int64_t time_ns);
 // Adds what /proc shows in the holes of the address space, optionally only generated code.
 void process_read_mappings(struct process *process, bool files_too);
 
+// The child of a fork has the generated code that its parent had then.
+void process_inherit_code(struct process *child, struct process *parent, int64_t time_ns);
+
+// Frees the generated code that no sample still to come can be in. For the end of a round.
+void tracker_prune_code(struct tracker *tracker);
+
+// Generated code is taken as it was at the instant, or else at the start of the round.
+enum unwind_end process_unwind_at(struct process *process, int64_t time_ns,
+                                  const struct registers *registers,
+                                  const struct stack_memory *memory);
 enum unwind_end process_unwind(struct process *process, const struct registers *registers,
                                const struct stack_memory *memory);
 

@@ -42,3 +42,17 @@ add_custom_command(TARGET hotwick_runtime PRE_LINK VERBATIM
     COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<TARGET_OBJECTS:hotwick_handler>"
         -DALLOWED=${CMAKE_CURRENT_SOURCE_DIR}/handler/allowed_imports.txt
         -P ${CMAKE_CURRENT_SOURCE_DIR}/check_imports.cmake)
+
+# The embedded signal engine's part. An archive, since the embedding library has handler/ already.
+add_library(hotwick_embedded_handler OBJECT embedded/handler.c)
+add_library(hotwick_embedded STATIC embedded/timers.c
+    $<TARGET_OBJECTS:hotwick_embedded_handler> $<TARGET_OBJECTS:hotwick_handler>)
+target_link_libraries(hotwick_embedded_handler PRIVATE hotwick_runtime_options)
+target_compile_options(hotwick_embedded PRIVATE
+    $<TARGET_PROPERTY:hotwick_runtime_options,INTERFACE_COMPILE_OPTIONS>)
+target_link_libraries(hotwick_embedded PRIVATE hotwick_warnings)
+add_custom_command(TARGET hotwick_embedded PRE_LINK VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
+        "-DOBJECTS=$<TARGET_OBJECTS:hotwick_embedded_handler>;$<TARGET_OBJECTS:hotwick_handler>"
+        -DALLOWED=${CMAKE_CURRENT_SOURCE_DIR}/handler/allowed_imports.txt
+        -P ${CMAKE_CURRENT_SOURCE_DIR}/check_imports.cmake)

@@ -13,8 +13,8 @@ static bool walk_stack(struct walk walk, bool trusting, frame_list *frames, enum
         }
         struct place place = walk_place(&walk);
         uint64_t address = rule.flags & RULE_ENTERED ? place.pc : place_address(place);
-        array_push(frames,
-                   (struct unwound_frame){walk.region.module ? address : 0, walk.region.module});
+        bool is_known = walk.region.module || walk.region.is_function;
+        array_push(frames, (struct unwound_frame){is_known ? address : 0, walk.region.module});
 
         if (trusting && rule.kind == RULE_SIMPLE && !rule.flags &&
             walk_apply(&walk, &rule) == STEP_DONE)

@@ -9,6 +9,7 @@ struct code_region {
     struct rule_table *rules; // Null for generated code, and where the file cannot be read.
     uint32_t module;          // The caller's id for it.
     bool ambiguous;           // One of two modules was here, and there is no telling which.
+    bool is_function;         // It is one generated function, from its entry to its last byte.
 };
 
 struct code_map {
@@ -16,7 +17,8 @@ struct code_map {
     bool (*find)(struct code_map *map, uint64_t address, bool expected, struct code_region *region);
 };
 
-// The address is the interrupted one, or else lies inside the call. Module 0 is unknown code.
+// The address is the interrupted one, or else lies inside the call. Module 0 is unknown code,
+// whose address is 0, or else a generated function.
 struct unwound_frame {
     uint64_t address;
     uint32_t module;

@@ -136,12 +136,23 @@ static enum step try_rule(struct walk *walk, const struct rule *rule) {
     return STEP_DONE;
 }
 
+// At its entry a function has no frame yet, and a last instruction of one byte is its return.
+static bool is_without_frame(const struct walk *walk) {
+    uint64_t pc = walk->registers.values[REGISTER_PC];
+    return walk->interrupted && walk->region.is_function &&
+           (pc == walk->region.start || pc == walk->region.end - 1);
+}
+
 // Generated code cannot be read, so it has to keep a frame pointer. Until its prologue has run, the
 // register is still the caller's, and following it would skip that caller.
 static enum step step_blindly(struct walk *walk) {
     const struct registers *registers = &walk->registers;
     uint64_t sp = registers->values[REGISTER_SP], fp = registers->values[REGISTER_FP], top, next;
     struct rule rule = frame_pointer_rule;
+    if (is_without_frame(walk)) {
+        rule = (struct rule){RULE_SIMPLE, REGISTER_SP, .offset = WORD_SIZE};
+        return try_rule(walk, &rule) == STEP_DONE ? STEP_DONE : STEP_FAILED;
+    }
     if (!register_known(registers, REGISTER_FP) || fp % WORD_SIZE)
         return STEP_FAILED;
     if (walk->interrupted && fp != sp && stack_read(walk->memory, sp, &top)) {

@@ -195,9 +195,15 @@ bool write_shared_blob(enum record_kind kind, const struct blob_part *parts, siz
 }
 
 static bool put_code(enum record_kind kind, const struct blob_part *parts, size_t count) {
-    bool kept = !is_on() || write_shared_blob(kind, parts, count, USE_SPARE);
-    if (!kept)
-        count_one(NULL, COUNT_LOST_MARKS);
+    if (!is_on())
+        return true;
+    marks_connect();
+    if (!marks.view.memory)
+        return false;
+    uint64_t losses = marks.view.memory->code_losses;
+    struct blob_part all[] = {{&losses, sizeof losses}, parts[0], parts[count - 1]};
+    bool kept = write_shared_blob(kind, all, 1 + count, USE_SPARE);
+    marks.view.memory->code_losses += !kept;
     return kept;
 }
 

@@ -1,0 +1,236 @@
+#include "capture/self_recording.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "collect/own_threads.h"
+
+enum request { NO_REQUEST, START, SYNC, SET_PERIOD, STOP };
+
+struct self_recording {
+    struct self_recording_options options;
+    struct collector *collector;
+    struct marks_view marks; // Without memory if there are none.
+    pthread_t thread;
+    pid_t tid;
+    _Atomic unsigned *libc_thread_count;
+
+    pthread_mutex_t mailbox; // Guards the rest.
+    pthread_cond_t changed;
+    enum request request; // The background thread clears it when it is done.
+    int64_t period_ns;
+    struct error *error;
+    bool succeeded;
+};
+
+static void close_inherited_descriptors(void) {
+    DIR *folder = opendir("/proc/thread-self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && descriptor != dirfd(folder))
+            close(descriptor);
+    }
+    closedir(folder);
+}
+
+// With a table of its own, this thread's descriptors are out of the program's reach and its
+// children's, and take none of its numbers. Copies of the program's would keep its pipes open.
+static bool leave_descriptor_table(void) {
+    if (syscall(SYS_close_range, 0, ~0u, CLOSE_RANGE_UNSHARE) != 0) { // Before Linux 5.9.
+        if (unshare(CLONE_FILES) != 0)
+            return false;
+        close_inherited_descriptors();
+    }
+    for (int i = 0; i <= STDERR_FILENO; i++) // So that a stray write to these reaches nothing.
+        (void)open("/", O_PATH | O_CLOEXEC);
+    return true;
+}
+
+static bool start_collector(struct self_recording *recording) {
+    struct own_collector_options options = {recording->options.engine, recording->options.period_ns,
+                                            leave_descriptor_table(), recording->marks};
+    recording->collector =
+        collector_create_own(&options, recording->options.output, recording->error);
+    return recording->collector;
+}
+
+// Returns when the next round is due.
+static int64_t serve(struct self_recording *recording, enum request request) {
+    if (request == START)
+        recording->succeeded = start_collector(recording);
+    if (request == SET_PERIOD)
+        recording->succeeded =
+            collector_set_period(recording->collector, recording->period_ns, recording->error);
+    if (request == STOP) {
+        collector_destroy(recording->collector);
+        recording->collector = NULL;
+    }
+    if (!recording->collector)
+        return 0;
+    int64_t next_ns = collector_drain(recording->collector);
+    if (request == SYNC)
+        collector_catch_up(recording->collector);
+    return next_ns;
+}
+
+static enum request await_request(struct self_recording *recording, int64_t until_ns) {
+    struct timespec deadline = {until_ns / NS_PER_S, until_ns % NS_PER_S};
+    pthread_mutex_lock(&recording->mailbox);
+    while (!recording->request && pthread_cond_timedwait(&recording->changed, &recording->mailbox,
+                                                         &deadline) != ETIMEDOUT) {
+    }
+    enum request request = recording->request;
+    pthread_mutex_unlock(&recording->mailbox);
+    return request;
+}
+
+static void post(struct self_recording *recording, enum request request) {
+    pthread_mutex_lock(&recording->mailbox);
+    recording->request = request;
+    pthread_mutex_unlock(&recording->mailbox);
+    pthread_cond_broadcast(&recording->changed);
+}
+
+static void *run(void *argument) {
+    struct self_recording *recording = argument;
+    recording->tid = gettid();
+    pthread_setname_np(pthread_self(), "hotwick");
+    int64_t next_ns = 0;
+    do {
+        enum request request = await_request(recording, next_ns);
+        pthread_mutex_lock(recording->options.lock);
+        next_ns = serve(recording, request);
+        pthread_mutex_unlock(recording->options.lock);
+        if (request)
+            post(recording, NO_REQUEST);
+        // A round that overran must not keep the lock from its other users.
+        if (next_ns < now_ns() + NS_PER_MS / 4)
+            next_ns = now_ns() + NS_PER_MS / 4;
+    } while (recording->collector);
+    return NULL;
+}
+
+static void await_answer(struct self_recording *recording) {
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    pthread_mutex_lock(&recording->mailbox);
+    while (recording->request)
+        pthread_cond_wait(&recording->changed, &recording->mailbox);
+    pthread_mutex_unlock(&recording->mailbox);
+    pthread_setcancelstate(cancelling, NULL);
+}
+
+// A process whose main thread has called pthread_exit ends when glibc's count of threads reaches
+// zero. Ours must not keep it alive, nor be the one to call exit, without its descriptors.
+static _Atomic unsigned *find_libc_thread_count(void) {
+    _Atomic unsigned *count = dlvsym(RTLD_DEFAULT, "__nptl_nthreads", "GLIBC_PRIVATE");
+    if (!count)
+        (void)dlerror();
+    return count;
+}
+
+static bool start_thread(struct self_recording *recording, struct error *error) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&recording->thread, NULL, run, recording);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = failure;
+    return !failure || error_set_errno(error, "cannot start the background thread");
+}
+
+// The kernel lists a thread for a moment after its join. The next recording would find it there,
+// and a program that needs to be single-threaded would not be.
+static void join_thread(const struct self_recording *recording) {
+    enum { STEP_US = 50, MOST_STEPS = 10000 };
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    pthread_join(recording->thread, NULL);
+    for (int i = 0; i < MOST_STEPS && own_thread_cpu_ns(recording->tid) >= 0; i++)
+        usleep(STEP_US);
+    pthread_setcancelstate(cancelling, NULL);
+}
+
+static void release(struct self_recording *recording) {
+    if (recording->marks.memory) {
+        recording->options.control->set_allocation_interval(0);
+        recording->options.control->close_reader();
+    }
+    pthread_cond_destroy(&recording->changed);
+    pthread_mutex_destroy(&recording->mailbox);
+    free(recording);
+}
+
+static bool open_marks(struct self_recording *recording, struct error *error) {
+    const struct self_recording_options *options = &recording->options;
+    uint32_t clock = collector_zone_clock(options->monotonic_zones, options->zone_cpu);
+    return !options->control || options->control->open_reader(clock, &recording->marks) ||
+           error_set(error, "cannot read the marks: there is no memory for them, or another copy "
+                            "of the library is recording");
+}
+
+struct self_recording *self_recording_create(const struct self_recording_options *options,
+                                             struct error *error) {
+    struct self_recording *recording = xcalloc(1, sizeof *recording);
+    *recording = (struct self_recording){*options, .request = START, .error = error};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&recording->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&recording->mailbox, NULL);
+    if (open_marks(recording, error) && start_thread(recording, error)) {
+        await_answer(recording);
+        if (recording->succeeded) {
+            if (options->control)
+                options->control->set_allocation_interval(options->allocation_interval);
+            if ((recording->libc_thread_count = find_libc_thread_count()))
+                --*recording->libc_thread_count;
+            return recording;
+        }
+        join_thread(recording);
+    }
+    release(recording);
+    return NULL;
+}
+
+void self_recording_destroy(struct self_recording *recording) {
+    if (!recording)
+        return;
+    // During exit the count may be zero, and the thread's end must not bring it there again.
+    if (recording->libc_thread_count && ++*recording->libc_thread_count == 1)
+        ++*recording->libc_thread_count;
+    post(recording, STOP);
+    join_thread(recording);
+    release(recording);
+}
+
+void self_recording_sync(struct self_recording *recording) {
+    post(recording, SYNC);
+    await_answer(recording);
+}
+
+bool self_recording_set_period(struct self_recording *recording, int64_t period_ns,
+                               struct error *error) {
+    recording->period_ns = period_ns;
+    recording->error = error;
+    post(recording, SET_PERIOD);
+    await_answer(recording);
+    return recording->succeeded;
+}
+
+// A child inherits no timers, no perf rings, and not the background thread's descriptors.
+void self_recording_abandon(struct self_recording *recording) {
+    (void)recording;
+    timers_after_fork();
+}
