@@ -34,6 +34,34 @@ const struct export_format *export_format_of_path(const char *path) {
     return NULL;
 }
 
+static bool metric_named(const char *name, enum metric *metric, struct error *error) {
+    for (*metric = METRIC_CPU; metric_names[*metric]; ++*metric)
+        if (strcmp(metric_names[*metric], name) == 0)
+            return true;
+    return error_set(error, "there is no metric '%.200s'", name);
+}
+
+bool export_profile(const struct profile *profile, const char *format, const char *metric,
+                    FILE *stream, const char *name, struct error *error) {
+    const struct export_format *chosen =
+        format ? export_format_named(format) : export_format_of_path(name);
+    if (!chosen)
+        return format ? error_set(error, "there is no format '%.200s'", format)
+                      : error_set(error, "'%.200s' does not tell the format", name);
+    struct filter filter = {0};
+    if (metric && !metric_named(metric, &filter.metric, error))
+        return false;
+    struct selection selection = {0};
+    struct export_job job = {
+        .selection = &selection, .filters = "", .stream = stream, .name = name};
+    bool written =
+        selection_init(&selection, profile, &filter, error) && chosen->write(&job, error);
+    if (written && (fflush(stream) != 0 || ferror(stream)))
+        written = error_set_errno(error, "cannot write %s", name);
+    selection_deinit(&selection);
+    return written;
+}
+
 struct time_range export_window(const struct selection *selection) {
     struct time_range window = {selection->profile->start.time_ns, selection->profile->end.time_ns};
     if (selection->from_ns > window.from_ns)

@@ -27,6 +27,13 @@ extern const struct export_format export_formats[];
 const struct export_format *export_format_named(const char *name);
 const struct export_format *export_format_of_path(const char *path);
 
+// Writes all of a profile, and flushes the stream, which needs no descriptor. `format` and `metric`
+// are as the command line takes them. A null format goes by the extension of `name`, which is
+// otherwise for messages, and a null metric is "cpu". A failed write leaves ferror(stream) set;
+// any other failure is the arguments' fault, and has written nothing.
+bool export_profile(const struct profile *profile, const char *format, const char *metric,
+                    FILE *stream, const char *name, struct error *error);
+
 bool cpuprofile_write(struct export_job *job, struct error *error);
 bool folded_write(struct export_job *job, struct error *error);
 bool hwk_export(struct export_job *job, struct error *error);

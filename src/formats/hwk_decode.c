@@ -1,95 +1,6 @@
 #include "formats/hwk_decode.h"
 
-#include "base/buffer.h"
-#include "formats/hwk_layout.h"
-
-struct stored_function {
-    uint32_t row[FUNCTIONS_COLUMNS]; // Strings by id.
-    uint64_t address;                // Of its latest location.
-};
-
-struct hwk_decoder {
-    struct sink *sink;
-    const char *fault; // The first. Values read after it are zero, and are never emitted.
-    bool begun;
-    struct hwk_progress progress;
-    struct event_end end;
-    int64_t start_ns, latest_ns;
-    uint64_t total_weight_ns, total_lost;
-    uint32_t modules, processes, threads, locations, stacks; // The highest id of each.
-    struct buffer text;
-    ARRAY(size_t) strings; // By id, offsets in `text`.
-    ARRAY(struct stored_function) functions;
-    ARRAY(struct event_frame) frames;
-    struct hwk_history history;
-};
-
-static const char too_short[] = "a record is shorter than its fields";
-
-static uint32_t fail(struct hwk_decoder *decoder, const char *fault) {
-    if (!decoder->fault)
-        decoder->fault = fault;
-    return 0;
-}
-
-static inline uint64_t number(struct hwk_decoder *decoder, struct cursor *cursor) {
-    if (cursor->at < cursor->end && *cursor->at < 0x80)
-        return *cursor->at++;
-    uint64_t value = cursor_varint(cursor);
-    return cursor->failed ? fail(decoder, too_short) : value;
-}
-
-static uint32_t narrow(struct hwk_decoder *decoder, uint64_t value) {
-    return value <= UINT32_MAX ? (uint32_t)value : fail(decoder, "a number is out of range");
-}
-
-static int64_t signed_number(struct hwk_decoder *decoder, struct cursor *cursor, int64_t low,
-                             int64_t high) {
-    int64_t value = (int64_t)hwk_unzigzag(number(decoder, cursor));
-    return value >= low && value <= high ? value : fail(decoder, "a number is out of range");
-}
-
-static const char *text(struct hwk_decoder *decoder, struct cursor *cursor) {
-    const char *value = cursor_string(cursor);
-    if (cursor->failed)
-        fail(decoder, too_short);
-    else if ((const char *)cursor->at - value > HWK_MAX_STRING + 1)
-        fail(decoder, "a string is longer than 65535 bytes");
-    return value;
-}
-
-static inline uint32_t known_id(struct hwk_decoder *decoder, uint64_t id, size_t highest) {
-    return id <= highest ? (uint32_t)id
-                         : fail(decoder, "a record refers to something that was never defined");
-}
-
-// An id that is defined now: the next one, or an earlier one again.
-static uint32_t define_id(struct hwk_decoder *decoder, uint64_t id, uint32_t *highest) {
-    if (!id || id > (uint64_t)*highest + 1)
-        return fail(decoder, "an id is out of sequence");
-    if (id > HWK_MAX_ID)
-        return fail(decoder, "there are more than 268,435,455 ids of one kind");
-    if (id > *highest)
-        *highest = (uint32_t)id;
-    return (uint32_t)id;
-}
-
-static inline uint32_t reference(struct hwk_decoder *decoder, struct cursor *cursor, uint32_t *top,
-                                 size_t highest) {
-    uint64_t code = number(decoder, cursor);
-    if (!(code & 1))
-        return known_id(decoder, code / 2, highest);
-    return *top = known_id(decoder, *top + code / 2 + 1, highest);
-}
-
-static inline uint32_t required(struct hwk_decoder *decoder, uint32_t id) {
-    return id ? id : fail(decoder, "a record lacks a required id");
-}
-
-static inline void emit(struct hwk_decoder *decoder, const struct event *event) {
-    if (!decoder->fault)
-        decoder->sink->take(decoder->sink, event);
-}
+#include "formats/hwk_decode_private.h"
 
 static void read_start(struct hwk_decoder *decoder, struct cursor *fields) {
     if (decoder->begun)
@@ -110,6 +21,9 @@ static void read_end(struct hwk_decoder *decoder, struct cursor *fields) {
     decoder->end.user_ns = signed_number(decoder, fields, -1, HWK_MAX_TIME);
     decoder->end.system_ns = signed_number(decoder, fields, -1, HWK_MAX_TIME);
     decoder->end.exit_status = (int32_t)signed_number(decoder, fields, -1, INT32_MAX);
+    array_each (&decoder->marking_threads, thread)
+        if (thread->open_zones)
+            fail(decoder, "a zone is still open at the end record");
     decoder->progress.ended = !decoder->fault;
 }
 
@@ -159,7 +73,7 @@ static void read_note(struct hwk_decoder *decoder, struct cursor *fields) {
 }
 
 static void reset_stacks(struct hwk_decoder *decoder) {
-    decoder->stacks = decoder->history.top_stack = 0;
+    decoder->stacks = decoder->history.top_stack = decoder->mark_history.top_stack = 0;
     emit(decoder, &(struct event){.type = EVENT_STACK_RESET});
 }
 
@@ -282,33 +196,13 @@ static inline void read_sample(struct hwk_decoder *decoder, struct cursor *colum
     if (decoder->fault)
         return;
     decoder->total_weight_ns += last->weight_ns;
-    decoder->progress.samples++;
-    if ((int64_t)last->time_ns > decoder->latest_ns)
-        decoder->latest_ns = (int64_t)last->time_ns;
+    count_measurements(decoder, 1, last->time_ns);
 
     struct event event; // Not zeroed: this is the hot path.
     event.type = EVENT_SAMPLE;
     event.sample =
         (struct sample){(int64_t)last->time_ns, (int64_t)last->weight_ns, stack, thread, kind};
     emit(decoder, &event);
-}
-
-static struct cursor sized(struct hwk_decoder *decoder, struct cursor *cursor) {
-    uint64_t size = number(decoder, cursor);
-    const uint8_t *bytes = cursor_take(cursor, size);
-    return cursor_over(bytes, bytes ? size : fail(decoder, "a length reaches past its record"));
-}
-
-// Every row takes a byte or fails, so a false row count costs nothing.
-static inline void read_table(struct hwk_decoder *decoder, struct cursor *fields,
-                              size_t column_count,
-                              void (*read_row)(struct hwk_decoder *, struct cursor *)) {
-    uint64_t rows = number(decoder, fields);
-    struct cursor columns[HWK_MAX_COLUMNS];
-    for (size_t i = 0; i < column_count; i++)
-        columns[i] = sized(decoder, fields);
-    for (; rows && !decoder->fault; rows--)
-        read_row(decoder, columns);
 }
 
 static void read_record(struct hwk_decoder *decoder, uint64_t kind, struct cursor *fields) {
@@ -355,6 +249,21 @@ static void read_record(struct hwk_decoder *decoder, uint64_t kind, struct curso
     case HWK_SAMPLES:
         read_table(decoder, fields, SAMPLES_COLUMNS, read_sample);
         break;
+    case HWK_SITE:
+        hwk_read_site(decoder, fields);
+        break;
+    case HWK_MARK_LOSS:
+        hwk_read_mark_loss(decoder, fields);
+        break;
+    case HWK_MARKS:
+        hwk_read_marks(decoder, fields);
+        break;
+    case HWK_ALLOCATIONS:
+        hwk_read_allocations(decoder, fields);
+        break;
+    case HWK_FREES:
+        hwk_read_frees(decoder, fields);
+        break;
     default:
         decoder->progress.skipped++;
         return;
@@ -383,12 +292,15 @@ struct hwk_progress hwk_decoder_progress(const struct hwk_decoder *decoder) {
 void hwk_decoder_finish(struct hwk_decoder *decoder) {
     if (decoder->progress.ended)
         sink_emit(decoder->sink, EVENT_END, .end = decoder->end);
+    else
+        hwk_drop_endless_zones(decoder);
 }
 
 struct hwk_decoder *hwk_decoder_create(struct sink *sink) {
     struct hwk_decoder *decoder = xcalloc(1, sizeof *decoder);
     decoder->sink = sink;
     reset_names(decoder);
+    array_push(&decoder->site_kinds, NO_SITE);
     return decoder;
 }
 
@@ -399,5 +311,8 @@ void hwk_decoder_destroy(struct hwk_decoder *decoder) {
     array_deinit(&decoder->strings);
     array_deinit(&decoder->functions);
     array_deinit(&decoder->frames);
+    array_deinit(&decoder->site_kinds);
+    array_deinit(&decoder->marking_threads);
+    id_map_deinit(&decoder->blocks);
     free(decoder);
 }

@@ -7,9 +7,9 @@
 struct hwk_decoder;
 
 struct hwk_progress {
-    uint64_t samples;
-    uint64_t skipped;   // Records and samples of kinds that we do not know.
-    int64_t elapsed_ns; // From the start to the latest sample.
+    uint64_t measurements; // Samples, marks, allocations and frees.
+    uint64_t skipped;      // Records, samples and marks of kinds that we do not know.
+    int64_t elapsed_ns;    // From the start to the latest measurement.
     bool ended;
 };
 

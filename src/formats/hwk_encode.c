@@ -1,63 +1,9 @@
 #include "formats/hwk_encode.h"
 
-#include "base/intern.h"
-#include "formats/hwk_layout.h"
+#include "formats/hwk_encode_private.h"
 
 // Past this many bytes of remembered names, we forget them and state each again when it is needed.
 enum { NAME_BUDGET = 8 << 20, NAME_OVERHEAD = 64 };
-
-struct table {
-    size_t rows;
-    struct buffer columns[HWK_MAX_COLUMNS];
-};
-
-// Plain records go straight to `records`. Rows wait in their tables, which follow in the order of
-// their kinds, so everything is still defined before its use.
-struct hwk_encoder {
-    struct buffer records, fields;
-    struct table strings, functions, locations, stacks, samples;
-    size_t table_bytes;
-    struct intern_table known_strings, known_functions;
-    size_t name_bytes;
-    ARRAY(uint64_t) address_of_function;
-    struct hwk_history history;
-};
-
-static size_t stored_length(const char *text) {
-    size_t length = text ? strnlen(text, HWK_MAX_STRING + 1) : 0;
-    return length > HWK_MAX_STRING ? HWK_MAX_STRING : length;
-}
-
-static void add_text(struct buffer *buffer, const char *text) {
-    buffer_add(buffer, text, stored_length(text));
-    array_push(buffer, 0);
-}
-
-static void add_signed(struct buffer *buffer, int64_t value) {
-    buffer_add_varint(buffer, hwk_zigzag((uint64_t)value));
-}
-
-static void add_sized(struct buffer *buffer, struct buffer *content) {
-    buffer_add_varint(buffer, content->count);
-    buffer_add(buffer, content->items, content->count);
-    content->count = 0;
-}
-
-static void finish_record(struct hwk_encoder *encoder, enum hwk_record kind) {
-    buffer_add_varint(&encoder->records, kind);
-    add_sized(&encoder->records, &encoder->fields);
-}
-
-static void finish_table(struct hwk_encoder *encoder, struct table *table, enum hwk_record kind,
-                         size_t column_count) {
-    if (!table->rows)
-        return;
-    buffer_add_varint(&encoder->fields, table->rows);
-    for (size_t i = 0; i < column_count; i++)
-        add_sized(&encoder->fields, &table->columns[i]);
-    table->rows = 0;
-    finish_record(encoder, kind);
-}
 
 static void finish_tables(struct hwk_encoder *encoder) {
     finish_table(encoder, &encoder->strings, HWK_STRINGS, STRINGS_COLUMNS);
@@ -65,22 +11,8 @@ static void finish_tables(struct hwk_encoder *encoder) {
     finish_table(encoder, &encoder->locations, HWK_LOCATIONS, LOCATIONS_COLUMNS);
     finish_table(encoder, &encoder->stacks, HWK_STACKS, STACKS_COLUMNS);
     finish_table(encoder, &encoder->samples, HWK_SAMPLES, SAMPLES_COLUMNS);
+    hwk_finish_mark_tables(encoder);
     encoder->table_bytes = 0;
-}
-
-static void put(struct hwk_encoder *encoder, struct table *table, size_t column, uint64_t value) {
-    size_t before = table->columns[column].count;
-    buffer_add_varint(&table->columns[column], value);
-    encoder->table_bytes += table->columns[column].count - before;
-}
-
-// The first use of an id is a small step from the highest so far; later uses repeat one code.
-static uint64_t reference(uint32_t *top, uint32_t id) {
-    if (id <= *top)
-        return (uint64_t)id * 2;
-    uint64_t step = id - *top;
-    *top = id;
-    return step * 2 - 1;
 }
 
 static uint64_t string_reference(struct hwk_encoder *encoder, uint32_t string) {
@@ -246,7 +178,7 @@ void hwk_encoder_add(struct hwk_encoder *encoder, const struct event *event) {
     case EVENT_STACK_RESET:
         finish_tables(encoder);
         finish_record(encoder, HWK_STACK_RESET);
-        encoder->history.top_stack = 0;
+        encoder->history.top_stack = encoder->mark_history.top_stack = 0;
         break;
     case EVENT_PROCESS:
         add_task(encoder, HWK_PROCESS, event->process.id, event->process.parent, event->process.pid,
@@ -270,10 +202,20 @@ void hwk_encoder_add(struct hwk_encoder *encoder, const struct event *event) {
         finish_record(encoder, HWK_NOTE);
         break;
     case EVENT_SITE:
+        hwk_add_site(encoder, &event->site);
+        break;
     case EVENT_MARKS:
+        hwk_add_marks(encoder, &event->marks);
+        break;
     case EVENT_ALLOCATION:
+        hwk_add_allocation(encoder, &event->allocation);
+        break;
     case EVENT_FREE:
+        hwk_add_free(encoder, &event->freed);
+        break;
     case EVENT_MARK_LOSS:
+        hwk_add_mark_loss(encoder, &event->mark_loss);
+        break;
     case EVENT_FLUSH:
         break;
     case EVENT_END:
@@ -286,11 +228,11 @@ size_t hwk_encoder_pending(const struct hwk_encoder *encoder) {
     return encoder->records.count + encoder->table_bytes;
 }
 
-struct buffer hwk_encoder_drain(struct hwk_encoder *encoder) {
+struct hwk_block hwk_encoder_drain(struct hwk_encoder *encoder) {
     finish_tables(encoder);
-    struct buffer records = encoder->records;
-    encoder->records.count = 0;
-    return records;
+    struct hwk_block block = {encoder->records, encoder->seams, encoder->mark_bytes};
+    encoder->records.count = encoder->seams.count = encoder->mark_bytes = 0;
+    return block;
 }
 
 struct hwk_encoder *hwk_encoder_create(void) {
@@ -300,13 +242,15 @@ struct hwk_encoder *hwk_encoder_create(void) {
 void hwk_encoder_destroy(struct hwk_encoder *encoder) {
     if (!encoder)
         return;
-    struct table *tables[] = {&encoder->strings, &encoder->functions, &encoder->locations,
-                              &encoder->stacks, &encoder->samples};
+    struct table *tables[] = {&encoder->strings,     &encoder->functions, &encoder->locations,
+                              &encoder->stacks,      &encoder->samples,   &encoder->marks,
+                              &encoder->allocations, &encoder->frees};
     for (size_t i = 0; i < sizeof tables / sizeof(struct table *); i++)
         for (size_t column = 0; column < HWK_MAX_COLUMNS; column++)
             array_deinit(&tables[i]->columns[column]);
     array_deinit(&encoder->records);
     array_deinit(&encoder->fields);
+    array_deinit(&encoder->seams);
     array_deinit(&encoder->address_of_function);
     intern_table_deinit(&encoder->known_strings);
     intern_table_deinit(&encoder->known_functions);

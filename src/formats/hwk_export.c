@@ -141,7 +141,7 @@ bool hwk_export(struct export_job *job, struct error *error) {
     AUTO_FREE uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *processes = xcalloc(profile->processes.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *threads = xcalloc(profile->threads.count, sizeof(uint32_t));
-    struct hwk_writer *writer = hwk_writer_create(fileno(job->stream), job->name);
+    struct hwk_writer *writer = hwk_writer_create_on_stream(job->stream, job->name);
     struct replay replay = {profile, hwk_writer_sink(writer), modules, locations, stacks, processes,
                             threads};
     send_selection(&replay, job);

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <xxhash.h>
 
+#include "profile/mark.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are stored as they lie");
 
 #define HWK_MAGIC "\x89HWK\r\n\x1a\n"
@@ -13,7 +15,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are stored as
 
 enum {
     HWK_MAJOR = 1,
-    HWK_MINOR = 0,
+    HWK_MINOR = 1,
     HWK_MAGIC_SIZE = 8,
     HWK_MAX_BLOCK = 16 << 20, // Bytes, packed or not.
     HWK_MAX_EXPANSION = 64,   // Unpacked bytes for each packed one.
@@ -22,6 +24,7 @@ enum {
     HWK_MAX_FRAMES = 1024, // In one location.
     HWK_MAX_ID = (1 << 28) - 1,
     HWK_THREAD_SLOTS = 1024,
+    HWK_SITE_SLOTS = 256,
     HWK_SAMPLE_KIND_BITS = 4,
 };
 
@@ -52,6 +55,12 @@ enum hwk_record {
     HWK_LOCATIONS = 12,
     HWK_STACKS = 13,
     HWK_SAMPLES = 14,
+    // Since version 1.1. The last three are tables.
+    HWK_SITE = 15,
+    HWK_MARK_LOSS = 16,
+    HWK_MARKS = 17,
+    HWK_ALLOCATIONS = 18,
+    HWK_FREES = 19,
 };
 
 enum { STRINGS_TEXT, STRINGS_COLUMNS };
@@ -78,7 +87,53 @@ enum {
 };
 enum { STACKS_CALLER, STACKS_LOCATION, STACKS_COLUMNS };
 enum { SAMPLES_THREAD, SAMPLES_WEIGHT, SAMPLES_TIME, SAMPLES_STACK, SAMPLES_COLUMNS };
+enum {
+    MARKS_RUN,
+    MARKS_CODE,
+    MARKS_TIME_LOW,
+    MARKS_TIME_HIGH,
+    MARKS_SITE,
+    MARKS_VALUE,
+    MARKS_TEXT,
+    MARKS_COLUMNS,
+};
+enum {
+    ALLOCATIONS_THREAD,
+    ALLOCATIONS_TIME,
+    ALLOCATIONS_BLOCK,
+    ALLOCATIONS_SIZE,
+    ALLOCATIONS_STACK,
+    ALLOCATIONS_CLASS,
+    ALLOCATIONS_WEIGHT,
+    ALLOCATIONS_COLUMNS,
+};
+enum { FREES_TIME, FREES_BLOCK, FREES_COLUMNS };
 enum { HWK_MAX_COLUMNS = FUNCTIONS_COLUMNS };
+
+// A byte of MARKS_CODE. From CODE_FIRST_ZONE up, it is all that a zone's beginning needs.
+enum {
+    CODE_KIND_MASK = 31,
+    CODE_HAS_SITE = 32,
+    CODE_HAS_VALUE = 64,
+    CODE_FIRST_ZONE = 128, // For site 1.
+    CODE_ZONE_SITES = 128,
+};
+
+// A byte of MARKS_TIME_LOW.
+enum { TIME_LOW_BITS = 7, TIME_HAS_HIGH = 1 << TIME_LOW_BITS };
+
+// In MARKS_VALUE and ALLOCATIONS_WEIGHT, says that doubles follow as they lie.
+enum { HWK_RAW_DOUBLES = 1 };
+
+enum hwk_value { VALUE_CPU_CLOCK, VALUE_NUMBER, VALUE_TEXT, VALUE_INTEGER };
+
+static inline enum hwk_value hwk_value_of(uint32_t kind) {
+    if (kind <= MARK_RESUME)
+        return VALUE_CPU_CLOCK;
+    if (kind == MARK_NUMBER || kind == MARK_COUNTER)
+        return VALUE_NUMBER;
+    return kind == MARK_TEXT ? VALUE_TEXT : VALUE_INTEGER;
+}
 
 // The earlier values that later ones are coded against. Both sides keep it alike.
 struct hwk_history {
@@ -87,6 +142,18 @@ struct hwk_history {
     uint64_t address;
     struct hwk_thread_history {
         uint64_t time_ns, weight_ns;
+    } threads[HWK_THREAD_SLOTS];
+};
+
+// The same for the records of version 1.1, which must leave the above alone.
+struct hwk_mark_history {
+    uint32_t top_stack;
+    uint64_t free_ns, freed_block;
+    uint64_t site_values[HWK_SITE_SLOTS];
+    struct hwk_marking_history {
+        uint64_t mark_ns;
+        uint64_t cpu_lag_ns; // The instant less the CPU clock, which is steady while it runs.
+        uint64_t allocation_ns, block;
     } threads[HWK_THREAD_SLOTS];
 };
 

@@ -115,7 +115,7 @@ static bool conclude(struct reader *reader, enum block_outcome outcome, struct e
                                            reader->block_offset, reader->damage);
         if (progress.ended)
             warn(reader, "trailing-data", xasprintf("%s. It is ignored.", damage));
-        else if (progress.samples)
+        else if (progress.measurements)
             warn(reader, "damaged-file",
                  xasprintf("%s. Only the first %.1f s could be read; ALL THAT FOLLOWS IS MISSING.",
                            damage, seconds));

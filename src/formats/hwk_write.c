@@ -13,14 +13,20 @@ enum {
     COMPRESSION_LEVEL = 5,
     WINDOW_LOG = 17, // With the tables below, the compressor takes under 1 MiB.
     TABLE_LOG = 14,
+    HURRIED_LEVEL = 1,
+    HURRIED_MIN_MATCH = 7, // Shorter repeats among times are chance, and cost more than they save.
+    MARKS_AT_ONCE = 4096,  // These two keep a block under its limit.
+    TEXTS_AT_ONCE = 128,
 };
 
 struct hwk_writer {
     struct sink sink;
     int descriptor;
+    FILE *stream; // Used instead, if not null.
     char *name;
     struct hwk_encoder *encoder;
     ZSTD_CCtx *compressor;
+    bool hurried;
     struct buffer output;
     uint32_t checksum;
     uint64_t size;
@@ -28,12 +34,22 @@ struct hwk_writer {
     struct error error;
 };
 
+static ssize_t write_some(const struct hwk_writer *writer, const void *bytes, size_t size) {
+    ssize_t written;
+    if (writer->stream)
+        return fwrite(bytes, 1, size, writer->stream) == size && fflush(writer->stream) == 0
+                   ? (ssize_t)size
+                   : -1;
+    do
+        written = write(writer->descriptor, bytes, size);
+    while (written < 0 && errno == EINTR);
+    return written;
+}
+
 static bool write_output(struct hwk_writer *writer) {
     for (size_t done = 0; done < writer->output.count;) {
         ssize_t written =
-            write(writer->descriptor, writer->output.items + done, writer->output.count - done);
-        if (written < 0 && errno == EINTR)
-            continue;
+            write_some(writer, writer->output.items + done, writer->output.count - done);
         if (written < 0)
             return error_set_errno(&writer->error, "cannot write %s", writer->name);
         done += (size_t)written;
@@ -58,13 +74,12 @@ static bool write_output_without_signals(struct hwk_writer *writer) {
     return written;
 }
 
-static bool compress_to_output(struct hwk_writer *writer, const struct buffer *records) {
+static bool compress_part(struct hwk_writer *writer, ZSTD_inBuffer from, ZSTD_EndDirective end) {
     struct buffer *output = &writer->output;
-    ZSTD_inBuffer from = {records->items, records->count, 0};
     for (size_t left = 1; left;) {
-        array_reserve(output, output->count + ZSTD_compressBound(records->count));
+        array_reserve(output, output->count + ZSTD_compressBound(from.size));
         ZSTD_outBuffer to = {output->items, output->capacity, output->count};
-        left = ZSTD_compressStream2(writer->compressor, &to, &from, ZSTD_e_flush);
+        left = ZSTD_compressStream2(writer->compressor, &to, &from, end);
         if (ZSTD_isError(left))
             return error_set(&writer->error, "cannot compress %s: %s", writer->name,
                              ZSTD_getErrorName(left));
@@ -73,8 +88,37 @@ static bool compress_to_output(struct hwk_writer *writer, const struct buffer *r
     return true;
 }
 
+static void set_pace(struct hwk_writer *writer, bool hurried) {
+    writer->hurried = hurried;
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
+                           hurried ? HURRIED_LEVEL : COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_minMatch, hurried ? HURRIED_MIN_MATCH : 0);
+}
+
+static bool compress_to_output(struct hwk_writer *writer, const struct hwk_block *block) {
+    // Marks can fill a block in a millisecond. zstd changes its pace only between frames, and a
+    // new frame forgets the past, so the two thresholds lie apart.
+    bool hurried =
+        block->mark_bytes > (writer->hurried ? block->records.count / 2 : BLOCK_TARGET / 2);
+    if (hurried != writer->hurried) {
+        if (!compress_part(writer, (ZSTD_inBuffer){0}, ZSTD_e_end))
+            return false;
+        set_pace(writer, hurried);
+    }
+    // Each flush starts a new entropy code.
+    ZSTD_inBuffer from = {block->records.items, 0, 0};
+    for (size_t i = 0; i <= block->seams.count; i++) {
+        from.pos = from.size;
+        from.size = i < block->seams.count ? block->seams.items[i] : block->records.count;
+        if (!compress_part(writer, from, ZSTD_e_flush))
+            return false;
+    }
+    return true;
+}
+
 static bool write_block(struct hwk_writer *writer) {
-    struct buffer records = hwk_encoder_drain(writer->encoder);
+    struct hwk_block block = hwk_encoder_drain(writer->encoder);
+    struct buffer records = block.records;
     if (!records.count)
         return true;
     if (records.count > HWK_MAX_BLOCK - HWK_MAX_BLOCK / 64)
@@ -84,7 +128,7 @@ static bool write_block(struct hwk_writer *writer) {
     struct hwk_block_header header = {.size = (uint32_t)records.count};
     size_t body = output->count + sizeof header;
     array_extend(output, body);
-    if (!compress_to_output(writer, &records))
+    if (!compress_to_output(writer, &block))
         return false;
     // Readers refuse what unpacks like a bomb. Three zero bytes are an empty zstd block.
     while ((output->count - body) * HWK_MAX_EXPANSION < records.count)
@@ -98,8 +142,7 @@ static bool write_block(struct hwk_writer *writer) {
     return write_output_without_signals(writer);
 }
 
-static void take(struct sink *sink, const struct event *event) {
-    struct hwk_writer *writer = container_of(sink, struct hwk_writer, sink);
+static void add(struct hwk_writer *writer, const struct event *event) {
     if (writer->failed)
         return;
     hwk_encoder_add(writer->encoder, event);
@@ -107,6 +150,21 @@ static void take(struct sink *sink, const struct event *event) {
     if (event->type == EVENT_START || event->type == EVENT_FLUSH || event->type == EVENT_END ||
         hwk_encoder_pending(writer->encoder) >= BLOCK_TARGET)
         writer->failed = !write_block(writer);
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct hwk_writer *writer = container_of(sink, struct hwk_writer, sink);
+    if (event->type != EVENT_MARKS) {
+        add(writer, event);
+        return;
+    }
+    uint32_t most = event->marks.texts_size ? TEXTS_AT_ONCE : MARKS_AT_ONCE;
+    struct event part = {.type = EVENT_MARKS, .marks = event->marks};
+    for (uint32_t left = event->marks.count; left; left -= part.marks.count) {
+        part.marks.count = left < most ? left : most;
+        add(writer, &part);
+        part.marks.marks += part.marks.count;
+    }
 }
 
 struct hwk_writer *hwk_writer_create(int descriptor, const char *name) {
@@ -118,7 +176,7 @@ struct hwk_writer *hwk_writer_create(int descriptor, const char *name) {
     writer->compressor = ZSTD_createCCtx();
     if (!writer->compressor)
         out_of_memory();
-    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    set_pace(writer, false);
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_windowLog, WINDOW_LOG);
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, TABLE_LOG);
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_chainLog, TABLE_LOG);
@@ -126,6 +184,12 @@ struct hwk_writer *hwk_writer_create(int descriptor, const char *name) {
     struct hwk_file_header header = {.major = HWK_MAJOR, .minor = HWK_MINOR};
     memcpy(header.magic, HWK_MAGIC, sizeof header.magic);
     buffer_add(&writer->output, &header, sizeof header);
+    return writer;
+}
+
+struct hwk_writer *hwk_writer_create_on_stream(FILE *stream, const char *name) {
+    struct hwk_writer *writer = hwk_writer_create(-1, name);
+    writer->stream = stream;
     return writer;
 }
 

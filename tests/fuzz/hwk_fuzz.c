@@ -9,7 +9,7 @@
 
 void fuzz_make_seed(struct buffer *seed) {
     struct buffer file = {0};
-    fuzz_append_file(&file, TESTS_DIR "/unit/formats/version-1.hwk");
+    fuzz_append_file(&file, TESTS_DIR "/unit/formats/version-1.1.hwk");
     ZSTD_DCtx *context = ZSTD_createDCtx();
     struct hwk_block_header block;
     for (size_t at = sizeof(struct hwk_file_header); at < file.count; at += block.packed_size) {

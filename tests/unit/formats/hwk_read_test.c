@@ -41,6 +41,13 @@ static void assert_samples_are_a_prefix(const struct profile *part, const struct
                             part->samples.count * sizeof(struct sample));
 }
 
+static bool has_measurements(const struct profile *profile) {
+    array_each (&profile->tracks, track)
+        if (track->marks)
+            return true;
+    return profile->samples.count || profile->allocations.count || profile->frees.count;
+}
+
 static struct hwk_block_header header_at(const struct buffer *file, size_t offset) {
     struct hwk_block_header header;
     memcpy(&header, file->items + offset, sizeof header);
@@ -124,7 +131,7 @@ static void damage_anywhere_is_named_and_what_precedes_it_is_kept(void **state) 
             file.items[at] ^= flip;
             assert_contains(complaint(&damaged), place);
             assert_int_equal(damaged.profile->samples.count, before.profile->samples.count);
-            assert_int_equal(damaged.opened, before.profile->samples.count > 0);
+            assert_int_equal(damaged.opened, has_measurements(before.profile));
         }
     }
     array_deinit(&file);
@@ -152,7 +159,10 @@ static void export_in_every_format(const struct profile *profile) {
     struct error error;
     assert_true(selection_init(&selection, profile, &(struct filter){0}, &error));
     for (const struct export_format *format = export_formats; format->name; format++) {
-        struct export_job job = {&selection, "", fopen("/dev/null", "we"), "/dev/null", ""};
+        struct export_job job = {.selection = &selection,
+                                 .filters = "",
+                                 .stream = fopen("/dev/null", "we"),
+                                 .name = "/dev/null"};
         assert_true(format->write(&job, &error));
         fclose(job.stream);
     }
@@ -195,7 +205,7 @@ static void mutated_records_do_no_harm(void **state) {
     for (uint64_t round = 0, seed = 11; round < 2000; round++) {
         struct encoding_sink encoding = {{encode}, hwk_encoder_create()};
         emit_random_recording(&encoding.sink, round, 60);
-        struct buffer records = hwk_encoder_drain(encoding.encoder);
+        struct buffer records = hwk_encoder_drain(encoding.encoder).records;
         mutate(records.items, records.count, &seed);
         READING reading = read_records(records.items, records.count);
         if (reading.opened && opened++ % 2)
@@ -212,6 +222,18 @@ static void mutated_records_do_no_harm(void **state) {
 #define DEFINITIONS A_THREAD, A_LOCATION, A_STACK
 #define AN_END HWK_END, 4, 0, 1, 1, 0
 #define TWO_TO_THE_61 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x20
+#define A_SITE(kind) HWK_SITE, 6, kind, 'z', 0, 0, 0, 9
+// Thread 1 makes one mark, 5 ns after its last.
+#define A_MARK(code) HWK_MARKS, 12, 1, 2, 1, 1, 1, code, 1, 5, 0, 0, 0, 0
+#define A_MARK_AT(site, kind) \
+    HWK_MARKS, 13, 1, 2, 1, 1, 1, CODE_HAS_SITE | (kind), 1, 5, 0, 1, site, 0, 0
+#define A_BEGIN A_MARK(CODE_FIRST_ZONE)
+#define AN_ALLOCATION(block, stack, class) \
+    HWK_ALLOCATIONS, 15, 1, 1, 1, 1, 2, 1, block, 1, 8, 1, stack, 1, class, 1, 0
+// The top two bytes of the double for its bytes.
+#define A_WEIGHED_ALLOCATION(high, top) \
+    HWK_ALLOCATIONS, 31, 1, 1, 1, 1, 2, 1, 2, 1, 8, 1, 2, 1, 0, 17, 1, 0, 0, 0, 0, 0, 0, high, \
+        top, 0, 0, 0, 0, 0, 0, 0, 0
 #define RECORDS(...) (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__})
 
 static void later_minor_versions_are_read(void **state) {
@@ -223,6 +245,7 @@ static void later_minor_versions_are_read(void **state) {
         HWK_LOSS, 3, 5, 42, 42,    // New fields.
         HWK_SAMPLES, 16, 2,        // A new kind of sample, then a plain one; and a new column.
             2, 0x1f, 0x10,  2, 10, 4,  2, 0, 2,  2, 1, 2,  2, 42, 42,
+        A_SITE(99), A_MARK_AT(1, 31), // New kinds of site and of mark.
         AN_END));
     // clang-format on
     assert_true(reading.profile->complete);
@@ -231,7 +254,7 @@ static void later_minor_versions_are_read(void **state) {
     assert_int_equal(reading.profile->samples.items[0].weight_ns, 7);
     assert_int_equal(reading.profile->samples.items[0].time_ns, 13);
     assert_contains(complaint(&reading), "(format version 1.7)");
-    assert_contains(complaint(&reading), "2 were skipped");
+    assert_contains(complaint(&reading), "3 were skipped");
 }
 
 static void invalid_records_are_named(void **state) {
@@ -254,6 +277,29 @@ static void invalid_records_are_named(void **state) {
         {"shorter than its fields", RECORDS(HWK_STRINGS, 10, TWO_TO_THE_61, 0)},
         {"reaches past", RECORDS(HWK_NOTE, 100, 0)},
         {"not the first", RECORDS(A_THREAD, HWK_START, 5, 0, 0, 0, 0, 0)},
+        {"never defined", RECORDS(A_SITE(SITE_METHOD), A_BEGIN)},
+        {"never defined", RECORDS(A_THREAD, A_BEGIN)},
+        {"never defined", RECORDS(A_THREAD, A_MARK_AT(1, MARK_ISOLATE))},
+        {"wrong kind", RECORDS(A_THREAD, A_SITE(SITE_FRAME), A_BEGIN)},
+        {"wrong kind", RECORDS(A_THREAD, A_SITE(99), A_MARK_AT(1, MARK_VM_TAG))},
+        {"wrong kind", RECORDS(A_THREAD, A_MARK(MARK_ZONE_BEGIN))},
+        {"wrong kind", RECORDS(A_THREAD, A_MARK(MARK_COUNTER))},
+        {"never began", RECORDS(A_THREAD, A_MARK(MARK_ZONE_END))},
+        {"never began", RECORDS(A_THREAD, A_MARK(MARK_ZONE_DROPPED))},
+        {"follows no pause", RECORDS(A_THREAD, A_MARK(MARK_RESUME))},
+        {"belongs to no zone", RECORDS(A_THREAD, A_MARK(MARK_NUMBER))},
+        {"shorter than its fields", RECORDS(A_THREAD, A_SITE(0), A_BEGIN, A_MARK(MARK_TEXT))},
+        {"still open", RECORDS(A_THREAD, A_SITE(0), A_BEGIN, AN_END)},
+        {"2^60 marks", RECORDS(HWK_MARK_LOSS, 14, 0, 0, 0, TWO_TO_THE_61, 0, 0)},
+        {"never defined", RECORDS(A_THREAD, AN_ALLOCATION(2, 2, 0))},
+        {"required id", RECORDS(DEFINITIONS, AN_ALLOCATION(2, 0, 0))},
+        {"wrong kind", RECORDS(DEFINITIONS, A_SITE(SITE_TAG), AN_ALLOCATION(2, 2, 1))},
+        {"no id of its own", RECORDS(DEFINITIONS, AN_ALLOCATION(0, 2, 0))},
+        {"no id of its own", RECORDS(DEFINITIONS, AN_ALLOCATION(2, 2, 0), AN_ALLOCATION(0, 2, 0))},
+        {"negative or not a number", RECORDS(DEFINITIONS, A_WEIGHED_ALLOCATION(0xf0, 0xbf))},
+        {"negative or not a number", RECORDS(DEFINITIONS, A_WEIGHED_ALLOCATION(0xf8, 0x7f))},
+        {"more than 2^60", RECORDS(DEFINITIONS, A_WEIGHED_ALLOCATION(0xf0, 0x7f))},
+        {"free's time", RECORDS(HWK_FREES, 5, 1, 1, 1, 1, 2)},
         {"follows the end", RECORDS(AN_END, A_THREAD)},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "formats/hwk_write.h"
 #include "formats/import.h"
+#include "formats/random_marks.h"
 #include "profile/profile.h"
 #include "support/test.h"
 
@@ -35,19 +36,9 @@ static inline void assert_contains(const char *text, const char *part) {
         fail_msg("\"%s\" is not in \"%s\"", part, text);
 }
 
-// Mostly small, sometimes as large as `bits` allows.
-static inline uint64_t random_magnitude(uint64_t *seed, unsigned bits) {
-    return random_next(seed) >> (63 - random_below(seed, bits));
-}
-
-static inline const char *random_name(uint64_t *seed) {
-    static const char *const names[] = {NULL,   "",     "main",       "a;b",    "<b>&\"'", "x\ny",
-                                        "\xff", "日本", "/src/lib.c", "(root)", "work"};
-    return names[random_below(seed, COUNT_OF(names))];
-}
-
 struct id_counts {
     uint32_t modules, locations, stacks, processes, threads;
+    struct random_marks marks;
 };
 
 static inline uint32_t random_id(uint64_t *seed, uint32_t highest) {
@@ -112,6 +103,8 @@ static inline void emit_random_event(struct sink *sink, uint64_t *seed, struct i
         uint32_t caller = random_id(seed, ids->stacks);
         sink_emit(sink, EVENT_STACK,
                   .stack = {++ids->stacks, caller, 1 + random_id(seed, ids->locations - 1)});
+    } else if (choice < 70) {
+        emit_random_marking(sink, seed, &ids->marks, ids->threads, ids->stacks);
     } else {
         struct sample sample = {.time_ns = 1000 + (int64_t)random_magnitude(seed, 50)};
         sample.weight_ns = (int64_t)random_magnitude(seed, 40);
@@ -128,6 +121,7 @@ static inline void emit_random_recording(struct sink *sink, uint64_t seed, size_
     sink_emit(sink, EVENT_START, .start = {"perf", "./a 'b c'", 1000, 2000, 3000});
     for (size_t i = 0; i < events; i++)
         emit_random_event(sink, &seed, &ids);
+    close_random_zones(sink, &ids.marks);
     sink_emit(sink, EVENT_END, .end = {INT64_C(1) << 51, 5, -1, 130});
 }
 
