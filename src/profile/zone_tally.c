@@ -28,7 +28,7 @@ static inline int64_t active_time(const struct tallied_thread *thread, int64_t t
     return (thread->pauses ? thread->pause_began_ns : time_ns) - thread->paused_ns;
 }
 
-static void end_gap(struct tallied_thread *thread, int64_t time_ns) {
+static inline void end_gap(struct tallied_thread *thread, int64_t time_ns) {
     if (time_ns <= thread->gap_began_ns)
         return;
     thread->in_gap = false;
@@ -36,15 +36,17 @@ static void end_gap(struct tallied_thread *thread, int64_t time_ns) {
         array_last(&thread->open).inner_ns += time_ns - thread->gap_began_ns;
 }
 
+// There must be room for it.
 static inline void begin_zone(struct tallied_name *names, struct tallied_thread *thread,
                               uint32_t name, int64_t time_ns) {
-    array_push(&thread->open,
-               (struct open_zone){name, names[name].innermost, active_time(thread, time_ns), 0, 0});
+    thread->open.items[thread->open.count++] =
+        (struct open_zone){name, names[name].innermost, active_time(thread, time_ns), 0, 0};
     names[name].innermost = (uint32_t)thread->open.count;
 }
 
-static inline void end_zone(struct tallied_name *names, struct tallied_thread *thread,
-                            uint32_t ending, int64_t time_ns) {
+__attribute__((always_inline)) static inline void end_zone(struct tallied_name *names,
+                                                           struct tallied_thread *thread,
+                                                           uint32_t ending, int64_t time_ns) {
     const struct open_zone *zone = &thread->open.items[--thread->open.count];
     struct tallied_name *name = &names[zone->name];
     int64_t ns = active_time(thread, time_ns) - zone->begin_ns;
@@ -67,7 +69,7 @@ static inline void end_zone(struct tallied_name *names, struct tallied_thread *t
     }
 }
 
-static void take_other(struct tallied_thread *thread, const struct mark *mark) {
+static inline void take_other(struct tallied_thread *thread, const struct mark *mark) {
     if (mark->kind == MARK_PAUSE && !thread->pauses++) {
         thread->pause_began_ns = mark->time_ns;
     } else if (mark->kind == MARK_RESUME && thread->pauses && !--thread->pauses) {
@@ -83,7 +85,9 @@ void zone_tally_add(struct zone_tally *tally, const struct profile *profile,
     array_extend(&tally->names, profile->sites.count);
     array_extend(&tally->threads, profile->threads.count);
     struct tallied_name *names = tally->names.items;
-    struct tallied_thread *thread = &tally->threads.items[marks->thread];
+    struct tallied_thread *stored = &tally->threads.items[marks->thread];
+    struct tallied_thread copy = *stored; // So that it can stay in registers.
+    struct tallied_thread *thread = &copy;
     const uint32_t *namesakes = profile->namesakes.items;
     for (uint32_t depth = 0; depth < thread->open.count; depth++)
         names[thread->open.items[depth].name].innermost = depth + 1;
@@ -91,13 +95,22 @@ void zone_tally_add(struct zone_tally *tally, const struct profile *profile,
         const struct mark *mark = &marks->marks[i];
         if (thread->in_gap)
             end_gap(thread, mark->time_ns);
-        if (mark->kind == MARK_ZONE_BEGIN)
+        if (mark->kind == MARK_ZONE_BEGIN) {
+            if (__builtin_expect(thread->open.count == thread->open.capacity, 0)) {
+                array_reserve(&stored->open, thread->open.count + 1);
+                thread->open.items = stored->open.items;
+                thread->open.capacity = stored->open.capacity;
+            }
             begin_zone(names, thread, namesakes[mark->site], mark->time_ns);
-        else if (mark->kind > MARK_ZONE_DROPPED)
+        } else if (mark->kind == MARK_ZONE_END && thread->open.count) {
+            end_zone(names, thread, MARK_ZONE_END, mark->time_ns);
+        } else if (mark->kind > MARK_ZONE_DROPPED) {
             take_other(thread, mark);
-        else if (thread->open.count)
+        } else if (thread->open.count) {
             end_zone(names, thread, mark->kind, mark->time_ns);
+        }
     }
+    *stored = copy;
     array_each (&thread->open, zone)
         names[zone->name].innermost = 0;
 }

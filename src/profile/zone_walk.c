@@ -77,17 +77,21 @@ static inline void begin_zone(struct walk *walk, const struct mark *mark, bool d
     walk->inside_focus += selection->focus_zones && selection->focus_zones[mark->site];
     array_reserve(&walk->open, walk->open.count + 1);
     struct zone *zone = &walk->open.items[walk->open.count];
-    *zone = (struct zone){
-        .site = mark->site,
-        .depth = (uint32_t)walk->open.count++,
-        .begin_ns = walk->time_ns,
-        .dropped = dropped,
-        .recursive = *namesakes_open > 0,
-        .selected = instant_passes(walk),
-        .active_ns = walk->active_ns,
-        .selected_ns = walk->selected_ns,
-        .cpu_ns = mark->integer > 0 ? walk->cpu_ns : -1,
-    };
+    // Field by field, because gcc clears a whole struct of this size with a slow instruction.
+    zone->note = 0;
+    zone->has_number = false;
+    zone->number = 0;
+    zone->text = NULL;
+    zone->own_ns = 0;
+    zone->site = mark->site;
+    zone->depth = (uint32_t)walk->open.count++;
+    zone->begin_ns = walk->time_ns;
+    zone->dropped = dropped;
+    zone->recursive = *namesakes_open > 0;
+    zone->selected = instant_passes(walk);
+    zone->active_ns = walk->active_ns;
+    zone->selected_ns = walk->selected_ns;
+    zone->cpu_ns = mark->integer > 0 ? walk->cpu_ns : -1;
     *namesakes_open += !dropped;
     if (walk->visitor->begin)
         walk->visitor->begin(walk->visitor, zone);

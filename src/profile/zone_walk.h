@@ -3,7 +3,7 @@
 
 #include "profile/selection.h"
 
-// One instance. The fields from `ending` on are final only at its end.
+// One instance. The fields from `ending` on are valid only at its end.
 struct zone {
     uint32_t site;
     uint32_t depth; // 0 for an outermost one.
