@@ -62,6 +62,8 @@ const struct event_site *marks_reader_site(struct marks_reader *reader, uint64_t
         .name = text, .stream = stream, .file = text + strlen(text) + 1, .line = head.line};
     if (!site_kind_of(head.kind, &site.kind))
         return NULL;
+    if (site.kind == SITE_ISOLATE)
+        site.line = (uint32_t)name;
     array_extend(&reader->sites, name + 1);
     reader->sites.items[name] =
         (struct event_site){.id = publish_site(reader->context, site), .kind = site.kind};

@@ -55,7 +55,7 @@ struct event_site {
     const char *name; // For a method, "Type::function".
     const char *stream;
     const char *file;
-    uint32_t line;
+    uint32_t line; // For an isolate, the program's number for it.
 };
 
 struct mark {

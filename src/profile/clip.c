@@ -1,0 +1,175 @@
+#include "profile/clip.h"
+
+// A tree-only clip must not grow as threads come and go, so later ones share an entry.
+enum { MOST_TALLIED_THREADS = 256 };
+
+static void send_process(struct clip *clip) {
+    const struct profile *definitions = clip->importer.from;
+    struct event_process process = definitions->processes.items[definitions->processes.count > 1];
+    process.id = 1;
+    sink_emit(&clip->profile->sink, EVENT_PROCESS, .process = process);
+}
+
+struct clip *clip_create(const struct profile *definitions, int64_t from_ns, int64_t to_ns,
+                         bool tree_only) {
+    struct clip *clip = xcalloc(1, sizeof *clip);
+    struct profile *profile = profile_create();
+    *clip = (struct clip){.profile = profile,
+                          .tree_only = tree_only,
+                          .from_ns = from_ns,
+                          .to_ns = to_ns,
+                          .importer = {.from = definitions, .to = profile}};
+    struct event_start start = definitions->start;
+    start.epoch_ns += from_ns - start.time_ns;
+    start.time_ns = from_ns;
+    sink_emit(&profile->sink, EVENT_START, .start = start);
+    send_process(clip);
+    return clip;
+}
+
+void clip_destroy(struct clip *clip) {
+    if (!clip)
+        return;
+    array_each (&clip->threads, thread) {
+        mark_state_deinit(&thread->opening);
+        free(thread->name);
+    }
+    array_deinit(&clip->threads);
+    array_deinit(&clip->batch);
+    array_deinit(&clip->overwritten_isolates);
+    id_map_deinit(&clip->thread_slots);
+    importer_deinit(&clip->importer);
+    tally_table_deinit(&clip->tallies);
+    profile_destroy(clip->profile);
+    free(clip);
+}
+
+static struct clip_thread *find_thread(struct clip *clip, struct clip_source source) {
+    static const struct event_thread others = {.name = "[other threads]"};
+    uint32_t slot = id_map_get(&clip->thread_slots, source.thread->id);
+    if (!slot && clip->tree_only && clip->threads.count >= MOST_TALLIED_THREADS) {
+        source.thread = &others;
+        slot = id_map_get(&clip->thread_slots, others.id);
+    }
+    if (slot)
+        return &clip->threads.items[slot - 1];
+    char *name = xstrdup(source.thread->name);
+    array_push(&clip->threads,
+               (struct clip_thread){.thread = {0, 1, source.thread->tid, name}, .name = name});
+    id_map_put(&clip->thread_slots, source.thread->id, (uint32_t)clip->threads.count);
+    if (!clip->tree_only)
+        mark_state_init_copy(&array_last(&clip->threads).opening, source.state);
+    return &array_last(&clip->threads);
+}
+
+static uint32_t thread_id(struct clip *clip, struct clip_thread *thread) {
+    if (!thread->thread.id) {
+        thread->thread.id = (uint32_t)clip->profile->threads.count;
+        sink_emit(&clip->profile->sink, EVENT_THREAD, .thread = thread->thread);
+    }
+    return thread->thread.id;
+}
+
+void clip_rename_thread(struct clip *clip, const struct event_thread *thread) {
+    uint32_t slot = id_map_get(&clip->thread_slots, thread->id);
+    if (!slot)
+        return;
+    struct clip_thread *known = &clip->threads.items[slot - 1];
+    free(known->name);
+    known->thread.name = known->name = xstrdup(thread->name);
+    if (known->thread.id)
+        sink_emit(&clip->profile->sink, EVENT_THREAD, .thread = known->thread);
+}
+
+static bool is_inside(const struct clip *clip, int64_t time_ns) {
+    return time_ns >= clip->from_ns && time_ns <= clip->to_ns;
+}
+
+void clip_add_sample(struct clip *clip, struct clip_source source, struct sample sample,
+                     struct context context) {
+    if (!is_inside(clip, sample.time_ns))
+        return;
+    // Such a sample may sum up a long time.
+    if (sample.kind == SAMPLE_UNSEEN && source.thread->tid &&
+        sample.weight_ns > sample.time_ns - clip->from_ns)
+        sample.weight_ns = sample.time_ns - clip->from_ns;
+    struct clip_thread *thread = find_thread(clip, source);
+    struct profile *profile = clip->profile;
+    sample.thread = thread_id(clip, thread);
+    sample.stack = import_stack(&clip->importer, sample.stack);
+    if (clip->tree_only) {
+        sample = profile_pass_sample(profile, sample);
+        tally_add(&clip->tallies, &sample, import_context(&clip->importer, context));
+        return;
+    }
+    if (!thread->opened && sample.kind != SAMPLE_UNSEEN &&
+        sample.time_ns < thread->opening.time_ns &&
+        sample.time_ns >= profile->tracks.items[sample.thread].time_ns)
+        send_context(&profile->sink, sample.thread, sample.time_ns, &thread->context,
+                     import_context(&clip->importer, context));
+    sink_emit(&profile->sink, EVENT_SAMPLE, .sample = sample);
+}
+
+static void open_thread(struct clip *clip, struct clip_thread *thread) {
+    struct sink *sink = &clip->profile->sink;
+    const struct mark_state *state = &thread->opening;
+    int64_t time_ns = state->time_ns > clip->from_ns ? state->time_ns : clip->from_ns;
+    if (thread->opened || time_ns > clip->to_ns)
+        return;
+    thread->opened = true;
+    uint32_t id = thread_id(clip, thread);
+    send_context(sink, id, time_ns, &thread->context,
+                 import_context(&clip->importer, state->context));
+    array_each (&state->zones, site)
+        send_mark(sink, id, time_ns, MARK_ZONE_BEGIN, import_site(&clip->importer, *site));
+    for (uint32_t i = 0; i < state->pauses; i++)
+        send_mark(sink, id, time_ns, MARK_PAUSE, 0);
+}
+
+void clip_add_marks(struct clip *clip, struct clip_source source, const struct event_marks *marks) {
+    if (clip->tree_only)
+        return;
+    struct clip_thread *thread = find_thread(clip, source);
+    clip->batch.count = 0;
+    for (uint32_t i = 0; i < marks->count && marks->marks[i].time_ns <= clip->to_ns; i++) {
+        struct mark mark = marks->marks[i];
+        if (mark.time_ns < clip->from_ns) {
+            mark_state_apply(&thread->opening, &mark);
+            continue;
+        }
+        open_thread(clip, thread);
+        mark.site = import_site(&clip->importer, mark.site);
+        array_push(&clip->batch, mark);
+    }
+    if (clip->batch.count)
+        sink_emit(&clip->profile->sink, EVENT_MARKS,
+                  .marks = {thread->thread.id, (uint32_t)clip->batch.count, clip->batch.items,
+                            marks->texts, marks->texts_size});
+}
+
+void clip_add_allocation(struct clip *clip, struct clip_source source,
+                         struct event_allocation allocation) {
+    if (clip->tree_only || !is_inside(clip, allocation.time_ns))
+        return;
+    allocation.thread = thread_id(clip, find_thread(clip, source));
+    allocation.stack = import_stack(&clip->importer, allocation.stack);
+    allocation.class_site = import_site(&clip->importer, allocation.class_site);
+    sink_emit(&clip->profile->sink, EVENT_ALLOCATION, .allocation = allocation);
+}
+
+void clip_add_other(struct clip *clip, int64_t time_ns, const struct event *event) {
+    if (is_inside(clip, time_ns) && (!clip->tree_only || event->type == EVENT_LOSS))
+        clip->profile->sink.take(&clip->profile->sink, event);
+}
+
+void clip_finish(struct clip *clip, int64_t end_ns) {
+    struct sink *sink = &clip->profile->sink;
+    array_each (&clip->threads, thread)
+        if (thread->thread.id || thread->opening.zones.count)
+            open_thread(clip, thread);
+    send_process(clip); // It may have been renamed.
+    array_each (&clip->importer.from->notes, note)
+        sink_emit(sink, EVENT_NOTE, .note = *note);
+    sink_emit(sink, EVENT_END, .end = {end_ns, -1, -1, -1});
+    clip->importer.from = NULL;
+}

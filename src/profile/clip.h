@@ -1,0 +1,54 @@
+// The part of an endless recording that lies between two instants, as a profile of its own.
+#pragma once
+
+#include "profile/importer.h"
+#include "profile/mark_state.h"
+#include "profile/tally.h"
+
+// A thread of the recording, and its state before the first marks that the clip will be given.
+struct clip_source {
+    const struct event_thread *thread;
+    const struct mark_state *state;
+};
+
+struct clip_thread {
+    struct event_thread thread; // Its id is the profile's, and 0 until it is needed there.
+    char *name;
+    bool opened; // `opening` has been restated, and marks pass through.
+    struct mark_state opening;
+    struct context context; // In the profile, until it is opened.
+};
+
+struct clip {
+    struct profile *profile;
+    bool tree_only; // Samples go to `tallies`, and marks and allocations nowhere.
+    struct tally_table tallies;
+
+    // Whether some of what was asked for was gone, for any isolate or for all of them.
+    bool overwritten, overwritten_for_all;
+    ARRAY(uint32_t) overwritten_isolates; // By the program's numbers.
+
+    int64_t from_ns, to_ns; // Both included.
+    struct importer importer;
+    struct id_map thread_slots; // By the recording's id.
+    ARRAY(struct clip_thread) threads;
+    ARRAY(struct mark) batch;
+};
+
+// `definitions` is of one process. It must outlast clip_finish, and the ids below are its own.
+struct clip *clip_create(const struct profile *definitions, int64_t from_ns, int64_t to_ns,
+                         bool tree_only);
+void clip_destroy(struct clip *clip);
+
+// `context` stands in for marks from before the thread's state. Add such samples before any marks.
+void clip_add_sample(struct clip *clip, struct clip_source source, struct sample sample,
+                     struct context context);
+void clip_add_marks(struct clip *clip, struct clip_source source, const struct event_marks *marks);
+void clip_add_allocation(struct clip *clip, struct clip_source source,
+                         struct event_allocation allocation);
+// For EVENT_FREE and both kinds of loss.
+void clip_add_other(struct clip *clip, int64_t time_ns, const struct event *event);
+
+void clip_rename_thread(struct clip *clip, const struct event_thread *thread);
+
+void clip_finish(struct clip *clip, int64_t end_ns);

@@ -1,0 +1,508 @@
+#include "profile/history.h"
+
+#include <string.h>
+
+#include "profile/history_thread.h"
+
+enum { MARKS_PER_SAMPLE = 4, FEWEST_MARKS = 1 << 16, NEW_THREADS_PER_SWEEP = 64 };
+
+// Once an array is full, `next` is its oldest item.
+struct overwriting {
+    size_t next;
+    int64_t until_ns; // Of the latest item that is gone, or 0.
+};
+
+struct sample_ring {
+    placed_samples samples;
+    struct overwriting lost;
+    uint32_t isolate;
+};
+
+// An allocation, a free or a loss.
+struct timed_event {
+    int64_t time_ns;
+    struct event event;
+};
+
+struct mark_chunk {
+    struct mark_chunk *next;
+    struct history_thread *thread;
+    uint32_t count, texts_size;
+    struct mark marks[]; // And then the texts.
+};
+
+struct history {
+    struct sink sink;
+    struct history_options options;
+    struct profile *definitions; // Has no threads, and no stack that nothing needs for long.
+    ARRAY(struct clip *) clips;
+    int64_t latest_ns, latest_at_flush_ns;
+
+    ARRAY(struct history_thread *) threads;
+    struct id_map thread_slots;
+    size_t threads_after_sweep;
+
+    ARRAY(struct sample_ring) rings; // The first takes all that has no other.
+    struct id_map ring_of_isolate;
+    ARRAY(uint32_t) orphans; // Rings of destroyed isolates, oldest first.
+
+    struct mark_chunk *oldest_marks, *newest_marks;
+    size_t mark_bytes;
+    int64_t marks_lost_until_ns;
+
+    ARRAY(struct timed_event) others;
+    struct overwriting others_lost;
+};
+
+static int64_t later(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+// Returns the index of the item to overwrite in a full array.
+static size_t overwrite(struct overwriting *lost, size_t count, int64_t oldest_ns) {
+    size_t index = lost->next;
+    lost->next = (index + 1) % count;
+    lost->until_ns = later(lost->until_ns, oldest_ns);
+    return index;
+}
+
+// Threads
+
+static struct history_thread *add_thread(struct history *history,
+                                         const struct event_thread *thread) {
+    array_push(&history->threads, history_thread_create(thread));
+    id_map_put(&history->thread_slots, thread->id, (uint32_t)history->threads.count);
+    return array_last(&history->threads);
+}
+
+static struct history_thread *find_thread(struct history *history, uint32_t id) {
+    uint32_t slot = id_map_get(&history->thread_slots, id);
+    return slot ? history->threads.items[slot - 1]
+                : add_thread(history, &(struct event_thread){id, 1, 0, "[ended thread]"});
+}
+
+static void take_thread(struct history *history, const struct event_thread *thread) {
+    if (!id_map_get(&history->thread_slots, thread->id))
+        add_thread(history, thread);
+    history_thread_rename(find_thread(history, thread->id), thread->name);
+    array_each (&history->clips, clip)
+        clip_rename_thread(*clip, thread);
+}
+
+static struct clip_source running_source(const struct history_thread *thread) {
+    return (struct clip_source){&thread->thread, &thread->latest};
+}
+
+static struct clip_source past_source(const struct history_thread *thread) {
+    return (struct clip_source){&thread->thread, &thread->oldest};
+}
+
+static void mark_threads_in_use(struct history *history) {
+    array_each (&history->threads, thread)
+        (*thread)->in_use = (*thread)->waiting.count > 0;
+    array_each (&history->rings, ring)
+        array_each (&ring->samples, placed)
+            find_thread(history, placed->sample.thread)->in_use = true;
+    for (const struct mark_chunk *chunk = history->oldest_marks; chunk; chunk = chunk->next)
+        chunk->thread->in_use = true;
+    array_each (&history->others, other)
+        if (other->event.type == EVENT_ALLOCATION)
+            find_thread(history, other->event.allocation.thread)->in_use = true;
+}
+
+// A thread goes one sweep after its end, by when its last events have come.
+static void sweep_threads(struct history *history) {
+    if (history->threads.count < history->threads_after_sweep + NEW_THREADS_PER_SWEEP)
+        return;
+    mark_threads_in_use(history);
+    id_map_clear(&history->thread_slots);
+    size_t kept = 0;
+    array_each (&history->threads, entry) {
+        struct history_thread *thread = *entry;
+        if (thread->ended && !thread->in_use) {
+            history_thread_destroy(thread);
+            continue;
+        }
+        thread->ended = thread->ended || !history->options.thread_is_alive(thread->thread.tid);
+        history->threads.items[kept++] = thread;
+        id_map_put(&history->thread_slots, thread->thread.id, (uint32_t)kept);
+    }
+    history->threads_after_sweep = history->threads.count = kept;
+}
+
+// Stacks
+
+// `ids` is by old id. The first pass marks it, and the second reads the new ids from it.
+static void visit_stack(uint32_t *stack, uint32_t *ids, bool marking) {
+    if (marking)
+        ids[*stack] = 1;
+    else
+        *stack = ids[*stack];
+}
+
+static void visit_stacks(struct history *history, uint32_t *ids, bool marking) {
+    array_each (&history->rings, ring)
+        array_each (&ring->samples, placed)
+            visit_stack(&placed->sample.stack, ids, marking);
+    array_each (&history->threads, thread)
+        array_each (&(*thread)->waiting, placed)
+            visit_stack(&placed->sample.stack, ids, marking);
+    array_each (&history->others, other)
+        if (other->event.type == EVENT_ALLOCATION)
+            visit_stack(&other->event.allocation.stack, ids, marking);
+}
+
+// The source has forgotten its stacks, so only those that we hold are needed.
+static void sweep_stacks(struct history *history) {
+    struct profile *definitions = history->definitions;
+    uint32_t count = (uint32_t)definitions->stacks.count;
+    AUTO_FREE struct stack *stacks = xmemdup(definitions->stacks.items, count * sizeof *stacks);
+    AUTO_FREE uint32_t *ids = xcalloc(count, sizeof *ids);
+    visit_stacks(history, ids, true);
+    for (uint32_t old = count - 1; old > 0; old--)
+        ids[stacks[old].caller] |= ids[old];
+    ids[0] = 0;
+
+    sink_emit(&definitions->sink, EVENT_STACK_RESET);
+    profile_forget_stacks(definitions);
+    for (uint32_t old = 1, kept = 0; old < count; old++) {
+        if (!ids[old])
+            continue;
+        ids[old] = ++kept;
+        sink_emit(&definitions->sink, EVENT_STACK,
+                  .stack = {kept, ids[stacks[old].caller], stacks[old].location});
+    }
+    sink_emit(&definitions->sink, EVENT_STACK_RESET);
+    visit_stacks(history, ids, false);
+    array_each (&history->clips, clip)
+        importer_forget_stacks(&(*clip)->importer);
+}
+
+// Samples
+
+static uint32_t find_ring(struct history *history, uint32_t isolate) {
+    if (!isolate || !history->options.per_isolate)
+        return 0;
+    if (!id_map_get(&history->ring_of_isolate, isolate)) {
+        id_map_put(&history->ring_of_isolate, isolate, (uint32_t)history->rings.count);
+        array_push(&history->rings, (struct sample_ring){.isolate = isolate});
+    }
+    return id_map_get(&history->ring_of_isolate, isolate);
+}
+
+static void keep_sample(struct history *history, const struct placed_sample *placed) {
+    uint32_t index = find_ring(history, placed->context.isolate);
+    struct sample_ring *ring = &history->rings.items[index];
+    struct placed_sample *items = ring->samples.items;
+    if (ring->samples.count < history->options.samples)
+        array_push(&ring->samples, *placed);
+    else
+        items[overwrite(&ring->lost, ring->samples.count, items[ring->lost.next].sample.time_ns)] =
+            *placed;
+}
+
+// Destroyed isolates have the room of one between them.
+static void drop_old_orphans(struct history *history) {
+    size_t old = history->orphans.count;
+    for (size_t samples = 0; old; old--) {
+        samples += history->rings.items[history->orphans.items[old - 1]].samples.count + 1;
+        if (samples > history->options.samples + 1)
+            break;
+    }
+    if (!old)
+        return;
+    for (size_t i = 0; i < old; i++) {
+        struct sample_ring *ring = &history->rings.items[history->orphans.items[i]];
+        array_each (&ring->samples, placed)
+            ring->lost.until_ns = later(ring->lost.until_ns, placed->sample.time_ns);
+        array_deinit(&ring->samples);
+        ring->lost.next = 0;
+    }
+    history->orphans.count -= old;
+    memmove(history->orphans.items, history->orphans.items + old,
+            history->orphans.count * sizeof(uint32_t));
+}
+
+static int compare_times(const void *left, const void *right) {
+    int64_t a = ((const struct placed_sample *)left)->sample.time_ns;
+    int64_t b = ((const struct placed_sample *)right)->sample.time_ns;
+    return (a > b) - (a < b);
+}
+
+static void release_samples(struct history *history, int64_t until_ns) {
+    placed_samples ready = {0};
+    array_each (&history->threads, thread)
+        history_thread_release(*thread, until_ns, &ready);
+    array_sort(&ready, compare_times);
+    array_each (&ready, placed) {
+        keep_sample(history, placed);
+        array_each (&history->clips, clip)
+            clip_add_sample(*clip, running_source(find_thread(history, placed->sample.thread)),
+                            placed->sample, placed->context);
+    }
+    array_deinit(&ready);
+    drop_old_orphans(history);
+}
+
+// Marks, allocations and losses
+
+static size_t chunk_size(uint32_t count, uint32_t texts_size) {
+    return sizeof(struct mark_chunk) + count * sizeof(struct mark) + texts_size;
+}
+
+static void drop_oldest_marks(struct history *history) {
+    struct mark_chunk *chunk = history->oldest_marks;
+    struct mark_state *state = &chunk->thread->oldest;
+    for (uint32_t i = 0; i < chunk->count; i++)
+        mark_state_apply(state, &chunk->marks[i]);
+    history->marks_lost_until_ns = later(history->marks_lost_until_ns, state->time_ns);
+    history->mark_bytes -= chunk_size(chunk->count, chunk->texts_size);
+    history->oldest_marks = chunk->next;
+    free(chunk);
+}
+
+static void keep_marks(struct history *history, struct history_thread *thread,
+                       const struct event_marks *marks) {
+    size_t size = chunk_size(marks->count, marks->texts_size);
+    size_t room = (size_t)later((int64_t)history->options.samples * MARKS_PER_SAMPLE, FEWEST_MARKS);
+    while (history->oldest_marks && history->mark_bytes + size > room * sizeof(struct mark))
+        drop_oldest_marks(history);
+
+    struct mark_chunk *chunk = xmalloc(size);
+    *chunk = (struct mark_chunk){NULL, thread, marks->count, marks->texts_size};
+    memcpy(chunk->marks, marks->marks, marks->count * sizeof(struct mark));
+    if (marks->texts_size)
+        memcpy(chunk->marks + marks->count, marks->texts, marks->texts_size);
+    *(history->oldest_marks ? &history->newest_marks->next : &history->oldest_marks) = chunk;
+    history->newest_marks = chunk;
+    history->mark_bytes += size;
+}
+
+static void take_marks(struct history *history, const struct event_marks *marks) {
+    struct history_thread *thread = find_thread(history, marks->thread);
+    array_each (&history->clips, clip)
+        clip_add_marks(*clip, running_source(thread), marks);
+    history_thread_add_marks(thread, marks);
+    history->latest_ns = later(history->latest_ns, thread->latest.time_ns);
+    keep_marks(history, thread, marks);
+    for (uint32_t i = 0; history->options.per_isolate && i < marks->count; i++)
+        if (marks->marks[i].kind == MARK_ISOLATE_DESTROYED)
+            array_push(&history->orphans, find_ring(history, marks->marks[i].site));
+}
+
+static void add_to_clip(struct history *history, struct clip *clip, const struct timed_event *timed,
+                        struct clip_source (*source_of)(const struct history_thread *thread)) {
+    const struct event *event = &timed->event;
+    if (event->type == EVENT_ALLOCATION)
+        clip_add_allocation(clip, source_of(find_thread(history, event->allocation.thread)),
+                            event->allocation);
+    else
+        clip_add_other(clip, timed->time_ns, event);
+}
+
+static void take_other(struct history *history, const struct event *event) {
+    struct timed_event timed = {history->latest_ns, *event};
+    if (event->type == EVENT_FREE)
+        timed.time_ns = event->freed.time_ns;
+    if (event->type == EVENT_ALLOCATION) {
+        timed.time_ns = event->allocation.time_ns;
+        timed.event.allocation.stack =
+            history->definitions->stack_of_source_id.items[event->allocation.stack];
+    }
+    array_each (&history->clips, clip) {
+        struct timed_event for_clip = timed;
+        if (event->type == EVENT_LOSS || event->type == EVENT_MARK_LOSS) // Now is inside the clip.
+            for_clip.time_ns = (*clip)->from_ns;
+        add_to_clip(history, *clip, &for_clip, running_source);
+    }
+    struct overwriting *lost = &history->others_lost;
+    struct timed_event *items = history->others.items;
+    if (history->others.count < history->options.samples)
+        array_push(&history->others, timed);
+    else
+        items[overwrite(lost, history->others.count, items[lost->next].time_ns)] = timed;
+}
+
+static void take_location(struct history *history, struct event_location location) {
+    static const struct event_frame unnamed = {.function = {.kind = FUNCTION_UNNAMED}};
+    if (!location.frame_count && location.module) {
+        location.frames = &unnamed;
+        location.frame_count = 1;
+    }
+    sink_emit(&history->definitions->sink, EVENT_LOCATION, .location = location);
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct history *history = container_of(sink, struct history, sink);
+    switch (event->type) {
+    case EVENT_START:
+    case EVENT_MODULE:
+    case EVENT_STACK:
+    case EVENT_PROCESS:
+    case EVENT_NOTE:
+    case EVENT_SITE:
+        history->definitions->sink.take(&history->definitions->sink, event);
+        break;
+    case EVENT_LOCATION:
+        take_location(history, event->location);
+        break;
+    case EVENT_STACK_RESET:
+        sweep_stacks(history);
+        break;
+    case EVENT_THREAD:
+        take_thread(history, &event->thread);
+        break;
+    case EVENT_SAMPLE:
+        history->latest_ns = later(history->latest_ns, event->sample.time_ns);
+        history_thread_add_sample(find_thread(history, event->sample.thread),
+                                  profile_pass_sample(history->definitions, event->sample));
+        break;
+    case EVENT_MARKS:
+        take_marks(history, &event->marks);
+        break;
+    case EVENT_ALLOCATION:
+    case EVENT_FREE:
+    case EVENT_LOSS:
+    case EVENT_MARK_LOSS:
+        take_other(history, event);
+        break;
+    case EVENT_FLUSH:
+        release_samples(history, history->latest_at_flush_ns);
+        history->latest_at_flush_ns = history->latest_ns;
+        sweep_threads(history);
+        break;
+    case EVENT_END:
+        break;
+    }
+}
+
+struct history *history_create(const struct history_options *options) {
+    struct history *history = xcalloc(1, sizeof *history);
+    history->sink.take = take;
+    history->options = *options;
+    history->definitions = profile_create();
+    array_extend(&history->rings, 1);
+    return history;
+}
+
+void history_destroy(struct history *history) {
+    if (!history)
+        return;
+    while (history->oldest_marks)
+        drop_oldest_marks(history);
+    array_each (&history->clips, clip)
+        clip_destroy(*clip);
+    array_each (&history->threads, thread)
+        history_thread_destroy(*thread);
+    array_each (&history->rings, ring)
+        array_deinit(&ring->samples);
+    array_deinit(&history->clips);
+    array_deinit(&history->threads);
+    array_deinit(&history->rings);
+    array_deinit(&history->orphans);
+    array_deinit(&history->others);
+    id_map_deinit(&history->thread_slots);
+    id_map_deinit(&history->ring_of_isolate);
+    profile_destroy(history->definitions);
+    free(history);
+}
+
+struct sink *history_sink(struct history *history) {
+    return &history->sink;
+}
+
+void history_set_period(struct history *history, int64_t period_ns) {
+    struct event_start start = history->definitions->start;
+    start.period_ns = period_ns;
+    sink_emit(&history->definitions->sink, EVENT_START, .start = start);
+}
+
+// Clips
+
+struct clip *history_start_clip(struct history *history, int64_t time_ns, bool tree_only) {
+    array_push(&history->clips, clip_create(history->definitions, time_ns, INT64_MAX, tree_only));
+    return array_last(&history->clips);
+}
+
+// A thread may sleep through the whole clip inside a zone.
+static void add_open_zones(struct clip *clip, struct clip_source source) {
+    if (source.state->zones.count)
+        clip_add_marks(clip, source, &(struct event_marks){0});
+}
+
+void history_stop_clip(struct history *history, struct clip *clip, int64_t time_ns) {
+    release_samples(history, INT64_MAX);
+    array_each (&history->threads, thread)
+        add_open_zones(clip, running_source(*thread));
+    clip_finish(clip, time_ns);
+    size_t index = 0;
+    while (history->clips.items[index] != clip)
+        index++;
+    history->clips.items[index] = history->clips.items[--history->clips.count];
+}
+
+// From when on some ring has all its samples.
+static int64_t earliest_whole_ns(const struct history *history) {
+    int64_t until_ns = history->rings.items[0].lost.until_ns;
+    array_each (&history->rings, ring)
+        if (ring->samples.count && ring->lost.until_ns < until_ns)
+            until_ns = ring->lost.until_ns;
+    return later(until_ns + 1, history->definitions->start.time_ns);
+}
+
+static void cut_samples(struct history *history, struct clip *clip) {
+    placed_samples samples = {0};
+    array_each (&history->rings, ring)
+        for (size_t i = 0; i < ring->samples.count; i++) {
+            const struct placed_sample *placed =
+                &ring->samples.items[(ring->lost.next + i) % ring->samples.count];
+            if (placed->sample.time_ns >= clip->from_ns && placed->sample.time_ns <= clip->to_ns)
+                array_push(&samples, *placed);
+        }
+    if (history->rings.count > 1)
+        array_sort(&samples, compare_times);
+    array_each (&samples, placed)
+        clip_add_sample(clip, past_source(find_thread(history, placed->sample.thread)),
+                        placed->sample, placed->context);
+    array_deinit(&samples);
+}
+
+static void note_overwriting(const struct history *history, struct clip *clip, int64_t asked_ns) {
+    int64_t others_ns = later(history->marks_lost_until_ns, history->others_lost.until_ns);
+    clip->overwritten = clip->overwritten_for_all = others_ns >= asked_ns;
+    array_each (&history->rings, ring) {
+        if (ring->lost.until_ns < asked_ns)
+            continue;
+        clip->overwritten = true;
+        clip->overwritten_for_all |= !history->options.per_isolate;
+        array_push(&clip->overwritten_isolates,
+                   history->definitions->sites.items[ring->isolate].line);
+    }
+    if (clip->overwritten)
+        sink_emit(&clip->profile->sink, EVENT_NOTE,
+                  .note = {NOTE_WARNING, "history-overwritten",
+                           "The oldest samples, marks or allocations had been overwritten. Raise "
+                           "history_samples, or start a profile."});
+}
+
+struct clip *history_cut(struct history *history, int64_t from_ns, int64_t to_ns) {
+    release_samples(history, INT64_MAX);
+    int64_t start_ns = later(from_ns, earliest_whole_ns(history));
+    struct clip *clip =
+        clip_create(history->definitions, start_ns < to_ns ? start_ns : to_ns, to_ns, false);
+    cut_samples(history, clip);
+    for (const struct mark_chunk *chunk = history->oldest_marks; chunk; chunk = chunk->next)
+        clip_add_marks(clip, past_source(chunk->thread),
+                       &(struct event_marks){0, chunk->count, chunk->marks,
+                                             (const char *)(chunk->marks + chunk->count),
+                                             chunk->texts_size});
+    array_each (&history->threads, thread)
+        add_open_zones(clip, past_source(*thread));
+    for (size_t i = 0; i < history->others.count; i++)
+        add_to_clip(history, clip,
+                    &history->others.items[(history->others_lost.next + i) % history->others.count],
+                    past_source);
+    note_overwriting(history, clip, later(from_ns, 1));
+    clip_finish(clip, to_ns);
+    return clip;
+}
