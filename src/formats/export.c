@@ -43,12 +43,17 @@ static bool metric_named(const char *name, enum metric *metric, struct error *er
 
 bool export_profile(const struct profile *profile, const char *format, const char *metric,
                     FILE *stream, const char *name, struct error *error) {
+    return export_isolate(profile, 0, format, metric, stream, name, error);
+}
+
+bool export_isolate(const struct profile *profile, uint32_t isolate_site, const char *format,
+                    const char *metric, FILE *stream, const char *name, struct error *error) {
     const struct export_format *chosen =
         format ? export_format_named(format) : export_format_of_path(name);
     if (!chosen)
         return format ? error_set(error, "there is no format '%.200s'", format)
                       : error_set(error, "'%.200s' does not tell the format", name);
-    struct filter filter = {0};
+    struct filter filter = {.isolate_site = isolate_site};
     if (metric && !metric_named(metric, &filter.metric, error))
         return false;
     struct selection selection = {0};

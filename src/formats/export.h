@@ -33,6 +33,9 @@ const struct export_format *export_format_of_path(const char *path);
 // any other failure is the arguments' fault, and has written nothing.
 bool export_profile(const struct profile *profile, const char *format, const char *metric,
                     FILE *stream, const char *name, struct error *error);
+// The same for one isolate, or for all with 0.
+bool export_isolate(const struct profile *profile, uint32_t isolate_site, const char *format,
+                    const char *metric, FILE *stream, const char *name, struct error *error);
 
 bool cpuprofile_write(struct export_job *job, struct error *error);
 bool folded_write(struct export_job *job, struct error *error);

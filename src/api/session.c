@@ -1,0 +1,201 @@
+#include "api/session.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "capture/self_profiler.h"
+
+#define DEFAULT_INTERVAL_NS (NS_PER_S / 997)
+#define SHORTEST_INTERVAL_NS (50 * NS_PER_US)
+#define LONGEST_INTERVAL_NS NS_PER_S
+
+enum { DEFAULT_HISTORY = 120000, MOST_HISTORY = 100000000, DEFAULT_ALLOCATION_BYTES = 512 << 10 };
+
+static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t look_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct self_profiler *profiler;
+
+// Freeing the parent's profiler would slow every fork. Leak checkers find it here.
+static struct self_profiler *volatile abandoned;
+
+static void before_fork(void) {
+    pthread_mutex_lock(&look_lock);
+    pthread_mutex_lock(&session_lock);
+    if (profiler)
+        self_profiler_suspend(profiler);
+}
+
+static void after_fork_in_parent(void) {
+    if (profiler)
+        self_profiler_resume(profiler);
+    pthread_mutex_unlock(&session_lock);
+    pthread_mutex_unlock(&look_lock);
+}
+
+static void after_fork_in_child(void) {
+    if (profiler) {
+        self_profiler_abandon(profiler);
+        abandoned = profiler;
+    }
+    profiler = NULL;
+    after_fork_in_parent();
+}
+
+static bool watches_forks;
+
+// The core's handlers must be registered first, since its lock is taken inside ours.
+static void watch_forks(void) {
+    api_control();
+    watches_forks = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+struct guard {
+    pthread_mutex_t *lock;
+    int cancel_state;
+};
+
+static struct guard enter(pthread_mutex_t *lock) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct guard guard = {.lock = lock};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(lock);
+    return guard;
+}
+
+static void leave(const struct guard *guard) {
+    pthread_mutex_unlock(guard->lock);
+    pthread_setcancelstate(guard->cancel_state, NULL);
+}
+
+// To the end of the scope. The thread cannot be cancelled meanwhile.
+#define HOLD(lock) __attribute__((cleanup(leave), unused)) struct guard held = enter(lock)
+
+static bool is_started(void) {
+    if (!profiler)
+        api_fail(HWK_ERROR_STATE, "Hotwick is not running in this process; call hwk_init first");
+    return profiler;
+}
+
+// 0 if it is out of range.
+static int64_t period_of(uint64_t interval_ns) {
+    if (!interval_ns)
+        return DEFAULT_INTERVAL_NS;
+    if (interval_ns >= SHORTEST_INTERVAL_NS && interval_ns <= LONGEST_INTERVAL_NS)
+        return (int64_t)interval_ns;
+    api_fail(HWK_ERROR_ARGUMENT, "the interval is %" PRIu64 " ns, and must be from 50 us to 1 s",
+             interval_ns);
+    return 0;
+}
+
+static hwk_status read_options(struct self_profiler_options *settings, const hwk_options *theirs) {
+    static const enum engine_choice engines[] = {[HWK_ENGINE_AUTO] = ENGINE_AUTO,
+                                                 [HWK_ENGINE_PERF] = ENGINE_PERF,
+                                                 [HWK_ENGINE_SIGNAL] = ENGINE_SIGNAL};
+    hwk_options options;
+    if (api_read_struct(&options, sizeof options, theirs, "hwk_options") != HWK_OK)
+        return HWK_ERROR_ARGUMENT;
+    if (options.engine >= COUNT_OF(engines))
+        return api_fail(HWK_ERROR_ARGUMENT, "there is no engine %" PRIu32, options.engine);
+    if (options.flags &
+        ~(uint32_t)(HWK_HISTORY_PER_ISOLATE | HWK_MONOTONIC_ZONES | HWK_ZONE_CPU_TIME))
+        return api_fail(HWK_ERROR_ARGUMENT, "hwk_options.flags has an unknown bit: 0x%" PRIx32,
+                        options.flags);
+    if (options.history_samples > MOST_HISTORY)
+        return api_fail(HWK_ERROR_ARGUMENT, "history_samples is %" PRIu64 ", and may be at most %d",
+                        options.history_samples, MOST_HISTORY);
+    *settings = (struct self_profiler_options){
+        .recording = {.engine = engines[options.engine],
+                      .period_ns = period_of(options.interval_ns),
+                      .monotonic_zones = options.flags & HWK_MONOTONIC_ZONES,
+                      .zone_cpu = options.flags & HWK_ZONE_CPU_TIME,
+                      .allocation_interval = options.allocation_interval
+                                                 ? options.allocation_interval
+                                                 : DEFAULT_ALLOCATION_BYTES},
+        .history_samples = options.history_samples ? options.history_samples : DEFAULT_HISTORY,
+        .per_isolate = options.flags & HWK_HISTORY_PER_ISOLATE};
+    return settings->recording.period_ns ? HWK_OK : HWK_ERROR_ARGUMENT;
+}
+
+hwk_status hwk_init(const hwk_options *options) {
+    struct self_profiler_options settings = {0};
+    if (read_options(&settings, options) != HWK_OK)
+        return HWK_ERROR_ARGUMENT;
+    settings.recording.control = api_control();
+    HOLD(&session_lock);
+    if (profiler)
+        return api_fail(HWK_ERROR_STATE, "Hotwick is running already; call hwk_shutdown first");
+    if (!watches_forks)
+        return api_fail(HWK_ERROR_SYSTEM, "there is no memory for a fork handler");
+    struct error error;
+    profiler = self_profiler_create(&settings, &error);
+    return profiler ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
+void hwk_shutdown(void) {
+    HOLD(&session_lock);
+    self_profiler_destroy(profiler);
+    profiler = NULL;
+}
+
+hwk_status hwk_set_interval(uint64_t interval_ns) {
+    int64_t period_ns = period_of(interval_ns);
+    if (!period_ns)
+        return HWK_ERROR_ARGUMENT;
+    HOLD(&session_lock);
+    if (!is_started())
+        return HWK_ERROR_STATE;
+    if (self_profiler_running_count(profiler))
+        return api_fail(HWK_ERROR_STATE, "the interval cannot change while a profile runs");
+    struct error error;
+    return self_profiler_set_period(profiler, period_ns, &error)
+               ? HWK_OK
+               : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
+hwk_status hwk_profile_start(const char *title, uint32_t flags) {
+    if (flags & ~(uint32_t)HWK_KEEP_SAMPLES)
+        return api_fail(HWK_ERROR_ARGUMENT, "the flags have an unknown bit: 0x%" PRIx32, flags);
+    title = title ? title : "";
+    HOLD(&session_lock);
+    if (!is_started())
+        return HWK_ERROR_STATE;
+    return self_profiler_start(profiler, title, !(flags & HWK_KEEP_SAMPLES))
+               ? HWK_OK
+               : api_fail(HWK_ERROR_STATE, "the profile '%.200s' is running already", title);
+}
+
+hwk_profile *hwk_profile_stop(const char *title) {
+    title = title ? title : "";
+    HOLD(&session_lock);
+    if (!is_started())
+        return NULL;
+    struct self_profile *finished = self_profiler_stop(profiler, title);
+    if (!finished)
+        api_fail(HWK_ERROR_STATE,
+                 *title ? "no profile '%.200s' is running" : "no profile is running", title);
+    return (hwk_profile *)finished;
+}
+
+hwk_profile *hwk_history(int64_t from_ns, int64_t to_ns) {
+    if (from_ns < 0 || to_ns < 0 || (to_ns && to_ns < from_ns)) {
+        api_fail(HWK_ERROR_ARGUMENT, "%" PRId64 " to %" PRId64 " ns is no span of CLOCK_MONOTONIC",
+                 from_ns, to_ns);
+        return NULL;
+    }
+    HOLD(&session_lock);
+    return is_started()
+               ? (hwk_profile *)self_profiler_history(profiler, from_ns, to_ns ? to_ns : INT64_MAX)
+               : NULL;
+}
+
+const struct self_profile *api_look(hwk_profile *profile) {
+    struct self_profile *self = profile_inside(profile);
+    if (!self) {
+        api_fail(HWK_ERROR_ARGUMENT, "the profile is null");
+    } else if (!self->looked_at) {
+        HOLD(&look_lock);
+        self_profile_look(self);
+    }
+    return self;
+}

@@ -1,0 +1,13 @@
+// The process's one profiler, and the locks that keep it and its profiles whole across a fork.
+#pragma once
+
+#include "api/library.h"
+#include "capture/self_profile.h"
+
+// The public handle is a self_profile under another name.
+static inline struct self_profile *profile_inside(hwk_profile *profile) {
+    return (struct self_profile *)profile;
+}
+
+// Prepares the profile to be read. Null, with hwk_last_error set, if it is null.
+const struct self_profile *api_look(hwk_profile *profile);

@@ -1,0 +1,36 @@
+// A recording of this process into a history, and the profiles that are running on it.
+#pragma once
+
+#include "capture/self_profile.h"
+#include "capture/self_recording.h"
+
+struct self_profiler_options {
+    struct self_recording_options recording; // Without `output` and `lock`.
+    size_t history_samples;
+    bool per_isolate;
+};
+
+// The calls are made one at a time.
+struct self_profiler *self_profiler_create(const struct self_profiler_options *options,
+                                           struct error *error);
+void self_profiler_destroy(struct self_profiler *profiler);
+
+bool self_profiler_set_period(struct self_profiler *profiler, int64_t period_ns,
+                              struct error *error);
+
+size_t self_profiler_running_count(const struct self_profiler *profiler);
+
+// False if that title is running.
+bool self_profiler_start(struct self_profiler *profiler, const char *title, bool tree_only);
+
+// An empty title stops the latest. Null if there is no such profile.
+struct self_profile *self_profiler_stop(struct self_profiler *profiler, const char *title);
+
+struct self_profile *self_profiler_history(struct self_profiler *profiler, int64_t from_ns,
+                                           int64_t to_ns);
+
+// Around a fork, so that the child finds no module in the middle of a read. The child must abandon
+// the profiler in place of resuming it, and never use it again.
+void self_profiler_suspend(struct self_profiler *profiler);
+void self_profiler_resume(struct self_profiler *profiler);
+void self_profiler_abandon(struct self_profiler *profiler);
