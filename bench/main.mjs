@@ -10,9 +10,10 @@ import { memory } from './memory.mjs';
 import { profilers } from './profilers.mjs';
 import { markdownTable, progress } from './results.mjs';
 import { stolen } from './stolen.mjs';
+import { zones } from './zones.mjs';
 
 /** @type {Record<string, import('./results.mjs').Part>} */
-const parts = { stolen, latency, collector, memory, accuracy };
+const parts = { stolen, latency, collector, memory, accuracy, zones };
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);

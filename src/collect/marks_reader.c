@@ -249,12 +249,20 @@ static bool must_yield(const struct marks_context *context) {
            (context->deadline_ns && now_ns() > context->deadline_ns);
 }
 
+// A sleeping thread keeps its chunk, and must not count as a backlog.
+static bool has_news(const struct marks_reader *reader, const struct marks_stream *stream) {
+    if (stream->chunks.count != 1 || !stream->in_chunk)
+        return stream->chunks.count;
+    const struct marks_chunk *chunk = marks_chunk_at(&reader->view, stream->chunks.items[0].index);
+    return stream->word < MARKS_CHUNK_WORDS && marks_load(&chunk->words[stream->word]);
+}
+
 // Returns whether it stopped early.
 static bool take_turns(struct marks_reader *reader, int64_t until_ns, bool everything) {
     size_t count = reader->streams.count;
     for (size_t idle = 0; idle < count; reader->next_slot++) {
         struct marks_stream *stream = &reader->streams.items[reader->next_slot % count];
-        if (stream->chunks.count && !everything && must_yield(reader->context))
+        if (!everything && has_news(reader, stream) && must_yield(reader->context))
             return true;
         idle = take_turn(reader, stream, until_ns) ? 0 : idle + 1;
     }

@@ -12,6 +12,7 @@
 #include <ucontext.h>
 
 #include "../../include/hotwick/zones.h"
+#include "../../src/wire/marks.h"
 #include "common.h"
 
 #define APART __attribute__((noinline))
@@ -39,6 +40,12 @@ static int64_t wall_us(void) {
     return clock_us(CLOCK_MONOTONIC);
 }
 
+// Exports leave out zones of less than a microsecond.
+static void linger(void) {
+    for (int64_t until = wall_us() + 3; wall_us() < until;) {
+    }
+}
+
 APART void inside_crunch(void) {
     crunch_quietly(60000);
 }
@@ -47,20 +54,18 @@ APART void outside_crunch(void) {
     crunch_quietly(60000);
 }
 
-// Each pair that it prints bounds a duration.
+// Prints the most that the zone "outer" can have lasted.
 static void kinds(void) {
     errno = EDOM;
     HWK_FRAME("frame");
     HWK_SPAN_BEGIN("request", 7);
     CHECK(errno == EDOM);
-    int64_t before = wall_us(), start, paused, resumed, pause_start, pause_end, end;
+    int64_t before = wall_us(), pause_start, pause_end;
     {
         HWK_ZONE("outer");
-        start = wall_us();
         HWK_ZONE_TEXT("asset");
         HWK_ZONE_NUMBER(42);
         usleep(3000);
-        paused = wall_us();
         HWK_PAUSE();
         pause_start = wall_us();
         HWK_PAUSE();
@@ -69,12 +74,8 @@ static void kinds(void) {
         usleep(10000);
         pause_end = wall_us();
         HWK_RESUME();
-        resumed = wall_us();
-        end = wall_us();
     }
-    int64_t after = wall_us();
-    printf("{\"outer\": [%ld, %ld]}\n", end - start - (resumed - paused),
-           after - before - (pause_end - pause_start));
+    printf("{\"most_us\": %ld}\n", wall_us() - before - (pause_end - pause_start));
     on_thread(end_span, NULL);
     for (int i = 0; i < 10; i++) {
         HWK_STREAM_ENABLE("gfx", i % 2);
@@ -83,6 +84,7 @@ static void kinds(void) {
         HWK_STREAM_ENABLE("gfx", i % 3);
         HWK_COUNTER("queue", i);
         HWK_MARK("tick");
+        linger();
         HWK_FRAME("frame");
     }
 }
@@ -117,6 +119,7 @@ static void unbalanced(void) {
         if (!sigsetjmp(way_back, 0))
             jump();
         HWK_ZONE("landed");
+        linger();
     }
 
     static char stack[1 << 16];
@@ -132,7 +135,8 @@ static void unbalanced(void) {
         HWK_ZONE("second turn");
         HWK_ZONE("scheduler");
         swapcontext(&host, &guest);
-        make_zones(1);
+        HWK_ZONE("resumed");
+        linger();
     }
 
     hwk_zone moved = HWK_ZONE_BEGIN("moved");
@@ -228,8 +232,11 @@ static void many_names(void) {
         char name[16];
         snprintf(name, sizeof name, "%d", i);
         HWK_ZONE_NAMED(name);
+        if (i % 10000 == 0)
+            linger();
     }
     HWK_ZONE("still named");
+    linger();
 }
 
 // The recording ends in a gap, with zones whose ends are lost.
@@ -258,15 +265,17 @@ static void until_off(void) {
 }
 
 static void scribble(int byte) {
-    make_zones(10);
-    usleep(50000);
+    make_zones(5000);
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps);
     for (char line[512]; fgets(line, sizeof line, maps);) {
         char *rest, *start = (char *)strtoul(line, &rest, 16);
         size_t size = (size_t)((char *)strtoul(rest + 1, NULL, 16) - start);
-        if (strstr(line, "memfd:hotwick") && size > 128 << 20)
-            memset(start, byte, 10 << 20);
+        if (!strstr(line, "memfd:hotwick") || size != marks_size(MARKS_MAX_CHUNKS))
+            continue;
+        while (!((struct marks_memory *)start)->heartbeat)
+            usleep(1000);
+        memset(start, byte, marks_size(8));
     }
     fclose(maps);
     kinds();

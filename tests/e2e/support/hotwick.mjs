@@ -86,3 +86,13 @@ export function timeWhere(stacks, wanted = () => true) {
 export function timeUnder(stacks, name) {
   return timeWhere(stacks, (frames) => frames.includes(name));
 }
+
+/** @param {string} file @returns {string[]} Each path of zones, outermost first, as in folded. */
+export function zoneNests(file) {
+  const nests = new Set();
+  // A zone with less than a microsecond of its own shows only through those inside it.
+  for (const { frames } of folded(file, ['--metric', 'zones'])) {
+    frames.forEach((_, depth) => nests.add(frames.slice(0, depth + 1).join(';')));
+  }
+  return [...nests].sort();
+}

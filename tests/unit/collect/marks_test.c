@@ -31,9 +31,9 @@ struct logged_zone {
 
 struct worker {
     pthread_t handle;
-    pid_t tid;
     sem_t go, done;
     uint64_t random;
+    pid_t tid;
     bool may_pause;
     uint32_t steps; // Of its next turn. 0 ends it.
     uint32_t open[MOST_OPEN + 1], depth, wanted_depth;
