@@ -156,11 +156,15 @@ struct stay_finder {
 static void find_stay(struct zone_visitor *visitor, const struct stretch *stretch) {
     struct stay_finder *finder = container_of(visitor, struct stay_finder, visitor);
     uint32_t isolate = stretch->context.isolate;
-    struct interval *last = finder->stays.count ? &array_last(&finder->stays) : NULL;
-    if (last && last->thread == finder->thread && last->site == isolate &&
-        last->end_ns == stretch->from_ns)
-        last->end_ns = stretch->to_ns;
-    else if (isolate)
+    if (finder->stays.count) {
+        struct interval *last = &array_last(&finder->stays);
+        if (last->thread == finder->thread && last->site == isolate &&
+            last->end_ns == stretch->from_ns) {
+            last->end_ns = stretch->to_ns;
+            return;
+        }
+    }
+    if (isolate)
         array_push(&finder->stays, (struct interval){stretch->from_ns, stretch->to_ns, 0, isolate,
                                                      finder->thread, finder->thread});
 }

@@ -19,10 +19,13 @@ struct walk {
     bool paused_at_reading;
 };
 
+static inline bool is_outside(const struct walk *walk) {
+    return (walk->selection->zones && !walk->inside_zones) ||
+           (walk->selection->focus_zones && !walk->inside_focus);
+}
+
 static inline bool state_passes(const struct walk *walk) {
-    const struct selection *selection = walk->selection;
-    return walk->context_passes && (!selection->zones || (walk->inside_zones && !walk->pauses)) &&
-           (!selection->focus_zones || walk->inside_focus);
+    return walk->context_passes && !is_outside(walk) && !(walk->selection->zones && walk->pauses);
 }
 
 static inline bool instant_passes(const struct walk *walk) {
@@ -87,12 +90,13 @@ static inline void begin_zone(struct walk *walk, const struct mark *mark, bool d
     zone->depth = (uint32_t)walk->open.count++;
     zone->begin_ns = walk->time_ns;
     zone->dropped = dropped;
+    zone->outside = is_outside(walk);
     zone->recursive = *namesakes_open > 0;
     zone->selected = instant_passes(walk);
     zone->active_ns = walk->active_ns;
     zone->selected_ns = walk->selected_ns;
     zone->cpu_ns = mark->integer > 0 ? walk->cpu_ns : -1;
-    *namesakes_open += !dropped;
+    *namesakes_open += !dropped && !zone->outside;
     if (walk->visitor->begin)
         walk->visitor->begin(walk->visitor, zone);
 }
@@ -106,11 +110,13 @@ static inline void end_zone(struct walk *walk, enum mark_kind ending, bool has_c
     zone->end_ns = walk->time_ns;
     zone->active_ns = walk->active_ns - zone->active_ns;
     zone->selected_ns = walk->selected_ns - zone->selected_ns;
-    zone->selected |= zone->selected_ns > 0;
+    zone->selected |= zone->selected_ns > 0 && !zone->outside;
     zone->cpu_ns = has_cpu && zone->cpu_ns >= 0 ? walk->cpu_ns - zone->cpu_ns : -1;
+    if (zone->cpu_ns > zone->active_ns) // Reading the CPU clock takes time outside the zone.
+        zone->cpu_ns = zone->active_ns;
     if (walk->visitor->end)
         walk->visitor->end(walk->visitor, zone);
-    walk->open_of_name[walk->namesakes[zone->site]] -= !zone->dropped;
+    walk->open_of_name[walk->namesakes[zone->site]] -= !zone->dropped && !zone->outside;
     walk->inside_zones -= selection->zones && selection->zones[zone->site];
     walk->inside_focus -= selection->focus_zones && selection->focus_zones[zone->site];
     walk->open.count--;

@@ -8,8 +8,9 @@ struct zone {
     uint32_t site;
     uint32_t depth; // 0 for an outermost one.
     int64_t begin_ns;
-    bool dropped;   // Its end was lost, so it is only a parent for the zones inside it.
-    bool recursive; // It is inside another of its name, which was not dropped.
+    bool dropped; // Its end was lost, so it is only a parent for the zones inside it.
+    bool outside; // It neither is, nor is inside, a zone that the filters ask for. Never selected.
+    bool recursive; // It is inside another of its name, which is neither dropped nor outside.
     uint32_t note;  // The visitor's to use. It starts as 0.
 
     enum mark_kind ending; // From MARK_ZONE_END to MARK_ZONE_DROPPED.

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-enum { COUNT_WIDTH = 11, TIME_WIDTH = 8, NUMBER_WIDTH = 13, BYTES_WIDTH = 10, WIDEST_TEXT = 200 };
+enum { COUNT_WIDTH = 11, TIME_WIDTH = 8, NUMBER_WIDTH = 13, WIDEST_TEXT = 200 };
 
 // One line of a table. A cell is its heading on the first line, and its value on the others.
 struct row {
@@ -251,8 +251,8 @@ static void print_heap_row(struct row row, struct heap_table table, const struct
     cell(&row, COUNT_WIDTH, "Allocated", format_size((uint64_t)entry->allocated.bytes));
     cell(&row, NUMBER_WIDTH, "Blocks", format_count((uint64_t)entry->allocated.count));
     if (table.with_peak)
-        cell(&row, BYTES_WIDTH, "At peak", format_size((uint64_t)entry->peak.bytes));
-    cell(&row, BYTES_WIDTH, "At end", format_size((uint64_t)entry->live.bytes));
+        cell(&row, NUMBER_WIDTH, "Live at peak", format_size((uint64_t)entry->peak.bytes));
+    cell(&row, NUMBER_WIDTH, "Live at end", format_size((uint64_t)entry->live.bytes));
     end_row(&row, table.of_classes ? "Class" : "Function", name);
 }
 

@@ -37,10 +37,20 @@ static bool is_within(const struct world *world, int zone, int outer) {
     return zone >= 0;
 }
 
-static bool is_in_name(const struct world *world, int zone, int name, bool dropped_too) {
+static bool is_in_name(const struct world *world, int zone, int name) {
     for (; zone >= 0; zone = world->zones[zone].parent)
-        if (world->zones[zone].name == name &&
-            (dropped_too || world->zones[zone].ending != MARK_ZONE_DROPPED))
+        if (world->zones[zone].name == name)
+            return true;
+    return false;
+}
+
+static bool is_outside(const struct world *world, int zone) {
+    return world->filter.zone && !is_in_name(world, zone, 1);
+}
+
+static bool counts_for(const struct world *world, int zone, int name, bool outside_too) {
+    for (; zone >= 0 && (outside_too || !is_outside(world, zone)); zone = world->zones[zone].parent)
+        if (world->zones[zone].name == name && world->zones[zone].ending != MARK_ZONE_DROPPED)
             return true;
     return false;
 }
@@ -51,7 +61,7 @@ static bool passes(const struct world *world, int thread, struct tick tick, int 
            (!filter->has_to || time <= filter->to_ns) && (!filter->tag || tick.tagged) &&
            (!filter->isolate ||
             (*filter->isolate == 'v' ? tick.in_isolate : !tick.in_isolate && thread == 1)) &&
-           (!filter->zone || (!tick.paused && is_in_name(world, tick.zone, 1, true)));
+           (!filter->zone || (!tick.paused && is_in_name(world, tick.zone, 1)));
 }
 
 static bool is_charged(const struct world *world, int thread, int time) {
@@ -111,7 +121,8 @@ static void make_thread(struct world *world, int thread, struct mark *marks) {
 
 static void make_filter(struct world *world) {
     struct filter *filter = &world->filter;
-    uint64_t bits = random_next(&world->seed) & random_next(&world->seed);
+    uint64_t bits = random_next(&world->seed);
+    bits &= bits >> 32; // Each filter is on in one round of four.
     filter->zone = bits & 1 ? "b" : NULL;
     filter->tag = bits & 2 ? "g*" : NULL;
     filter->isolate = bits & 4 ? "vm" : NULL;
@@ -168,7 +179,8 @@ static void count_instances(const struct world *world, int name, struct zone_sta
             length += !world->ticks[zone->thread][time].paused;
             selected |= is_charged(world, zone->thread, time);
         }
-        if (zone->name != name || !selected || zone->ending == MARK_ZONE_DROPPED)
+        if (zone->name != name || !selected || is_outside(world, index) ||
+            zone->ending == MARK_ZONE_DROPPED)
             continue;
         stats->count++;
         stats->unfinished += zone->ending == MARK_ZONE_UNFINISHED;
@@ -184,7 +196,7 @@ static void count_instances(const struct world *world, int name, struct zone_sta
                                                .max_ns = lengths[count - 1]};
 }
 
-static struct zone_stats expected_stats(const struct world *world, int name) {
+static struct zone_stats expected_stats(const struct world *world, int name, bool outside_too) {
     struct zone_stats stats = {0};
     count_instances(world, name, &stats);
     for (int thread = 1; thread <= THREADS; thread++)
@@ -193,7 +205,7 @@ static struct zone_stats expected_stats(const struct world *world, int name) {
             if (tick.zone < 0 || !is_charged(world, thread, time))
                 continue;
             const struct instance *zone = &world->zones[tick.zone];
-            stats.total_ns += is_in_name(world, tick.zone, name, false);
+            stats.total_ns += counts_for(world, tick.zone, name, outside_too);
             stats.own_ns += zone->name == name && zone->ending != MARK_ZONE_DROPPED && !tick.lost;
         }
     return stats;
@@ -201,7 +213,7 @@ static struct zone_stats expected_stats(const struct world *world, int name) {
 
 static void assert_zones(const struct world *world, const zone_list *zones, bool percentiles) {
     for (int name = 0; name < NAMES; name++) {
-        struct zone_stats wanted = expected_stats(world, name), got = {0};
+        struct zone_stats wanted = expected_stats(world, name, false), got = {0};
         array_each (zones, zone)
             if (zone->site == (uint32_t)name + 1)
                 got = *zone;
@@ -227,7 +239,7 @@ static void assert_zone_metric(const struct world *world, bool in_time_order) {
     struct digest digest;
     digest_init(&digest, &selection);
     for (int name = 0; name < NAMES; name++) {
-        struct zone_stats wanted = expected_stats(world, name);
+        struct zone_stats wanted = expected_stats(world, name, true);
         struct cost got = {0};
         for (size_t id = 0; id < digest.functions.count; id++)
             if (*selection.profile->functions.items[id].name == 'a' + name)

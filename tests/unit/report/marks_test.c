@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "profile/intervals.h"
 #include "report/report.h"
 #include "report/summary.h"
 #include "support/sketch.h"
@@ -168,12 +169,29 @@ static void samples_know_their_zone_isolate_and_tags(void **state) {
                 "no zone matches 'frame'; choose from draw, load");
 }
 
+static void a_stay_in_an_isolate_is_one_interval(void **state) {
+    (void)state;
+    struct selection selection;
+    struct error error;
+    assert_true(selection_init(&selection, profile, &(struct filter){.from_ns = MS(22)}, &error));
+    intervals stays = list_isolate_stays(&selection);
+    assert_int_equal(stays.count, 1);
+    array_each (&stays, stay) {
+        assert_int_equal(stay->site, VM);
+        assert_int_equal(stay->begin_ns, AT(22));
+        assert_int_equal(stay->end_ns, AT(40));
+    }
+    array_deinit(&stays);
+    selection_deinit(&selection);
+}
+
 static void a_block_is_live_until_its_free(void **state) {
     (void)state;
-    assert_says(TEXT(VIEW_FLAT, 0),
-                "estimated from 2 samples; peak at 22.0 ms; live figures are approximate "
-                "Allocated Blocks At peak At end Function 5.00 KiB 65 5.00 KiB 1.00 KiB (all) "
-                "4.00 KiB 1 4.00 KiB 0 B decode 1.00 KiB 64 1.00 KiB 1.00 KiB interpret");
+    assert_says(
+        TEXT(VIEW_FLAT, 0),
+        "estimated from 2 samples; peak at 22.0 ms; live figures are approximate "
+        "Allocated Blocks Live at peak Live at end Function 5.00 KiB 65 5.00 KiB 1.00 KiB (all) "
+        "4.00 KiB 1 4.00 KiB 0 B decode 1.00 KiB 64 1.00 KiB 1.00 KiB interpret");
     assert_says(JSON(VIEW_FLAT, 0), "{'name':'Pair','bytes':1024,'count':64,'live_bytes':1024,");
     assert_says(JSON(VIEW_FLAT, .zone = "load*"), "'bytes':4096,'count':1,'live_bytes':0,");
     assert_says(JSON(VIEW_FLAT, .metric = METRIC_LIVE_BYTES), "'total_bytes':1024,'notes'");
@@ -210,6 +228,7 @@ int main(void) {
         cmocka_unit_test(zones_leave_out_pauses),
         cmocka_unit_test(frames_stop_at_gaps_and_spans_at_processes),
         cmocka_unit_test(samples_know_their_zone_isolate_and_tags),
+        cmocka_unit_test(a_stay_in_an_isolate_is_one_interval),
         cmocka_unit_test(a_block_is_live_until_its_free),
         cmocka_unit_test(the_summary_agrees_and_names_losses),
     };
