@@ -33,7 +33,7 @@ target_link_libraries(hotwick_marking PRIVATE hotwick_runtime_options)
 hotwick_runtime_library(marks marks/recorder.c handover.c handler/state.c $<TARGET_OBJECTS:hotwick_marking>)
 
 # The same with the hooks. exports.c counts the symbols by the older kind of hash table.
-hotwick_runtime_library(alloc marks/recorder.c handover.c handler/state.c interpose.c
+hotwick_runtime_library(alloc marks/recorder.c handover.c handler/state.c interpose.c memory_lock.c
     alloc/exports.c alloc/guards.c alloc/malloc.c alloc/operators.c alloc/start.c
     $<TARGET_OBJECTS:hotwick_marking>)
 target_link_options(hotwick_alloc PRIVATE LINKER:--hash-style=both)

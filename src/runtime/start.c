@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "runtime/interpose.h"
+#include "runtime/memory_lock.h"
 #include "runtime/runtime.h"
 
 // Weak, like every import that only glibc has: a musl program inherits LD_PRELOAD too, and its
@@ -18,6 +19,10 @@ static uint64_t ring_head_at_fork;
 bool in_own_process(void) {
     long pid = system_call(SYS_getpid);
     return pid == runtime.pid || pid < 0;
+}
+
+bool has_large_mappings(void) {
+    return runtime.signal;
 }
 
 void disable_in_children(void) {

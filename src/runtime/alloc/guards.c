@@ -6,6 +6,11 @@
 
 #include "runtime/alloc/hooks.h"
 #include "runtime/handover.h"
+#include "runtime/memory_lock.h"
+
+bool has_large_mappings(void) {
+    return hooks_are_wanted();
+}
 
 WRAP(int, mprotect, (void *address, size_t size, int protection)) {
     int result = NEXT(mprotect)(address, size, protection);
