@@ -107,3 +107,18 @@ test('a cut file is reported as such, in text and JSON', () => {
   const { complete, user_us: userTime, notes } = reportJson(cut);
   assert.deepEqual([complete, userTime, notes.at(-1).level], [false, null, 'warning']);
 });
+
+test('a recording without marks has its threads as isolates, and says what it lacks', () => {
+  const { file, report } = recording();
+  const { isolates } = reportJson(file, ['--by', 'isolate']);
+  assert.equal(sum(isolates, 'cpu_us'), report.cpu_us);
+  assertSameTime(reportJson(file, ['--isolate', 'main']).cpu_us, named(isolates, 'main').cpu_us,
+    'the main isolate');
+  assert.doesNotMatch(hotwick(['report', file]).stdout, /Zones|Allocations/);
+  assert.match(hotwick(['report', file, '--metric', 'zones']).stderr, /has no zones/);
+  assert.match(hotwick(['report', file, '--metric', 'live-bytes']).stderr, /record --alloc/);
+  for (const filter of ['zone', 'tag']) {
+    assert.match(hotwick(['report', file, `--${filter}`, 'x'], { status: 2 }).stderr,
+      RegExp(`no ${filter} matches 'x'; the recording has none`));
+  }
+});
