@@ -19,11 +19,13 @@ static const char help[] =
     "Options:\n"
     "  -o, --output OUT      where to write; - is standard output\n"
     "  -f, --format FORMAT   one of those below; without it, OUT's extension decides\n"
+    "  --view VIEW           for svg: merged (default), own (a bar for each name),\n"
+    "                        or time (zones in time order, for each thread)\n"
     "  -h, --help            show this help\n"
     "\n"
     "Formats:\n"
     "  svg          .svg             a flame graph for any browser\n"
-    "  folded       .folded          lines of `root;...;leaf MICROSECONDS`\n"
+    "  folded       .folded          lines of `root;...;leaf AMOUNT`; time is in us\n"
     "  pprof        .pprof, .pb.gz   for `go tool pprof`\n"
     "  cpuprofile   .cpuprofile      one thread, for Chrome DevTools and speedscope\n"
     "  hwk          .hwk             a recording of just what the filters select\n"
@@ -31,13 +33,17 @@ static const char help[] =
     "Examples:\n"
     "  hotwick export profile.hwk -o flame.svg\n"
     "  hotwick export profile.hwk --thread worker-1 -o worker.cpuprofile\n"
+    "  hotwick export profile.hwk --metric zones --view time -o zones.svg\n"
     "  hotwick export profile.hwk --from 2 --to 5 -o part.hwk\n"
     "  hotwick export profile.hwk -f folded -o - | grep malloc\n";
+
+enum { OPTION_VIEW = OPTION_FIRST_LONG };
 
 struct request {
     struct input input;
     const char *output_path;
     const struct export_format *format;
+    int view; // enum view
     bool help;
 };
 
@@ -61,6 +67,8 @@ static bool take_option(struct request *request, int option, struct error *error
         request->format = export_format_named(optarg);
         return request->format || error_set(error, "unknown format '%.200s'; choose %s", optarg,
                                             format_names().message);
+    case OPTION_VIEW:
+        return parse_choice("--view", optarg, view_names, &request->view, error);
     case 'h':
         request->help = true;
         return true;
@@ -77,12 +85,14 @@ static bool settle_output(struct request *request, struct error *error) {
     else if (!request->format)
         error_set(error, "'%.200s' does not tell the format; add -f with %s", request->output_path,
                   format_names().message);
-    return *request->output_path && request->format;
+    return *request->output_path && request->format &&
+           export_check(request->format, request->input.filter.metric, request->view, error);
 }
 
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"format", required_argument, NULL, 'f'},
+                                            {"view", required_argument, NULL, OPTION_VIEW},
                                             {"help", no_argument, NULL, 'h'},
                                             INPUT_OPTIONS,
                                             {0}};
@@ -115,6 +125,9 @@ static char *describe_filters(const struct filter *filter) {
     char *description = xstrdup("");
     describe_filter(&description, "process", filter->process);
     describe_filter(&description, "thread", filter->thread);
+    describe_filter(&description, "isolate", filter->isolate);
+    describe_filter(&description, "tag", filter->tag);
+    describe_filter(&description, "zone", filter->zone);
     describe_filter(&description, "focus", filter->focus);
     if (filter->from_ns)
         describe_filter(&description, "from", format_duration(filter->from_ns).text);
@@ -123,17 +136,31 @@ static char *describe_filters(const struct filter *filter) {
     return description;
 }
 
-static void warn_of_missing_samples(const struct input *input) {
-    uint64_t lost = input->profile->lost_samples;
-    if (lost)
-        print_message("warning: the recording lost %s sample%s, whose time counts as " MARKER_LOST,
-                      format_count(lost).text, plural(lost));
-    array_each (&input->profile->samples, sample)
-        if (selection_has(&input->selection, sample))
+static bool has_other_data(const struct profile *profile) {
+    array_each (&profile->tracks, track)
+        if (track->marks)
+            return true;
+    return profile->allocations.count;
+}
+
+static void warn_of_missing_data(const struct request *request) {
+    const struct selection *selection = &request->input.selection;
+    warning_list losses = export_losses(selection);
+    array_each (&losses, loss)
+        print_message("warning: t%.*s", (int)strlen(*loss) - 2, *loss + 1); // As a phrase.
+    warning_list_deinit(&losses);
+    if (request->format->write == hwk_export && has_other_data(request->input.profile))
+        return;
+    array_each (&selection->profile->samples, sample)
+        if (selection_has(selection, sample))
             return;
-    print_message("warning: %s", input->profile->samples.count
-                                     ? "no sample passes the filters, so the export is empty"
-                                     : "the recording has no samples, so the export is empty");
+    if (metric_is_derived(selection->metric))
+        print_message("warning: the selection has no %s, so the export shows none",
+                      metric_noun(selection->metric));
+    else
+        print_message("warning: %s", selection->profile->samples.count
+                                         ? "no sample passes the filters, so the export is empty"
+                                         : "the recording has no samples, so the export is empty");
 }
 
 static bool export_to(struct output_file *output, struct request *request, struct error *error) {
@@ -147,13 +174,14 @@ static bool export_to(struct output_file *output, struct request *request, struc
                          request->format->name, output->name);
     if (!input_load(&request->input, error))
         return false;
-    warn_of_missing_samples(&request->input);
+    warn_of_missing_data(request);
 
     AUTO_FREE char *filters = describe_filters(&request->input.filter);
     struct export_job job = {.selection = &request->input.selection,
                              .filters = filters,
                              .stream = output->stream,
-                             .name = output->name};
+                             .name = output->name,
+                             .view = request->view};
     if (!request->format->write(&job, error) || !output_file_commit(output, error))
         return false;
     if (*job.remark)

@@ -14,6 +14,9 @@ const struct export_format export_formats[] = {
     {0},
 };
 
+const char *const view_names[] = {
+    [VIEW_MERGED] = "merged", [VIEW_TIME] = "time", [VIEW_OWN] = "own", NULL};
+
 const struct export_format *export_format_named(const char *name) {
     for (const struct export_format *format = export_formats; format->name; format++)
         if (strcmp(format->name, name) == 0)
@@ -32,6 +35,17 @@ const struct export_format *export_format_of_path(const char *path) {
             if (has_extension(path, *extension))
                 return format;
     return NULL;
+}
+
+bool export_check(const struct export_format *format, enum metric metric, enum view view,
+                  struct error *error) {
+    if (format->write == cpuprofile_write && metric_is_derived(metric))
+        return error_set(error, "cpuprofile holds sampled time, not %s; use svg, folded or pprof",
+                         metric_noun(metric));
+    if (view != VIEW_MERGED && format->write != svg_write)
+        return error_set(error, "--view is for svg, not for %s", format->name);
+    return view != VIEW_TIME || metric == METRIC_ZONES ||
+           error_set(error, "--view time shows zones; add --metric zones");
 }
 
 static bool metric_named(const char *name, enum metric *metric, struct error *error) {
@@ -54,7 +68,8 @@ bool export_isolate(const struct profile *profile, uint32_t isolate_site, const 
         return format ? error_set(error, "there is no format '%.200s'", format)
                       : error_set(error, "'%.200s' does not tell the format", name);
     struct filter filter = {.isolate_site = isolate_site};
-    if (metric && !metric_named(metric, &filter.metric, error))
+    if ((metric && !metric_named(metric, &filter.metric, error)) ||
+        !export_check(chosen, filter.metric, VIEW_MERGED, error))
         return false;
     struct selection selection = {0};
     struct export_job job = {
@@ -78,13 +93,32 @@ struct time_range export_window(const struct selection *selection) {
     return window;
 }
 
-warning_list export_warnings(const struct profile *profile) {
+static void add_loss(warning_list *warnings, uint64_t count, const char *noun, const char *effect) {
+    if (count)
+        array_push(warnings, xasprintf("The recording lost %s %s%s, %s.", format_count(count).text,
+                                       noun, plural(count), effect));
+}
+
+warning_list export_losses(const struct selection *selection) {
+    enum metric metric = selection->metric;
+    const struct selection *recorded = selection_recorded(selection);
+    const struct event_mark_loss *loss = &recorded->profile->mark_loss;
     warning_list warnings = {0};
-    if (profile->lost_samples)
-        array_push(&warnings, xasprintf("The recording lost %s sample%s, whose time counts as %s.",
-                                        format_count(profile->lost_samples).text,
-                                        plural(profile->lost_samples), MARKER_LOST));
-    array_each (&profile->notes, note)
+    if (!metric_is_derived(metric))
+        add_loss(&warnings, recorded->profile->lost_samples, "sample",
+                 "whose time counts as " MARKER_LOST);
+    if (metric == METRIC_ZONES || recorded->zones)
+        add_loss(&warnings, loss->zones, "zone", "so the times of zones are too low");
+    if (metric_unit(metric) != UNIT_NS) {
+        add_loss(&warnings, loss->allocations, "sampled allocation", "so the figures are too low");
+        add_loss(&warnings, loss->frees, "free", "so live figures are approximate");
+    }
+    return warnings;
+}
+
+warning_list export_warnings(const struct selection *selection) {
+    warning_list warnings = export_losses(selection);
+    array_each (&selection->profile->notes, note)
         if (note->level == NOTE_WARNING)
             array_push(&warnings, xstrdup(note->text));
     return warnings;

@@ -5,12 +5,19 @@
 
 #include "profile/call_tree.h"
 
+// How a flame graph is laid out.
+enum view { VIEW_MERGED, VIEW_TIME, VIEW_OWN };
+
+// As --view takes them. Ends with null.
+extern const char *const view_names[];
+
 struct export_job {
     const struct selection *selection;
     const char *filters; // What narrowed the selection, for people; "" if nothing did.
     FILE *stream;        // Write errors may be left on it, for its owner to find with ferror.
     const char *name;    // The stream's, for messages.
-    char remark[512];    // Set by a format that has something to tell the user.
+    enum view view;
+    char remark[512]; // Set by a format that has something to tell the user.
 };
 
 struct export_format {
@@ -26,6 +33,10 @@ extern const struct export_format export_formats[];
 // Both return null when there is none.
 const struct export_format *export_format_named(const char *name);
 const struct export_format *export_format_of_path(const char *path);
+
+// Fails for what the format cannot show. A job must pass this before it is written.
+bool export_check(const struct export_format *format, enum metric metric, enum view view,
+                  struct error *error);
 
 // Writes all of a profile, and flushes the stream, which needs no descriptor. `format` and `metric`
 // are as the command line takes them. A null format goes by the extension of `name`, which is
@@ -52,9 +63,11 @@ struct time_range {
 // The selection's window, within the recording.
 struct time_range export_window(const struct selection *selection);
 
-// The profile's warnings, and one for lost samples. The items and the array are the caller's.
+// The profile's warnings, after those for losses that bear on the selection. The items and the
+// array are the caller's.
 typedef ARRAY(char *) warning_list;
-warning_list export_warnings(const struct profile *profile);
+warning_list export_warnings(const struct selection *selection);
+warning_list export_losses(const struct selection *selection);
 void warning_list_deinit(warning_list *warnings);
 
 // Adds a duration to a running total, and returns it in microseconds. Rounding the total rather

@@ -1,4 +1,5 @@
-// Folded stacks: one line of "root;...;leaf MICROSECONDS" for each distinct stack of names.
+// Folded stacks: one line of "root;...;leaf AMOUNT" for each distinct stack of names. Times are in
+// microseconds.
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,7 +9,7 @@
 // The call tree again, with functions merged whose names are written alike. Node 0 is the root.
 struct name_node {
     uint32_t parent, name;
-    int64_t self_us;
+    int64_t self;
 };
 
 struct name_tree {
@@ -39,7 +40,7 @@ static uint32_t child_named(struct name_tree *names, uint32_t parent, uint32_t n
     return node;
 }
 
-static void merge_by_name(struct name_tree *names, const struct call_tree *tree) {
+static void merge_by_name(struct name_tree *names, const struct call_tree *tree, enum unit unit) {
     AUTO_FREE uint32_t *merged = xcalloc(tree->nodes.count, sizeof *merged);
     array_extend(&names->nodes, 1);
     int64_t total_ns = 0;
@@ -48,14 +49,15 @@ static void merge_by_name(struct name_tree *names, const struct call_tree *tree)
         const struct call_node *node = &tree->nodes.items[index];
         uint32_t name = name_of(names, tree->profile, node->function);
         merged[index] = child_named(names, merged[node->parent], name);
-        names->nodes.items[merged[index]].self_us += advance_us(&total_ns, node->self_ns);
+        names->nodes.items[merged[index]].self +=
+            unit == UNIT_NS ? advance_us(&total_ns, node->self_ns) : node->self_ns;
     }
 }
 
 static void write_lines(const struct name_tree *names, FILE *stream) {
     ARRAY(uint32_t) path = {0};
     array_each (&names->nodes, leaf) {
-        if (!leaf->self_us || ferror(stream))
+        if (!leaf->self || ferror(stream))
             continue;
         for (const struct name_node *node = leaf; node != names->nodes.items;
              node = &names->nodes.items[node->parent])
@@ -64,7 +66,7 @@ static void write_lines(const struct name_tree *names, FILE *stream) {
             fputs_unlocked(interned_text(&names->names, path.items[--path.count]), stream);
             fputc_unlocked(path.count ? ';' : ' ', stream);
         }
-        fprintf(stream, "%" PRId64 "\n", leaf->self_us);
+        fprintf(stream, "%" PRId64 "\n", leaf->self);
     }
     array_deinit(&path);
 }
@@ -75,7 +77,7 @@ bool folded_write(struct export_job *job, struct error *error) {
     call_tree_init(&tree, job->selection);
     struct name_tree names = {.name_of_function =
                                   xcalloc(tree.profile->functions.count, sizeof(uint32_t))};
-    merge_by_name(&names, &tree);
+    merge_by_name(&names, &tree, metric_unit(job->selection->metric));
     write_lines(&names, job->stream);
 
     array_deinit(&names.nodes);

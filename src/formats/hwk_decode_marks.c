@@ -31,6 +31,9 @@ void hwk_read_site(struct hwk_decoder *decoder, struct cursor *fields) {
     event.site.file = text(decoder, fields);
     event.site.line = narrow(decoder, number(decoder, fields));
     array_push(&decoder->site_kinds, kind <= SITE_CLASS ? (uint8_t)kind : UNKNOWN_SITE);
+    if (kind <= SITE_METHOD && event.site.id - 1 < CODE_ZONE_SITES)
+        decoder->plain_codes[CODE_FIRST_ZONE + event.site.id - 1] = true;
+    decoder->plain_codes[MARK_ZONE_END] = true;
     emit(decoder, &event);
 }
 
@@ -157,6 +160,41 @@ static inline bool read_mark(struct hwk_decoder *decoder, const struct run *run,
     return true;
 }
 
+// Reads plain beginnings and ends, with its state in registers, up to the first mark that needs
+// more thought or is bad. Returns how many it read.
+static size_t read_plain_marks(struct hwk_decoder *decoder, const struct run *run,
+                               const uint8_t *codes, const uint8_t *lows, size_t count,
+                               struct mark *marks) {
+    uint64_t time_ns = run->history->mark_ns, open = run->thread->open_zones, zone_ns = 0;
+    // A batch of such marks adds less than this to the time, and less than its square to the sum.
+    const uint64_t reach = UINT64_C(1) << 28;
+    if (time_ns != run->thread->time_ns || time_ns > HWK_MAX_TIME - reach || open > reach / 2 ||
+        decoder->total_zone_ns > HWK_MAX_TIME - reach * reach)
+        return 0;
+    struct cursor highs = run->columns[MARKS_TIME_HIGH];
+    const bool *is_plain = decoder->plain_codes;
+    size_t i = 0;
+    for (; i < count && is_plain[codes[i]]; i++) {
+        uint64_t begins = codes[i] / CODE_FIRST_ZONE, has_high = lows[i] / TIME_HAS_HIGH;
+        uint64_t high = (highs.at < highs.end ? *highs.at : 0x80) & -has_high;
+        if ((high >= 0x80) | !(open | begins))
+            break;
+        highs.at += has_high;
+        uint64_t step = lows[i] % TIME_HAS_HIGH | high << TIME_LOW_BITS;
+        time_ns += step;
+        zone_ns += step * open;
+        open += 2 * begins - 1;
+        marks[i] = (struct mark){.time_ns = (int64_t)time_ns,
+                                 .site = (uint32_t)((codes[i] - CODE_FIRST_ZONE + 1u) & -begins),
+                                 .kind = begins ? MARK_ZONE_BEGIN : MARK_ZONE_END};
+    }
+    run->columns[MARKS_TIME_HIGH].at = highs.at;
+    run->history->mark_ns = run->thread->time_ns = time_ns;
+    run->thread->open_zones = open;
+    decoder->total_zone_ns += zone_ns;
+    return i;
+}
+
 // The marks before a fault are good, so they are emitted all the same.
 static void read_batch(struct hwk_decoder *decoder, struct run *run, uint32_t thread,
                        size_t count) {
@@ -170,6 +208,11 @@ static void read_batch(struct hwk_decoder *decoder, struct run *run, uint32_t th
     uint32_t kept = 0;
     const uint8_t *texts_end = run->texts = run->columns[MARKS_TEXT].at;
     for (size_t i = 0; i < count && !decoder->fault; i++) {
+        size_t plain = read_plain_marks(decoder, run, codes + i, lows + i, count - i, marks + kept);
+        kept += (uint32_t)plain;
+        i += plain;
+        if (i == count)
+            break;
         texts_end = run->columns[MARKS_TEXT].at;
         kept += read_mark(decoder, run, codes[i], lows[i], &marks[kept]);
     }

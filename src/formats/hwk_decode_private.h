@@ -34,6 +34,7 @@ struct hwk_decoder {
     struct hwk_history history;
 
     struct buffer site_kinds; // By id.
+    bool plain_codes[256];    // Those of marks that can only begin a known zone, or end one.
     ARRAY(struct marking_thread) marking_threads;
     struct id_map blocks; // A bit for each that was allocated, 32 to a key.
     uint64_t total_zone_ns, total_mark_loss;

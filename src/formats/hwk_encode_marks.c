@@ -1,6 +1,7 @@
 // The records of sites, marks and allocations.
 #include "formats/hwk_encode_private.h"
 
+enum { MAX_VARINT_SIZE = 10 };
 enum { LEAST_SEAM = 1024 }; // A shorter column does not repay an entropy code of its own.
 
 void hwk_add_site(struct hwk_encoder *encoder, const struct event_site *site) {
@@ -90,6 +91,26 @@ static uint8_t *grow_column(struct hwk_encoder *encoder, struct buffer *column, 
     return column->items + column->count - size;
 }
 
+// Returns the last time. Steps under 16 us take no branch.
+static uint64_t add_times(struct hwk_encoder *encoder, const struct mark *marks, size_t count,
+                          uint64_t time_ns) {
+    uint8_t *lows = grow_column(encoder, &encoder->marks.columns[MARKS_TIME_LOW], count);
+    struct buffer *highs = &encoder->marks.columns[MARKS_TIME_HIGH];
+    array_reserve(highs, highs->count + count * MAX_VARINT_SIZE);
+    uint8_t *start = highs->items + highs->count, *at = start;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t step = (uint64_t)marks[i].time_ns - time_ns, high = step >> TIME_LOW_BITS;
+        time_ns += step;
+        lows[i] = (uint8_t)(step | (high ? TIME_HAS_HIGH : 0));
+        for (; high >= 0x80; high >>= 7)
+            *at++ = (uint8_t)(high | 0x80);
+        *at = (uint8_t)high;
+        at += high != 0;
+    }
+    grow_column(encoder, highs, (size_t)(at - start));
+    return time_ns;
+}
+
 void hwk_add_marks(struct hwk_encoder *encoder, const struct event_marks *marks) {
     size_t count = marks->count;
     if (!count)
@@ -102,25 +123,17 @@ void hwk_add_marks(struct hwk_encoder *encoder, const struct event_marks *marks)
     struct hwk_marking_history *thread =
         &encoder->mark_history.threads[marks->thread % HWK_THREAD_SLOTS];
     uint8_t *codes = grow_column(encoder, &encoder->marks.columns[MARKS_CODE], count);
-    uint8_t *lows = grow_column(encoder, &encoder->marks.columns[MARKS_TIME_LOW], count);
-    uint64_t time_ns = thread->mark_ns;
+    thread->mark_ns = add_times(encoder, marks->marks, count, thread->mark_ns);
     const struct mark *mark = marks->marks;
     for (size_t i = 0; i < count; i++, mark++) {
-        uint64_t step = (uint64_t)mark->time_ns - time_ns;
-        time_ns += step;
-        if (step >= TIME_HAS_HIGH) {
-            put(encoder, &encoder->marks, MARKS_TIME_HIGH, step >> TIME_LOW_BITS);
-            step |= TIME_HAS_HIGH;
-        }
-        lows[i] = (uint8_t)step;
         // No branch tells a beginning from an end: their order may be unpredictable.
         uint32_t begins = mark->kind == MARK_ZONE_BEGIN;
         bool plain =
             !mark->integer & (mark->kind != MARK_TEXT) & (mark->site <= begins * CODE_ZONE_SITES);
-        codes[i] = plain ? (uint8_t)(mark->kind + mark->site + begins * (CODE_FIRST_ZONE - 1))
-                         : add_details(encoder, mark, marks->texts, thread);
+        codes[i] = __builtin_expect(plain, 1)
+                       ? (uint8_t)(mark->kind + mark->site + begins * (CODE_FIRST_ZONE - 1))
+                       : add_details(encoder, mark, marks->texts, thread);
     }
-    thread->mark_ns = time_ns;
 }
 
 void hwk_add_allocation(struct hwk_encoder *encoder, const struct event_allocation *allocation) {

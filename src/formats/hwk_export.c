@@ -1,12 +1,16 @@
-// A selection as a .hwk file of its own. It holds only the names that its samples need.
+// A selection as a .hwk file of its own. It holds only the names that its content needs.
+#include <string.h>
+
 #include "formats/export.h"
 #include "formats/hwk_write.h"
+#include "formats/mark_replay.h"
 
 // Each array gives the id in the new file, by the id in the profile. It is 0 for what is left out.
 struct replay {
     const struct profile *profile;
     struct sink *sink;
     uint32_t *modules, *locations, *stacks, *processes, *threads;
+    struct mark_replay marks;
 };
 
 // Ids are first marked with 1, and numbered when they are sent.
@@ -19,6 +23,9 @@ static bool mark_used(struct replay *replay, const struct selection *selection) 
         else
             whole &= sample->kind == SAMPLE_WAIT;
     }
+    array_each (&profile->allocations, allocation)
+        if (selection_has_allocation(selection, allocation))
+            replay->stacks[allocation->stack] = replay->threads[allocation->thread] = 1;
     for (size_t id = profile->stacks.count - 1; id > 0; id--) {
         replay->stacks[profile->stacks.items[id].caller] |= replay->stacks[id];
         replay->locations[profile->stacks.items[id].location] |= replay->stacks[id];
@@ -32,7 +39,7 @@ static bool mark_used(struct replay *replay, const struct selection *selection) 
         }
     }
     for (size_t id = 1; id < profile->threads.count; id++) {
-        replay->threads[id] |= whole;
+        replay->threads[id] |= selection->threads[id] && (whole || profile->tracks.items[id].marks);
         replay->processes[profile->threads.items[id].process] |= replay->threads[id];
     }
     replay->modules[0] = replay->stacks[0] = replay->processes[0] = replay->threads[0] = 0;
@@ -111,9 +118,25 @@ static void send_samples(struct replay *replay, const struct selection *selectio
     }
 }
 
+static void send_allocations(struct replay *replay, const struct selection *selection) {
+    array_each (&replay->profile->allocations, allocation) {
+        if (!selection_has_allocation(selection, allocation))
+            continue;
+        struct event_allocation copy = *allocation;
+        copy.stack = replay->stacks[copy.stack];
+        copy.thread = replay->threads[copy.thread];
+        copy.class_site = mark_replay_site(&replay->marks, copy.class_site);
+        sink_emit(replay->sink, EVENT_ALLOCATION, .allocation = copy);
+        int64_t freed_ns = allocation_freed_ns(replay->profile, allocation);
+        if (freed_ns != INT64_MAX && freed_ns <= selection->to_ns)
+            sink_emit(replay->sink, EVENT_FREE, .freed = {freed_ns, copy.block});
+    }
+}
+
 static void send_selection(struct replay *replay, const struct export_job *job) {
     const struct profile *profile = replay->profile;
-    bool whole = mark_used(replay, job->selection);
+    const struct selection *selection = replay->marks.selection;
+    bool whole = mark_used(replay, selection);
     sink_emit(replay->sink, EVENT_START, .start = profile->start);
     array_each (&profile->notes, note)
         sink_emit(replay->sink, EVENT_NOTE, .note = *note);
@@ -123,27 +146,36 @@ static void send_selection(struct replay *replay, const struct export_job *job) 
     }
     if (profile->lost_samples)
         sink_emit(replay->sink, EVENT_LOSS, .lost_samples = profile->lost_samples);
+    if (memcmp(&profile->mark_loss, &(struct event_mark_loss){0}, sizeof profile->mark_loss) != 0)
+        sink_emit(replay->sink, EVENT_MARK_LOSS, .mark_loss = profile->mark_loss);
     send_tasks(replay);
     send_code(replay);
-    send_samples(replay, job->selection);
+    send_samples(replay, selection);
+    send_allocations(replay, selection);
+    for (uint32_t id = 1; id < profile->threads.count; id++)
+        if (replay->threads[id])
+            mark_replay_thread(&replay->marks, id, replay->threads[id]);
 
     struct event_end end = profile->end;
-    end.time_ns = export_window(job->selection).to_ns;
+    end.time_ns = export_window(selection).to_ns;
     if (!whole) // The kernel's figures are for the whole run.
         end.user_ns = end.system_ns = -1;
     sink_emit(replay->sink, EVENT_END, .end = end);
 }
 
 bool hwk_export(struct export_job *job, struct error *error) {
-    const struct profile *profile = job->selection->profile;
+    const struct selection *selection = selection_recorded(job->selection);
+    const struct profile *profile = selection->profile;
+    AUTO_FREE uint32_t *sites = xcalloc(profile->sites.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *modules = xcalloc(profile->modules.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *locations = xcalloc(profile->locations.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *processes = xcalloc(profile->processes.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *threads = xcalloc(profile->threads.count, sizeof(uint32_t));
     struct hwk_writer *writer = hwk_writer_create_on_stream(job->stream, job->name);
-    struct replay replay = {profile, hwk_writer_sink(writer), modules, locations, stacks, processes,
-                            threads};
+    struct sink *sink = hwk_writer_sink(writer);
+    struct replay replay = {profile, sink,      modules, locations,
+                            stacks,  processes, threads, {selection, sink, sites, 0}};
     send_selection(&replay, job);
     bool written = hwk_writer_check(writer, error);
     hwk_writer_destroy(writer);

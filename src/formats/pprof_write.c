@@ -10,13 +10,30 @@
 #include "base/text.h"
 #include "formats/export.h"
 #include "pprof.pb-c.h"
+#include "profile/heap.h"
 
 enum { CHUNK_SIZE = 32 << 10, GZIP_WINDOW_BITS = 15 + 16, GZIP_MEMORY_LEVEL = 8 };
 
-// The samples of one thread with one stack.
+enum { MAX_VALUES = 4, MAX_LABELS = 8 };
+
+struct sample_types {
+    size_t count, shown;
+    struct {
+        const char *name, *unit;
+    } of[MAX_VALUES];
+};
+
+// What a sample's labels are made from.
+struct origin {
+    uint32_t thread, class_site;
+    struct context context;
+};
+
+// The samples of one origin with one stack.
 struct bucket {
-    uint32_t stack, thread;
-    int64_t count, ns;
+    uint32_t stack;
+    struct origin origin;
+    int64_t values[MAX_VALUES];
 };
 
 struct writer {
@@ -26,6 +43,9 @@ struct writer {
     struct buffer pending;
     struct intern_table strings;
     struct id_map functions; // By function and file.
+    struct sample_types types;
+    struct intern_table origins;
+    struct id_map bucket_numbers;
     ARRAY(struct bucket) buckets;
     ARRAY(uint64_t) path;
     bool *written_locations, *used_modules;
@@ -124,7 +144,7 @@ static Pprof__Label id_label(struct writer *writer, const char *key, int32_t id)
     return label(writer, key, text);
 }
 
-static void write_sample(struct writer *writer, const struct bucket *bucket) {
+static void write_sample(struct writer *writer, struct bucket *bucket) {
     const struct profile *profile = writer->profile;
     writer->path.count = 0;
     for (uint32_t stack = bucket->stack; stack; stack = profile->stacks.items[stack].caller) {
@@ -133,40 +153,96 @@ static void write_sample(struct writer *writer, const struct bucket *bucket) {
             write_location(writer, location);
         array_push(&writer->path, location);
     }
-    const struct event_thread *thread = &profile->threads.items[bucket->thread];
+    const struct event_thread *thread = &profile->threads.items[bucket->origin.thread];
     const struct event_process *process = &profile->processes.items[thread->process];
-    Pprof__Label labels[4];
+    Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
     labels[0] = label(writer, "process", process->name);
     labels[1] = id_label(writer, "pid", process->pid);
     labels[2] = label(writer, "thread", thread->name);
     labels[3] = id_label(writer, "tid", thread->tid);
+    size_t count = 4;
+    const struct origin *origin = &bucket->origin;
+    const struct {
+        const char *key;
+        uint32_t site;
+    } sites[] = {{"isolate", origin->context.isolate},
+                 {"vm_tag", origin->context.vm_tag},
+                 {"user_tag", origin->context.user_tag},
+                 {"class", origin->class_site}};
+    for (size_t i = 0; i < COUNT_OF(sites); i++)
+        if (sites[i].site)
+            labels[count++] = label(writer, sites[i].key, profile->sites.items[sites[i].site].name);
+    for (size_t i = 0; i < count; i++)
+        pointers[i] = &labels[i];
 
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_ids = writer->path.items;
     sample.n_location_ids = writer->path.count;
-    sample.values = (int64_t[]){bucket->count, bucket->ns};
-    sample.n_values = 2;
-    sample.labels = (Pprof__Label *[]){&labels[0], &labels[1], &labels[2], &labels[3]};
-    sample.n_labels = COUNT_OF(labels);
+    sample.values = bucket->values;
+    sample.n_values = writer->types.count;
+    sample.labels = pointers;
+    sample.n_labels = count;
     write_item(writer, samples, &sample);
 }
 
-static void write_samples(struct writer *writer, const struct selection *selection) {
-    struct id_map ids = {0};
+static int64_t *values_of(struct writer *writer, uint32_t stack, struct origin origin) {
+    uint64_t key = id_pair(stack, intern_bytes(&writer->origins, &origin, sizeof origin));
+    uint32_t number = id_map_get(&writer->bucket_numbers, key);
+    if (!number) {
+        array_push(&writer->buckets, (struct bucket){stack, origin, {0}});
+        number = (uint32_t)writer->buckets.count;
+        id_map_put(&writer->bucket_numbers, key, number);
+    }
+    return writer->buckets.items[number - 1].values;
+}
+
+// Those for allocations are the four of Go's heap profiles, in their order.
+static struct sample_types sample_types_of(enum metric metric) {
+    if (metric == METRIC_ZONES)
+        return (struct sample_types){1, 0, {{"zones", "nanoseconds"}}};
+    if (!metric_is_derived(metric))
+        return (struct sample_types){
+            2, 1, {{"samples", "count"}, {metric_names[metric], "nanoseconds"}}};
+    return (struct sample_types){4,
+                                 metric == METRIC_LIVE_BYTES ? 3 : metric == METRIC_ALLOC_BYTES,
+                                 {{"alloc_objects", "count"},
+                                  {"alloc_space", "bytes"},
+                                  {"inuse_objects", "count"},
+                                  {"inuse_space", "bytes"}}};
+}
+
+static void add_times(struct writer *writer, const struct selection *selection) {
     array_each (&writer->profile->samples, sample) {
         if (!selection_has(selection, sample))
             continue;
-        uint64_t key = id_pair(sample->stack, sample->thread);
-        uint32_t id = id_map_get(&ids, key);
-        if (!id) {
-            array_push(&writer->buckets, (struct bucket){sample->stack, sample->thread, 0, 0});
-            id = (uint32_t)writer->buckets.count;
-            id_map_put(&ids, key, id);
-        }
-        writer->buckets.items[id - 1].count += sample->kind != SAMPLE_UNSEEN;
-        writer->buckets.items[id - 1].ns += sample->weight_ns;
+        struct origin origin = {sample->thread, 0, sample_context(writer->profile, sample)};
+        int64_t *values = values_of(writer, sample->stack, origin);
+        values[0] += writer->types.shown && sample->kind != SAMPLE_UNSEEN;
+        values[writer->types.shown] += sample->weight_ns;
     }
-    id_map_deinit(&ids);
+}
+
+static void add_allocations(struct writer *writer, const struct selection *selection) {
+    block_list blocks = list_blocks(selection);
+    array_each (&blocks, block) {
+        const struct event_allocation *made = block->allocation;
+        struct origin origin = {made->thread, made->class_site,
+                                context_at(writer->profile, made->thread, made->time_ns)};
+        int64_t *values = values_of(writer, made->stack, origin);
+        bool live = block_is_live(block, selection_recorded(selection)->to_ns);
+        values[0] += block->amount.count;
+        values[1] += block->amount.bytes;
+        values[2] += live ? block->amount.count : 0;
+        values[3] += live ? block->amount.bytes : 0;
+    }
+    array_deinit(&blocks);
+}
+
+static void write_samples(struct writer *writer, const struct selection *selection) {
+    if (metric_unit(selection->metric) == UNIT_NS)
+        add_times(writer, selection);
+    else
+        add_allocations(writer, selection);
     array_each (&writer->buckets, bucket)
         if (!ferror(writer->stream))
             write_sample(writer, bucket);
@@ -206,16 +282,22 @@ static Pprof__ValueType value_type(struct writer *writer, const char *type, cons
 static void write_summary(struct writer *writer, const struct selection *selection) {
     const struct event_start *start = &writer->profile->start;
     struct time_range window = export_window(selection);
-    const char *metric = selection->metric == METRIC_WALL ? "wall" : "cpu";
-    Pprof__ValueType count = value_type(writer, "samples", "count");
-    Pprof__ValueType time = value_type(writer, metric, "nanoseconds");
+    const struct sample_types *types = &writer->types;
+    Pprof__ValueType values[MAX_VALUES];
+    for (size_t i = 0; i < types->count; i++) {
+        values[i] = value_type(writer, types->of[i].name, types->of[i].unit);
+        write_item(writer, sample_types, &values[i]);
+    }
+    bool is_heap = metric_unit(selection->metric) != UNIT_NS;
+    Pprof__ValueType period = value_type(writer, is_heap ? "space" : types->of[types->shown].name,
+                                         is_heap ? "bytes" : "nanoseconds");
     Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.sample_types = (Pprof__ValueType *[]){&count, &time};
-    part.n_sample_types = 2;
+    if (is_heap)
+        part.default_sample_type = string_index(writer, types->of[types->shown].name);
     part.time_nanos = start->epoch_ns ? start->epoch_ns + (window.from_ns - start->time_ns) : 0;
     part.duration_nanos = window.to_ns - window.from_ns;
-    part.period_type = &time;
-    part.period = start->period_ns;
+    part.period_type = &period;
+    part.period = metric_is_derived(selection->metric) ? 0 : start->period_ns;
     write_part(writer, &part);
 }
 
@@ -230,7 +312,7 @@ static void write_comment(struct writer *writer, const char *heading, const char
 static void write_comments(struct writer *writer, const struct export_job *job) {
     write_comment(writer, "Command", writer->profile->start.command);
     write_comment(writer, "Filters", job->filters);
-    warning_list warnings = export_warnings(writer->profile);
+    warning_list warnings = export_warnings(job->selection);
     array_each (&warnings, warning)
         write_comment(writer, "Warning", *warning);
     warning_list_deinit(&warnings);
@@ -250,6 +332,7 @@ bool pprof_write(struct export_job *job, struct error *error) {
     struct writer writer = {
         .profile = profile,
         .stream = job->stream,
+        .types = sample_types_of(job->selection->metric),
         .written_locations = xcalloc(profile->locations.count, sizeof(bool)),
         .used_modules = xcalloc(profile->modules.count, sizeof(bool)),
     };
@@ -267,6 +350,8 @@ bool pprof_write(struct export_job *job, struct error *error) {
     deflateEnd(&writer.gzip);
     array_deinit(&writer.pending);
     array_deinit(&writer.buckets);
+    intern_table_deinit(&writer.origins);
+    id_map_deinit(&writer.bucket_numbers);
     array_deinit(&writer.path);
     intern_table_deinit(&writer.strings);
     id_map_deinit(&writer.functions);

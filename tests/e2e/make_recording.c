@@ -41,6 +41,32 @@ static void read_location(struct event_location *location) {
     }
 }
 
+static void read_mark(struct event_marks *marks) {
+    static struct mark mark;
+    marks->thread = number();
+    mark.time_ns = number();
+    mark.kind = number();
+    mark.site = number();
+    marks->texts = text();
+    marks->texts_size = strlen(marks->texts) + 1;
+    mark.integer = mark.kind == MARK_TEXT ? 0 : strtoll(marks->texts, NULL, 10);
+    if (mark.kind == MARK_NUMBER || mark.kind == MARK_COUNTER)
+        mark.number = strtod(marks->texts, NULL);
+    marks->marks = &mark;
+    marks->count = 1;
+}
+
+static void read_allocation(struct event_allocation *allocation) {
+    allocation->time_ns = number();
+    allocation->block = number();
+    allocation->size = number();
+    allocation->count = strtod(text(), NULL);
+    allocation->bytes = allocation->count * (double)allocation->size;
+    allocation->thread = number();
+    allocation->stack = number();
+    allocation->class_site = number();
+}
+
 static void read_fields(struct event *event) {
     switch (event->type) {
     case EVENT_START:
@@ -87,6 +113,25 @@ static void read_fields(struct event *event) {
     case EVENT_NOTE:
         event->note = (struct event_note){NOTE_WARNING, "test", text()};
         break;
+    case EVENT_SITE:
+        event->site.id = number();
+        event->site.kind = (enum site_kind)number();
+        event->site.name = text();
+        break;
+    case EVENT_MARKS:
+        read_mark(&event->marks);
+        break;
+    case EVENT_ALLOCATION:
+        read_allocation(&event->allocation);
+        break;
+    case EVENT_FREE:
+        event->freed.time_ns = number();
+        event->freed.block = number();
+        break;
+    case EVENT_MARK_LOSS:
+        event->mark_loss.zones = number();
+        event->mark_loss.frees = number();
+        break;
     case EVENT_END:
         event->end.time_ns = number();
         event->end.user_ns = number();
@@ -101,10 +146,11 @@ int main(void) {
         const char *keyword;
         enum event_type type;
     } types[] = {
-        {"start", EVENT_START},   {"module", EVENT_MODULE},   {"location", EVENT_LOCATION},
-        {"stack", EVENT_STACK},   {"process", EVENT_PROCESS}, {"thread", EVENT_THREAD},
-        {"sample", EVENT_SAMPLE}, {"loss", EVENT_LOSS},       {"note", EVENT_NOTE},
-        {"end", EVENT_END},
+        {"start", EVENT_START},   {"module", EVENT_MODULE},       {"location", EVENT_LOCATION},
+        {"stack", EVENT_STACK},   {"process", EVENT_PROCESS},     {"thread", EVENT_THREAD},
+        {"sample", EVENT_SAMPLE}, {"loss", EVENT_LOSS},           {"note", EVENT_NOTE},
+        {"site", EVENT_SITE},     {"mark", EVENT_MARKS},          {"allocation", EVENT_ALLOCATION},
+        {"free", EVENT_FREE},     {"mark-loss", EVENT_MARK_LOSS}, {"end", EVENT_END},
     };
     struct hwk_writer *writer = hwk_writer_create(STDOUT_FILENO, "standard output");
     struct sink *sink = hwk_writer_sink(writer);

@@ -23,11 +23,33 @@ import { run } from './processes.mjs';
  * @property {number} [at] When it ends, in microseconds from the start. Else it follows the last.
  * @property {'cpu' | 'kernel' | 'unseen' | 'wait'} [kind]
  * @property {string} [thread] Tids count from 100 in order of appearance; '' has tid 0.
+ *
+ * @typedef {object} Mark
+ * @property {number} at In microseconds from the start.
+ * @property {string} kind One of `markKinds`.
+ * @property {string} [name] Of its site.
+ * @property {number | string} [value]
+ * @property {string} [thread]
+ *
+ * @typedef {object} Allocation
+ * @property {string[]} stack
+ * @property {number} size
+ * @property {number} at
+ * @property {number} [count] The blocks that it stands for.
+ * @property {number} [freedAt]
+ * @property {string} [className]
  */
 
 export const syntheticStartUs = 5e6;
 
 const sampleKinds = ['cpu', 'kernel', 'unseen', 'wait'];
+// In the order of enum mark_kind, each with its enum site_kind.
+const markKinds = {
+  begin: 0, end: null, unfinished: null, abandoned: null, dropped: null, pause: null, resume: null,
+  number: null, text: null, frame: 3, counter: 4, instant: 5, spanBegin: 6, spanEnd: 6,
+  created: 7, destroyed: 7, isolate: 7, vmTag: 8, userTag: 8, gap: null,
+};
+const classSite = 9;
 const instant = (us) => Math.round((syntheticStartUs + us) * 1000);
 
 function frameFields({ name, file = '', start = 0, deopt = '', lineFile = file, line = 0 }) {
@@ -46,19 +68,24 @@ function groupByLocation(stack) {
 
 /**
  * @param {Sample[]} samples
- * @param {{command?: string, lost?: number, warnings?: string[], endUs?: number}} [options]
+ * @param {{command?: string, lost?: number, warnings?: string[], endUs?: number,
+ *   marks?: Mark[], allocations?: Allocation[], lostZones?: number, lostFrees?: number}} [options]
  * @returns {string} The path of a new .hwk file.
  */
-export function synthetic(samples, { command = './app', lost = 0, warnings = [], endUs = 0 } = {}) {
+export function synthetic(samples, {
+  command = './app', lost = 0, warnings = [], endUs = 0,
+  marks = [], allocations = [], lostZones = 0, lostFrees = 0,
+} = {}) {
   const events = [
     ['start', 'perf', command, instant(0), '1700000000000000000', 1e6],
     ['module', 1, '/lib/libc.so.6', 'c0ffee'],
     ['module', 2, '/bin/app', '0123abcd'],
     ['process', 1, 100, 'app'],
     ['loss', lost],
+    ['mark-loss', lostZones, lostFrees],
     ...warnings.map((text) => ['note', text]),
   ];
-  const ids = { location: new Map(), stack: new Map(), thread: new Map() };
+  const ids = { location: new Map(), stack: new Map(), thread: new Map(), site: new Map() };
   const define = (type, key, fieldsOf) => {
     if (!ids[type].has(key)) {
       ids[type].set(key, ids[type].size + 1);
@@ -72,17 +99,30 @@ export function synthetic(samples, { command = './app', lost = 0, warnings = [],
       (id) => [module, id * 16, frames.length, ...frames.flatMap(frameFields)]);
     return define('stack', `${caller} ${location}`, () => [caller, location]);
   };
+  const threadOf = (name) => define('thread', name, (id) => [1, name ? 99 + id : 0, name]);
+  const siteOf = (kind, name) => (name ? define('site', `${kind} ${name}`, () => [kind, name]) : 0);
 
   let now = 0;
   let userNs = 0;
   for (const { stack, us, at = now + us, kind = 'cpu', thread = 'main' } of samples) {
-    const threadId = define('thread', thread, (id) => [1, thread ? 99 + id : 0, thread]);
+    const threadId = threadOf(thread);
     const stackId = groupByLocation(stack).reduce(addCall, 0);
     const ns = Math.round(us * 1000);
     events.push(['sample', instant(at), ns, stackId, threadId, sampleKinds.indexOf(kind)]);
     now = at;
     userNs += kind === 'wait' ? 0 : ns;
   }
+  for (const { at, kind, name, value = 0, thread = 'main' } of marks) {
+    const code = Object.keys(markKinds).indexOf(kind);
+    const site = siteOf(markKinds[kind], name);
+    events.push(['mark', threadOf(thread), instant(at), code, site, value]);
+  }
+  allocations.forEach(({ stack, size, at, count = 1, freedAt, className }, index) => {
+    const stackId = groupByLocation(stack).reduce(addCall, 0);
+    events.push(['allocation', instant(at), index + 1, size, count, threadOf('main'), stackId,
+      siteOf(classSite, className)]);
+    if (freedAt) events.push(['free', instant(freedAt), index + 1]);
+  });
   events.push(['end', instant(endUs), userNs]);
 
   const input = Buffer.from(`${events.flat().join('\0')}\0`, 'latin1');

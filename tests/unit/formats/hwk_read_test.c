@@ -154,18 +154,17 @@ static void a_missing_block_and_trailing_data_are_noticed(void **state) {
 }
 
 // Whatever the reader lets through must be safe for every query.
-static void export_in_every_format(const struct profile *profile) {
+static void export_in_every_format(const struct profile *profile, enum metric metric) {
     struct selection selection;
     struct error error;
-    assert_true(selection_init(&selection, profile, &(struct filter){0}, &error));
-    for (const struct export_format *format = export_formats; format->name; format++) {
-        struct export_job job = {.selection = &selection,
-                                 .filters = "",
-                                 .stream = fopen("/dev/null", "we"),
-                                 .name = "/dev/null"};
-        assert_true(format->write(&job, &error));
-        fclose(job.stream);
-    }
+    assert_true(selection_init(&selection, profile, &(struct filter){.metric = metric}, &error));
+    struct export_job job = {.selection = &selection, .filters = "", .name = "/dev/null"};
+    job.stream = fopen(job.name, "we");
+    for (const struct export_format *format = export_formats; format->name; format++)
+        for (job.view = VIEW_MERGED; view_names[job.view]; job.view++)
+            if (export_check(format, metric, job.view, &error))
+                assert_true(format->write(&job, &error));
+    fclose(job.stream);
     selection_deinit(&selection);
 }
 
@@ -209,7 +208,7 @@ static void mutated_records_do_no_harm(void **state) {
         mutate(records.items, records.count, &seed);
         READING reading = read_records(records.items, records.count);
         if (reading.opened && opened++ % 2)
-            export_in_every_format(reading.profile);
+            export_in_every_format(reading.profile, random_below(&seed, METRIC_LIVE_BYTES + 1));
         hwk_encoder_destroy(encoding.encoder);
     }
     assert_in_range(opened, 200, 1800);

@@ -165,6 +165,13 @@ static inline char *describe_profile(const struct profile *p) {
     array_each (&p->samples, s)
         fprintf(out, "sample %" PRId64 " %" PRId64 " %u %u %u\n", s->time_ns, s->weight_ns,
                 s->stack, (unsigned)s->thread, (unsigned)s->kind);
+    array_each (&p->sites, s)
+        fprintf(out, "site %u %d %s|%s|%s|%u\n", s->id, s->kind, s->name, s->stream, s->file,
+                s->line);
+    array_each (&p->tracks, t)
+        fprintf(out, "track %" PRIu64 " %" PRIu64 "\n", t->marks, t->zones);
+    array_each (&p->allocations, a)
+        fprintf(out, "allocation %" PRIu64 " %u\n", a->block, a->stack);
     array_each (&p->notes, n)
         fprintf(out, "note %d %s|%s\n", n->level, n->code, n->text);
     fclose(out);

@@ -1,0 +1,59 @@
+// What the views of a flame graph share: one SVG file with a heading and rows of boxes. It is
+// complete as a picture; flame_graph.js makes it interactive.
+//
+// Each box is a nested <svg>, which clips its own label, so no text needs measuring.
+#pragma once
+
+#include "formats/export.h"
+
+enum {
+    SVG_PAGE_WIDTH = 1200,
+    SVG_MARGIN = 12,
+    SVG_GRAPH_WIDTH = SVG_PAGE_WIDTH - 2 * SVG_MARGIN,
+    SVG_ROW_HEIGHT = 18,
+    SVG_AXIS_HEIGHT = 18, // Left free above the boxes, for VIEW_TIME.
+    SVG_TITLE_COLUMNS = 80,
+    SVG_NAME_COLUMNS = 600,
+};
+
+struct svg_page {
+    // Set these before svg_page_begin.
+    const struct export_job *job;
+    uint32_t rows;
+    int64_t whole; // The amount that fills the width.
+    bool partial;  // Some of it is not drawn.
+
+    FILE *stream;
+    int graph_y;
+    ARRAY(char *) warning_lines; // Safe text.
+};
+
+// Its texts may be any bytes.
+struct svg_box {
+    const char *style; // Classes of flame_graph.css.
+    const char *name, *details;
+    const char *aside; // Shown after the name; may be null.
+    uint32_t row;
+    int64_t start, size;
+};
+
+// Call these in this order. The first box spans the whole, and the others follow depth first.
+// `amount` opens the summary: "100 ms of CPU time".
+void svg_page_begin(struct svg_page *page, const char *amount, const char *hint);
+void svg_page_box(const struct svg_page *page, const struct svg_box *box);
+void svg_page_end_boxes(const struct svg_page *page);
+void svg_page_end(const struct svg_page *page);
+
+// Does all but svg_page_end.
+void svg_write_time_order(struct svg_page *page);
+
+// Writes any bytes as harmless text.
+void svg_text(FILE *stream, const char *text, size_t columns);
+
+// These two replace a text that was allocated, or null, with a longer one.
+void svg_append(char **text, const char *format, ...) PRINTF_LIKE(2);
+void svg_append_place(char **text, const char *file, uint32_t line);
+
+static inline const char *svg_noun(enum metric metric) {
+    return metric_unit(metric) == UNIT_NS ? "time" : metric_noun(metric);
+}
