@@ -14,7 +14,7 @@ set(layers capture formats collect unwind symbols profile base embedded)
 list(TRANSFORM layers PREPEND hotwick_)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
 add_custom_command(OUTPUT hotwick.o DEPENDS hotwick_api ${layers} ${exports} VERBATIM
-    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o merged.o -Wl,--undefined=_sch_istable
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o merged.o -Wl,--build-id=none,--undefined=_sch_istable
         -Wl,--whole-archive $<TARGET_FILE:hotwick_api> -Wl,--no-whole-archive
         -Wl,--start-group ${archives} -Wl,--end-group ${IBERTY_LIBRARY}
     COMMAND ${CMAKE_OBJCOPY} ${globals} merged.o hotwick.o)
