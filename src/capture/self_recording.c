@@ -21,7 +21,7 @@ struct self_recording {
     struct marks_view marks; // Without memory if there are none.
     pthread_t thread;
     pid_t tid;
-    _Atomic unsigned *libc_thread_count;
+    bool is_uncounted; // See libc_thread_count.
 
     pthread_mutex_t mailbox; // Guards the rest.
     pthread_cond_t changed;
@@ -132,18 +132,28 @@ static void await_answer(struct self_recording *recording) {
 
 // A process whose main thread has called pthread_exit ends when glibc's count of threads reaches
 // zero. Ours must not keep it alive, nor be the one to call exit, without its descriptors.
-static _Atomic unsigned *find_libc_thread_count(void) {
-    _Atomic unsigned *count = dlvsym(RTLD_DEFAULT, "__nptl_nthreads", "GLIBC_PRIVATE");
-    if (!count)
+static _Atomic unsigned *libc_thread_count;
+
+// Early, since this takes the loader's lock and our callers hold locks of their own.
+__attribute__((constructor(101))) static void find_libc_thread_count(void) {
+    libc_thread_count = dlvsym(RTLD_DEFAULT, "__nptl_nthreads", "GLIBC_PRIVATE");
+    if (!libc_thread_count)
         (void)dlerror();
-    return count;
 }
 
 static bool start_thread(struct self_recording *recording, struct error *error) {
+    enum { LEAST_STACK = 1 << 20 }; // The program may have made the default small.
+    pthread_attr_t attributes;
+    size_t stack_size = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack_size);
+    if (stack_size < LEAST_STACK)
+        pthread_attr_setstacksize(&attributes, LEAST_STACK);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&recording->thread, NULL, run, recording);
+    int failure = pthread_create(&recording->thread, &attributes, run, recording);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = failure;
     return !failure || error_set_errno(error, "cannot start the background thread");
@@ -194,8 +204,9 @@ struct self_recording *self_recording_create(const struct self_recording_options
         if (recording->succeeded) {
             if (options->control)
                 options->control->set_allocation_interval(options->allocation_interval);
-            if ((recording->libc_thread_count = find_libc_thread_count()))
-                --*recording->libc_thread_count;
+            recording->is_uncounted = libc_thread_count;
+            if (recording->is_uncounted)
+                --*libc_thread_count;
             return recording;
         }
         join_thread(recording);
@@ -208,8 +219,8 @@ void self_recording_destroy(struct self_recording *recording) {
     if (!recording)
         return;
     // During exit the count may be zero, and the thread's end must not bring it there again.
-    if (recording->libc_thread_count && ++*recording->libc_thread_count == 1)
-        ++*recording->libc_thread_count;
+    if (recording->is_uncounted && ++*libc_thread_count == 1)
+        ++*libc_thread_count;
     post(recording, STOP);
     join_thread(recording);
     release(recording);

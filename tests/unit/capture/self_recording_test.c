@@ -322,6 +322,47 @@ static void *burn_and_return(void *ms) {
     return NULL;
 }
 
+static void accounts_for_threads_too_brief_to_find(void **state) {
+    (void)state;
+    struct self_recording *recording = start();
+    for (int i = 0; i < WORK_MS; i++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, burn_and_return, (void *)1), 0);
+        pthread_join(thread, NULL);
+    }
+    stop(recording);
+    int64_t all_ns = 0;
+    array_each (&seen.threads, thread)
+        all_ns += thread->sampled_ns + thread->unseen_ns;
+    assert_in_range(all_ns, (WORK_MS - 10) * NS_PER_MS, 2 * NS_PER_MS * WORK_MS);
+}
+
+// Returns whether it was sampled, and its files were left alone.
+static bool live_as_a_daemon(void) {
+    enum { FILES = 32 };
+    struct self_recording *recording = start();
+    closefrom(0);
+    for (int i = 0; i < FILES; i++)
+        if (open("/proc/self/exe", O_RDONLY) != i)
+            return false;
+    burn(WORK_MS);
+    self_recording_sync(recording);
+    self_recording_destroy(recording);
+    for (int i = 0; i < FILES; i++)
+        if (lseek(i, 0, SEEK_CUR) != 0)
+            return false;
+    return seen.threads.items[0].sampled_ns > WORK_MS * NS_PER_MS / 4;
+}
+
+static void lets_the_program_close_and_reuse_all_descriptors(void **state) {
+    (void)state;
+    stop(start());
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!live_as_a_daemon());
+    assert_int_equal(status_of(child), 0);
+}
+
 static void say_farewell(void) {
     _exit(fcntl(STDERR_FILENO, F_GETFL) & O_PATH ? 1 : 7);
 }
@@ -404,6 +445,8 @@ int main(void) {
         cmocka_unit_test_teardown(leaves_out_children_which_may_record_themselves, forget_events),
         cmocka_unit_test_teardown(neither_takes_descriptors_nor_interrupts_waits, forget_events),
         cmocka_unit_test_teardown(makes_way_when_the_program_takes_its_signal, forget_events),
+        cmocka_unit_test_teardown(accounts_for_threads_too_brief_to_find, forget_events),
+        cmocka_unit_test_teardown(lets_the_program_close_and_reuse_all_descriptors, forget_events),
         cmocka_unit_test_teardown(lets_the_process_end, forget_events),
         cmocka_unit_test(leaks_nothing_in_many_cycles_among_brief_threads),
     };
