@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/code.h"
 #include "base/clock.h"
 #include "capture/self_profiler.h"
 
@@ -117,7 +118,7 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
     return settings->recording.period_ns ? HWK_OK : HWK_ERROR_ARGUMENT;
 }
 
-hwk_status hwk_init(const hwk_options *options) {
+static hwk_status start_profiler(const hwk_options *options) {
     struct self_profiler_options settings = {0};
     if (read_options(&settings, options) != HWK_OK)
         return HWK_ERROR_ARGUMENT;
@@ -130,6 +131,13 @@ hwk_status hwk_init(const hwk_options *options) {
     struct error error;
     profiler = self_profiler_create(&settings, &error);
     return profiler ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
+hwk_status hwk_init(const hwk_options *options) {
+    hwk_status status = start_profiler(options);
+    if (status == HWK_OK)
+        code_replay();
+    return status;
 }
 
 void hwk_shutdown(void) {
