@@ -48,7 +48,7 @@ static hwk_status write_stream(const struct self_profile *self, const hwk_write_
                                FILE *stream, const char *name) {
     struct self_export what = self_profile_for_export(self);
     struct error error;
-    bool written = export_isolate(what.profile, what.isolate_site, options->format, options->metric,
+    bool written = export_profile(what.profile, what.isolate_site, options->format, options->metric,
                                   stream, name, &error);
     profile_destroy(what.stand_in);
     if (written)

@@ -55,12 +55,7 @@ static bool metric_named(const char *name, enum metric *metric, struct error *er
     return error_set(error, "there is no metric '%.200s'", name);
 }
 
-bool export_profile(const struct profile *profile, const char *format, const char *metric,
-                    FILE *stream, const char *name, struct error *error) {
-    return export_isolate(profile, 0, format, metric, stream, name, error);
-}
-
-bool export_isolate(const struct profile *profile, uint32_t isolate_site, const char *format,
+bool export_profile(const struct profile *profile, uint32_t isolate_site, const char *format,
                     const char *metric, FILE *stream, const char *name, struct error *error) {
     const struct export_format *chosen =
         format ? export_format_named(format) : export_format_of_path(name);

@@ -42,10 +42,8 @@ bool export_check(const struct export_format *format, enum metric metric, enum v
 // are as the command line takes them. A null format goes by the extension of `name`, which is
 // otherwise for messages, and a null metric is "cpu". A failed write leaves ferror(stream) set;
 // any other failure is the arguments' fault, and has written nothing.
-bool export_profile(const struct profile *profile, const char *format, const char *metric,
-                    FILE *stream, const char *name, struct error *error);
-// The same for one isolate, or for all with 0.
-bool export_isolate(const struct profile *profile, uint32_t isolate_site, const char *format,
+// `isolate_site`, unless 0, keeps only that isolate.
+bool export_profile(const struct profile *profile, uint32_t isolate_site, const char *format,
                     const char *metric, FILE *stream, const char *name, struct error *error);
 
 bool cpuprofile_write(struct export_job *job, struct error *error);

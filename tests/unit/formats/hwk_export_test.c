@@ -95,17 +95,17 @@ static void a_profile_is_written_by_the_names_of_format_and_metric(void **state)
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    assert_false(export_profile(profile, "gif", NULL, stream, "a", &error));
-    assert_false(export_profile(profile, NULL, NULL, stream, "a.gif", &error));
-    assert_false(export_profile(profile, "svg", "joules", stream, "a", &error));
-    assert_false(export_profile(profile, "cpuprofile", "zones", stream, "a", &error));
-    assert_true(export_profile(profile, NULL, "alloc-bytes", stream, "a.folded", &error));
+    assert_false(export_profile(profile, 0, "gif", NULL, stream, "a", &error));
+    assert_false(export_profile(profile, 0, NULL, NULL, stream, "a.gif", &error));
+    assert_false(export_profile(profile, 0, "svg", "joules", stream, "a", &error));
+    assert_false(export_profile(profile, 0, "cpuprofile", "zones", stream, "a", &error));
+    assert_true(export_profile(profile, 0, NULL, "alloc-bytes", stream, "a.folded", &error));
     fclose(stream);
     assert_string_equal(text, "main;inl 524344\n");
 
     for (const struct export_format *format = export_formats; format->name; format++) {
         FILE *full = fopen("/dev/full", "we");
-        assert_false(export_profile(profile, format->name, NULL, full, "a", &error));
+        assert_false(export_profile(profile, 0, format->name, NULL, full, "a", &error));
         assert_contains(error.message, "cannot write a");
         assert_true(ferror(full));
         fclose(full);
