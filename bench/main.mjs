@@ -4,6 +4,7 @@ import os from 'node:os';
 
 import { hotwick, run } from '../tests/e2e/support/index.mjs';
 import { accuracy } from './accuracy.mjs';
+import { alloc } from './alloc.mjs';
 import { collector } from './collector.mjs';
 import { latency } from './latency.mjs';
 import { memory } from './memory.mjs';
@@ -13,7 +14,7 @@ import { stolen } from './stolen.mjs';
 import { zones } from './zones.mjs';
 
 /** @type {Record<string, import('./results.mjs').Part>} */
-const parts = { stolen, latency, collector, memory, accuracy, zones };
+const parts = { stolen, latency, collector, memory, accuracy, zones, alloc };
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);

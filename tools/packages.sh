@@ -75,6 +75,7 @@ needs_fuzz() {
 needs_bench() {
     extra perf linux-perf "linux-tools-$(uname -r)"
     library libgoogle-perftools-dev
+    extra heaptrack
     extra google-pprof google-perftools
 }
 
