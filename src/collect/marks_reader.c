@@ -240,7 +240,8 @@ void marks_reader_drain_code(struct marks_reader *reader) {
     queue_new_chunks(reader);
     while (take_turn(reader, stream_at(reader, 0), INT64_MAX)) {
     }
-    decode_code_losses(reader, losses);
+    if (!reader->damaged)
+        decode_code_losses(reader, losses);
 }
 
 static bool must_yield(const struct marks_context *context) {
