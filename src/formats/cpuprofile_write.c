@@ -1,4 +1,4 @@
-// The Profile type of the DevTools protocol's Profiler domain, for one thread.
+// The Profile type of the DevTools protocol's Profiler domain, for one thread or one isolate.
 //
 // Viewers charge a sample the time until the next one; to the last, speedscope gives nothing and
 // DevTools an average. So each sample is stamped with its start, and an idle one closes the list.
@@ -59,6 +59,19 @@ static int32_t choose_tid(struct export_job *job) {
     array_deinit(&candidates);
     id_map_deinit(&by_tid);
     return best.tid;
+}
+
+// Such a selection is one line of execution, whichever threads it ran on.
+static bool is_one_isolate(const struct selection *selection) {
+    if (!selection->isolates)
+        return false;
+    size_t count = 0;
+    for (size_t id = 1; id < selection->profile->sites.count; id++)
+        count += selection->isolates[id];
+    for (size_t id = 1; id < selection->profile->threads.count; id++)
+        if (selection->own_isolates[id])
+            return false;
+    return count == 1;
 }
 
 // Ids count from 1, and (idle) comes after the tree.
@@ -163,10 +176,12 @@ static void write_profile(struct json_writer *json, const struct call_tree *tree
 bool cpuprofile_write(struct export_job *job, struct error *error) {
     (void)error;
     const struct profile *profile = job->selection->profile;
-    int32_t tid = choose_tid(job);
+    bool all_threads = is_one_isolate(job->selection);
+    int32_t tid = all_threads ? 0 : choose_tid(job);
     AUTO_FREE bool *threads = xcalloc(profile->threads.count, sizeof *threads);
     for (size_t id = 0; id < profile->threads.count; id++)
-        threads[id] = job->selection->threads[id] && profile->threads.items[id].tid == tid;
+        threads[id] =
+            job->selection->threads[id] && (all_threads || profile->threads.items[id].tid == tid);
     struct selection one_thread = *job->selection;
     one_thread.threads = threads;
 

@@ -5,8 +5,8 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  engines, folded, install, memoize, record, run, sanitized, sourceDir, tempDir, tempFile,
-  timeUnder, timeWhere,
+  engines, folded, hotwick, install, memoize, record, run, sanitized, sourceDir, tempDir,
+  tempFile, timeUnder, timeWhere,
 } from './support/index.mjs';
 
 const examples = path.join(sourceDir, 'examples');
@@ -93,6 +93,16 @@ engines().forEach((setup, index) => {
     assertKnowsScripts(own);
     assertKnowsScripts(result.file);
   });
+});
+
+test('a .cpuprofile follows an isolate from thread to thread', () => {
+  const [file, flags] = [tempFile('vm.hwk'), ['--isolate', 'lists']];
+  run([path.join(cmakeBuild(), 'vm'), file, '4']);
+  const { stdout, stderr } = hotwick(['export', file, '-f', 'cpuprofile', '-o', '-', ...flags]);
+  const { nodes, samples, timeDeltas } = JSON.parse(stdout);
+  const idle = nodes.find((node) => node.callFrame.functionName === '(idle)').id;
+  const busyUs = samples.reduce((sum, id, i) => sum + (id === idle ? 0 : timeDeltas[i + 1]), 0);
+  assert.deepEqual([busyUs, stderr], [timeWhere(folded(file, flags)), '']);
 });
 
 test('the frame loop needs no library, and shows why it stutters', () => {
