@@ -229,8 +229,8 @@ static void explain_cut_stacks(struct collector *collector) {
                      collector->uses_runtime ? "" : " `--engine signal` reads both.");
     if (tracker->cut.unknown_code_ns > noticeable_ns)
         tracker_note(tracker, NOTE_WARNING, "unknown-code",
-                     "Some stacks end in generated code that keeps no frame pointer, or in a file "
-                     "that cannot be read.");
+                     "Some stacks end in a file that cannot be read, or in generated code whose "
+                     "frame pointer was missing or not yet set.");
     struct name_list names = {0};
     array_each (&tracker->modules.modules, entry)
         if ((*entry)->cut_ns > noticeable_ns)
@@ -239,7 +239,7 @@ static void explain_cut_stacks(struct collector *collector) {
     if (names.count)
         tracker_note(tracker, NOTE_WARNING, "no-unwind-tables",
                      "Some stacks end in %s, for want of unwind tables. Build with "
-                     "-fasynchronous-unwind-tables or -fno-omit-frame-pointer.",
+                     "-fasynchronous-unwind-tables.",
                      list);
 }
 
