@@ -166,7 +166,7 @@ int64_t collector_drain(struct collector *collector) {
         sink_emit(tracker->sink, EVENT_FLUSH);
         collector->next_flush_ns = tracker->now_ns + FLUSH_INTERVAL;
     }
-    int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 16;
+    int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 4;
     if (interval_ns > collector->engine->drain_interval_ns)
         interval_ns = collector->engine->drain_interval_ns;
     int64_t next_ns = tracker->now_ns + interval_ns;
