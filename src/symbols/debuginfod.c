@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,6 +12,8 @@
 
 #define LIBRARY "libdebuginfod.so.1"
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_S)
+// How long the library gets to notice a time-out by itself.
+#define GRACE_NS (2 * NS_PER_S)
 
 // A server that trickles gets this many time-outs' worth for one file.
 enum { TIMEOUTS_PER_FILE = 30 };
@@ -17,13 +21,22 @@ enum { TIMEOUTS_PER_FILE = 30 };
 struct client;
 typedef int progress_callback(struct client *, long, long);
 
+// Each request runs in a thread that can be left behind, because libdebuginfod 0.192 offers no way
+// to cancel one before a server answers. Such a thread shares this, and no request follows it.
 struct debuginfod {
+    atomic_int owners;
     struct client *client;
     void (*end)(struct client *);
     int (*find)(struct client *, const char *build_id, int size, char **path);
     char *problem;
-    int64_t timeout_ns, started_ns, progressed_ns;
+    int64_t timeout_ns;
+
+    // The latest request.
+    char *build_id, *path;
+    int64_t started_ns;
+    _Atomic int64_t progressed_ns;
     long received;
+    int result;
     bool timed_out;
 };
 
@@ -33,18 +46,26 @@ struct debuginfod *debuginfod_create(const struct symbol_options *options) {
     if (!options->debuginfod)
         return NULL;
     struct debuginfod *debuginfod = xcalloc(1, sizeof *debuginfod);
+    debuginfod->owners = 1;
     debuginfod->timeout_ns =
         options->debuginfod_timeout_ns > 0 ? options->debuginfod_timeout_ns : DEFAULT_TIMEOUT_NS;
     return debuginfod;
 }
 
 void debuginfod_destroy(struct debuginfod *debuginfod) {
-    if (!debuginfod)
+    if (!debuginfod || --debuginfod->owners)
         return;
     if (debuginfod->client)
         debuginfod->end(debuginfod->client);
     free(debuginfod->problem);
+    free(debuginfod->build_id);
+    free(debuginfod->path);
     free(debuginfod);
+}
+
+static bool is_overdue(const struct debuginfod *debuginfod, int64_t now) {
+    return now - debuginfod->progressed_ns > debuginfod->timeout_ns ||
+           (now - debuginfod->started_ns) / TIMEOUTS_PER_FILE > debuginfod->timeout_ns;
 }
 
 // Called about once a second. A total of 0 means that no file is arriving, and that the first
@@ -56,8 +77,7 @@ static int should_give_up(struct client *client, long received, long total) {
         fetching->received = received;
         fetching->progressed_ns = now;
     }
-    fetching->timed_out = now - fetching->progressed_ns > fetching->timeout_ns ||
-                          (now - fetching->started_ns) / TIMEOUTS_PER_FILE > fetching->timeout_ns;
+    fetching->timed_out = is_overdue(fetching, now);
     return fetching->timed_out;
 }
 
@@ -81,6 +101,37 @@ static const char *start_client(struct debuginfod *debuginfod) {
     return NULL;
 }
 
+static void *request(void *argument) {
+    struct debuginfod *debuginfod = fetching = argument;
+    debuginfod->result =
+        debuginfod->find(debuginfod->client, debuginfod->build_id, 0, &debuginfod->path);
+    if (debuginfod->result >= 0)
+        close(debuginfod->result);
+    debuginfod_destroy(debuginfod);
+    return NULL;
+}
+
+// False if the request was left running.
+static bool await_request(struct debuginfod *debuginfod) {
+    pthread_t thread;
+    debuginfod->owners++;
+    int error = pthread_create(&thread, NULL, request, debuginfod);
+    if (error) {
+        debuginfod->owners--;
+        debuginfod->result = -error;
+        return true;
+    }
+    while (!is_overdue(debuginfod, now_ns() - GRACE_NS)) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec++;
+        if (pthread_timedjoin_np(thread, NULL, &until) == 0)
+            return true;
+    }
+    pthread_detach(thread);
+    return false;
+}
+
 char *debuginfod_fetch(struct debuginfod *debuginfod, const char *build_id) {
     if (debuginfod->problem || build_id[strspn(build_id, "0123456789abcdef")])
         return NULL;
@@ -89,20 +140,23 @@ char *debuginfod_fetch(struct debuginfod *debuginfod, const char *build_id) {
         debuginfod->problem = xstrdup(problem);
         return NULL;
     }
-    fetching = debuginfod;
+    free(debuginfod->build_id);
+    debuginfod->build_id = xstrdup(build_id);
     debuginfod->started_ns = debuginfod->progressed_ns = now_ns();
     debuginfod->received = 0;
-    char *path = NULL, buffer[128];
-    int result = debuginfod->find(debuginfod->client, build_id, 0, &path);
-    if (result >= 0) {
-        close(result);
+    debuginfod->timed_out = false;
+    bool ended = await_request(debuginfod);
+    if (ended && debuginfod->result >= 0) {
+        char *path = debuginfod->path;
+        debuginfod->path = NULL;
         return path;
     }
-    if (debuginfod->timed_out)
+    char buffer[128];
+    if (!ended || debuginfod->timed_out)
         debuginfod->problem = xstrdup("the server took too long");
-    else if (result != -ENOENT)
-        debuginfod->problem =
-            xasprintf("a request failed (%s)", strerror_r(-result, buffer, sizeof buffer));
+    else if (debuginfod->result != -ENOENT)
+        debuginfod->problem = xasprintf("a request failed (%s)",
+                                        strerror_r(-debuginfod->result, buffer, sizeof buffer));
     return NULL;
 }
 
