@@ -124,13 +124,29 @@ static bool find_symbol(struct namer *namer, uint64_t address, struct symbol *sy
                      elf_file_section_of_type(namer->module->file, SHT_SYMTAB));
 }
 
+// The function that a stub of a static program leads to, or null. mold drops the
+// STT_GNU_IFUNC symbol from the resolver, but labels the stub NAME$plt or NAME$pltgot.
+static const char *indirect_name(struct namer *namer, uint64_t stub, uint64_t resolver) {
+    struct symbol label, symbol;
+    bool found = find_symbol(namer, resolver, &symbol);
+    if (!(found && symbol.indirect) && symbol_table_find(symbols_of(namer), stub, &label)) {
+        const char *suffix = strstr(label.name, "$plt");
+        if (suffix) {
+            AUTO_FREE char *name = xasprintf("%.*s", (int)(suffix - label.name), label.name);
+            return intern_copy(&namer->names, name);
+        }
+    }
+    return found ? symbol.name : NULL;
+}
+
 static const char *stub_name(struct namer *namer, uint64_t address) {
     const struct stub_slot *slot = stubs_find(&namer->stubs, address);
-    struct symbol resolver;
-    if (!slot || (!slot->name && !find_symbol(namer, slot->resolver, &resolver)))
+    if (!slot)
         return NULL;
-    AUTO_FREE char *name =
-        xasprintf("%s@plt", plain(namer, slot->name ? slot->name : resolver.name));
+    const char *target = slot->name ? slot->name : indirect_name(namer, address, slot->resolver);
+    if (!target)
+        return NULL;
+    AUTO_FREE char *name = xasprintf("%s@plt", plain(namer, target));
     return intern_copy(&namer->names, name);
 }
 

@@ -1,8 +1,12 @@
 #include "symbols/symbol_table.h"
 
+#include <sys/param.h>
 #include <xxhash.h>
 
 enum { VERSION_HIDDEN = 0x8000 };
+
+// Sizes from hand-written assembly can be a little off: musl's _init has 5 in a section of 3 bytes.
+enum { SIZE_EXCESS_MAX = 64 };
 
 void symbol_table_deinit(struct symbol_table *table) {
     for (size_t i = 0; i < table->string_count; i++)
@@ -57,16 +61,18 @@ static void add_section(struct symbol_table *table, const struct elf_file *file,
         if (!code)
             continue;
         uint64_t room = code->sh_addr + code->sh_size - symbol.st_value;
-        if (symbol.st_size > room) {
+        if (symbol.st_size > room + SIZE_EXCESS_MAX) {
             table->damaged = true;
             continue;
         }
         range_map_add(symbol.st_size ? &table->sized : &table->unsized, symbol.st_value,
-                      symbol.st_value + (symbol.st_size ? symbol.st_size : room),
+                      symbol.st_value + (symbol.st_size ? MIN(symbol.st_size, room) : room),
                       (uint32_t)table->entries.count);
-        array_push(&table->entries, (struct symbol_entry){symbol.st_name, strings, exported,
-                                                          GELF_ST_BIND(symbol.st_info) != STB_LOCAL,
-                                                          old_version, symbol.st_size != 0});
+        array_push(&table->entries,
+                   (struct symbol_entry){symbol.st_name, strings, exported,
+                                         GELF_ST_BIND(symbol.st_info) != STB_LOCAL, old_version,
+                                         symbol.st_size != 0,
+                                         GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC});
     }
 }
 
@@ -118,7 +124,8 @@ static uint64_t alias_rank(const struct symbol_entry *entry, const char *name) {
     // Keep the vDSO's functions apart from libc's wrappers, whose names they also have.
     uint64_t underscores = strncmp(name, "__vdso_", 7) == 0 ? 0 : 1 + (uint8_t)strspn(name, "_");
     return (uint64_t)!entry->exported << 62 | (uint64_t)entry->old_version << 61 |
-           (uint64_t)!entry->global << 60 | underscores << 32 | (uint32_t)strcspn(name, "@");
+           (uint64_t)!entry->global << 60 | (uint64_t)!entry->indirect << 59 | underscores << 32 |
+           (uint32_t)strcspn(name, "@");
 }
 
 static const struct range *first_alias(const range_map *map, const struct range *last) {
@@ -157,8 +164,8 @@ bool symbol_table_find(struct symbol_table *table, uint64_t address, struct symb
     if (!range)
         return false;
     const struct symbol_entry *entry = &table->entries.items[best_entry(table, map, range)];
-    *symbol = (struct symbol){entry_name(table, entry), range->start, range->end, entry->exported,
-                              entry->sized};
+    *symbol = (struct symbol){entry_name(table, entry), range->start, range->end,
+                              entry->exported,          entry->sized, entry->indirect};
     return *symbol->name;
 }
 

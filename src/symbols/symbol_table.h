@@ -9,13 +9,14 @@ struct symbol {
     const char *name; // As stored.
     uint64_t start, end;
     bool exported;
-    bool sized; // Otherwise `end` is only where the next symbol starts.
+    bool sized;    // Otherwise `end` is only where the next symbol starts.
+    bool indirect; // An STT_GNU_IFUNC: the code only chooses the function that has this name.
 };
 
 struct symbol_entry {
     uint32_t name;
     uint8_t strings; // Index into the table's `strings`.
-    bool exported, global, old_version, sized;
+    bool exported, global, old_version, sized, indirect;
 };
 
 enum { SYMBOL_SOURCES_MAX = 8 };

@@ -5,8 +5,8 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  addressesOf, assertChains, at, buildIdOf, chainsOf, compile, functionsCalled, functionsOf, lookUp,
-  machineLimit, missing, run, script, tempFile,
+  addressesOf, assertChains, at, buildIdOf, chainsOf, codesOf, compile, functionsCalled,
+  functionsOf, lookUp, machineLimit, missing, run, script, tempFile,
 } from './support.mjs';
 
 const skip = missing('g++', 'ld.lld', 'mold');
@@ -52,6 +52,17 @@ test('symbols without a size, and labels inside functions', () => {
   assert.equal(names(), 'sized sized ? bare bare hidden hidden');
   run(['strip', library]);
   assert.equal(names(), 'sized sized ? bare ? ? ?');
+});
+
+test('a size that passes the end of its section is damage only if it does so by far', () => {
+  for (const [size, codes] of [[5, []], [1 << 20, ['debug-damaged']]]) {
+    const [source, library] = ['code.s', 'code.so'].map(tempFile);
+    fs.writeFileSync(source, `.type last, @function; last: nop; nop; ret; .size last, ${size}\n`);
+    run(['gcc', '-shared', '-nostdlib', source, '-o', library]);
+    const result = lookUp(library, [functionsOf(library)[0].start]);
+    assert.deepEqual(codesOf(result), codes);
+    assert.equal(chainsOf(result).has('last'), !codes.length);
+  }
 });
 
 // Each stub's jump, and the symbol of the slot that it goes through.
