@@ -5,10 +5,9 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, assertNear, describeSetup, engines, folded, hotwickCommand, missing,
-  program, programsDir, record, reportJson, run, shareMargin, tempDir, tempFile, timeUnder,
-  withKernelTimes,
-  inNamespaces, recordCommand,
+  allSetups, assertCpuTime, assertNear, assertTimeUnder, describeSetup, engines, folded,
+  hotwickCommand, inNamespaces, missing, program, programsDir, record, recordCommand, reportJson,
+  run, shareMargin, tempDir, tempFile, timeUnder, withKernelTimes,
 } from './support/index.mjs';
 
 function recordTimed(command, options) {
@@ -62,7 +61,7 @@ for (const setup of engines()) {
     assert.deepEqual(report.threads.map(({ name }) => name).filter((name) => /^[st]/.test(name))
       .sort(), ['spin', 'thread_exec', 'thread_exec']);
     assertCpuTime(reportJson(file, ['--process', 'thread_exec']).cpu_us, 300_000, 'the first');
-    assertCpuTime(timeUnder(folded(file), 'spin_crunch'), 100_000, 'the second');
+    assertTimeUnder(folded(file), 'spin_crunch', 100_000);
   });
 
   test(`a parallel build shows each compiler: ${setup.name}`,
@@ -83,7 +82,7 @@ for (const setup of engines()) {
       const output = tempFile('profile.hwk');
       const command = [program('reused_pid'), program('spin'), '100'];
       run([...ownPids.prefix, ...recordCommand(command, { ...setup, output })]);
-      assertCpuTime(timeUnder(folded(output), 'spin_crunch'), 400_000, 'spin_crunch');
+      assertTimeUnder(folded(output), 'spin_crunch', 400_000);
     });
 
   test(`work in step with the clock is fair, or flagged: ${setup.name}`, options, () => {
@@ -121,7 +120,7 @@ for (const refusal of [...refusals, 'SECCOMP_RET_KILL_PROCESS']) {
     run([program('without_perf', { flags: [`-DREFUSAL=${refusal}`] }),
       ...hotwickCommand(), 'record', '-o', file, '--', program('spin'), '100']);
     assert.equal(reportJson(file).engine, 'signal');
-    assertCpuTime(timeUnder(folded(file), 'spin_crunch'), 100_000, 'spin_crunch');
+    assertTimeUnder(folded(file), 'spin_crunch', 100_000);
   });
 }
 

@@ -5,9 +5,9 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, describeSetup, findTool, folded, hotwick, hotwickCommand, isRoot, machineLimit,
-  missing,
-  program, reportJson, run, setupPrefix, start, tempDir, tempFile, timeUnder, until,
+  assertCpuTime, assertTimeUnder, describeSetup, findTool, folded, hotwick, hotwickCommand, isRoot,
+  machineLimit, missing, program, reportJson, run, setupPrefix, start, tempDir, tempFile, timeUnder,
+  until,
 } from './support/index.mjs';
 
 async function attach(pid, setup, flags = []) {
@@ -41,8 +41,7 @@ for (const user of ['root', 'unprivileged']) {
 
       assert.equal(status, 0, stderr);
       assert.match(stderr, /Attaching gives no --alloc/);
-      assertCpuTime(timeUnder(folded(recorder.file, ['--thread', 'late']), 'late_crunch'), 200_000,
-        'late');
+      assertTimeUnder(folded(recorder.file, ['--thread', 'late']), 'late_crunch', 200_000);
       assert.ok(timeUnder(folded(recorder.file, ['--thread', 'busy']), 'busy_crunch') > 0);
       const report = reportJson(recorder.file);
       assertCpuTime(report.cpu_us, report.user_us + report.system_us, 'the whole process');
@@ -64,7 +63,7 @@ for (const user of ['root', 'unprivileged']) {
       const recorder = await attach(target.child.pid, setup);
       target.child.stdin.end();
       assert.equal((await recorder.finished).status, 0);
-      assertCpuTime(timeUnder(folded(recorder.file), 'heir_crunch'), 300_000, 'the thread');
+      assertTimeUnder(folded(recorder.file), 'heir_crunch', 300_000);
       assert.match(reportJson(recorder.file).command, /thread_exec/);
     });
 

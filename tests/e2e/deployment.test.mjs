@@ -5,10 +5,9 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, program,
-  programsDir,
-  readableCopy, record, recordCommand, reportJson, run, start, tempDir, tempFile, timeUnder,
-  timeWhere, until,
+  assertTimeUnder, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, program,
+  programsDir, readableCopy, record, recordCommand, reportJson, run, start, tempDir, tempFile,
+  timeUnder, until,
 } from './support/index.mjs';
 
 const STEP_US = 400_000;
@@ -21,8 +20,7 @@ for (const setup of engines()) {
         test(`linked by ${linker} ${pie}`, { skip: missing(`ld.${linker}`) }, () => {
           const spin = program('spin', { flags: [`-fuse-ld=${linker}`, pie] });
           const whole = (frames) => frames[0] === '_start' && frames.includes('spin_crunch');
-          assertCpuTime(timeWhere(folded(record([spin, '100'], setup).file), whole), 100_000,
-            'spin_crunch');
+          assertTimeUnder(folded(record([spin, '100'], setup).file), 'spin_crunch', 100_000, whole);
         });
       }
     }
@@ -46,7 +44,7 @@ for (const setup of engines()) {
         recorder.child.stdin.end('.');
         assert.equal((await recorder.finished).status, 0);
         names.forEach((name, index) =>
-          assertCpuTime(timeUnder(folded(output), name), (index + 1) * STEP_US, name));
+          assertTimeUnder(folded(output), name, (index + 1) * STEP_US));
       });
     }
 
@@ -59,7 +57,7 @@ for (const setup of engines()) {
         const { file } = record([...privateMounts.prefix, 'sh', '-c', script, dir,
           build('inner_build')],
         { ...setup, input: '.' });
-        assertCpuTime(timeUnder(folded(file), 'inner_build'), STEP_US, 'inner_build');
+        assertTimeUnder(folded(file), 'inner_build', STEP_US);
       });
 
     test('a stripped program is named later, with its source', () => {
@@ -76,8 +74,7 @@ for (const setup of engines()) {
       assert.match(reportJson(file).modules.find((module) => module.path === stripped).build_id,
         /^[0-9a-f]{40}$/);
 
-      assertCpuTime(timeUnder(folded(file, ['--symbols', symbols]), 'spin_crunch'), 200_000,
-        'spin_crunch');
+      assertTimeUnder(folded(file, ['--symbols', symbols]), 'spin_crunch', 200_000);
       const { stdout } = hotwick(['report', file, '--symbols', symbols, '--source', 'spin_crunch',
         '--source-map', `/build/machine=${programsDir}`]);
       assert.match(stdout, /crunch\(cpu_us\);/);

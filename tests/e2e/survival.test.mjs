@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, engines, folded, hotwick, program, record, recordCommand, reportJson, start,
-  tempFile, timeUnder, until,
+  assertCpuTime, assertTimeUnder, engines, folded, hotwick, program, record, recordCommand,
+  reportJson, start, tempFile, timeUnder, timeWhere, until,
 } from './support/index.mjs';
 
 const STEP_US = 400_000;
@@ -17,7 +17,7 @@ for (const setup of engines()) {
         const { file } = record([program('abrupt_exit'), how], { ...setup, status });
         const main = reportJson(file).processes[0].pid;
         const stacks = folded(file, ['--thread', String(main)]);
-        assertCpuTime(timeUnder(stacks, 'last_words_crunch'), 400_000, 'the main thread');
+        assertTimeUnder(stacks, 'last_words_crunch', 400_000);
       });
     }
 
@@ -32,12 +32,13 @@ for (const setup of engines()) {
       const input = fs.openSync(steps, 'w');
       fs.writeSync(input, '.');
       await run.printed(/step 1/);
-      await until(() => timeUnder(folded(output), 'step_crunch') > 0.8 * STEP_US);
+      const ofStep = (frames) => frames.includes('step_crunch') || frames.includes('[unsampled]');
+      await until(() => timeWhere(folded(output), ofStep) > 0.8 * STEP_US);
       run.child.kill('SIGKILL');
       fs.writeSync(input, '.');
       fs.closeSync(input);
       assert.match((await run.finished).stdout, /step 2\n$/);
-      assertCpuTime(timeUnder(folded(output), 'step_crunch'), STEP_US, 'the first step');
+      assertTimeUnder(folded(output), 'step_crunch', STEP_US);
       assert.match(hotwick(['report', output]).stdout, /Warning/);
     });
 
@@ -55,7 +56,8 @@ for (const setup of engines()) {
       const stacks = folded(output);
       const report = reportJson(output);
       const lostUs = timeUnder(stacks, '[lost]');
-      assertCpuTime(timeUnder(stacks, 'step_crunch') + lostUs, 2 * STEP_US, 'kept and lost');
+      assertTimeUnder(stacks, 'step_crunch', 2 * STEP_US,
+        (frames) => frames.includes('step_crunch') || frames.includes('[lost]'));
       if (report.engine === 'perf') { // The signal engine's ring holds many seconds.
         assert.ok(lostUs > STEP_US / 2, `only ${lostUs} us were lost`);
         assertCpuTime(report.lost * 1003, lostUs, 'the lost samples');

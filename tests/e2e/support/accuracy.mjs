@@ -67,9 +67,10 @@ export function measureSplit(rounds, setup) {
  * Checks the time under a function against the CPU time that it used in one unbroken stretch.
  * On a busy machine a thread can run between ticks; that time must then show as [unsampled].
  * @param {import('./hotwick.mjs').Stack[]} stacks @param {string} name @param {number} trueUs
+ * @param {(frames: string[]) => boolean} [counts] Which stacks count, if not those with the name.
  */
-export function assertTimeUnder(stacks, name, trueUs) {
-  const [seenUs, unseenUs] = [name, '[unsampled]'].map((each) => timeUnder(stacks, each));
+export function assertTimeUnder(stacks, name, trueUs, counts = (frames) => frames.includes(name)) {
+  const [seenUs, unseenUs] = [timeWhere(stacks, counts), timeUnder(stacks, '[unsampled]')];
   const margin = cpuTimeMargin(trueUs);
   const excusedUs = Math.min(unseenUs, trueUs / 2);
   assert.ok(seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
