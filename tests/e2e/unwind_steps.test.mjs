@@ -3,8 +3,9 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { test } from 'node:test';
 
-import { buildDir, missing, program, run } from './support/index.mjs';
+import { buildDir, missing, program, refused, run } from './support/index.mjs';
 
+const noPtrace = refused([program('ptrace_allowed')]);
 const bare = '-fno-asynchronous-unwind-tables';
 
 // Compiler, flags, and the share of stacks that may be cut. None may be wrong.
@@ -32,11 +33,12 @@ function check(compiler, flags, { from = 'trap', registers = 'all', mayCut = 0 }
 }
 
 for (const [compiler, flags, mayCut] of builds) {
-  const skip = missing(compiler, 'mold', 'ld.lld');
+  const skip = noPtrace || missing(compiler, 'mold', 'ld.lld');
   test(`${compiler} ${flags}`, { skip }, () => check(compiler, flags, { mayCut }));
   if (flags.includes(bare) || compiler === 'musl-gcc') continue;
   test(`${compiler} ${flags}, with a sleeper's registers`, { skip },
     () => check(compiler, flags, { registers: 'sleeper', mayCut: 0.1 }));
 }
 
-test('from the first instruction of the loader', () => check('gcc', '-O2', { from: 'start' }));
+test('from the first instruction of the loader', { skip: noPtrace },
+  () => check('gcc', '-O2', { from: 'start' }));
