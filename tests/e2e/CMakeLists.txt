@@ -8,6 +8,7 @@ foreach(source ${tests})
         COMMAND ${NODE} --test --test-reporter=tap ${CMAKE_CURRENT_SOURCE_DIR}/${source})
     set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
         "HOTWICK_BUILD=${PROJECT_BINARY_DIR};HOTWICK_SANITIZED=$<BOOL:${HOTWICK_SANITIZE}>")
+    start_early_if_long(e2e.${name})
 endforeach()
 
 add_executable(make_recording make_recording.c)

@@ -4,9 +4,9 @@ import fs from 'node:fs';
 import { test } from 'node:test';
 
 import {
-  assertCpuTime, buildVariants, checkCase, describeSetup, engines, folded, hotwickCommand, install,
-  missing, program, record, reportJson, run, tempDir, tempFile, timeUnder, timeWhere,
-  withKernelTimes,
+  assertCpuTime, assertTimeUnder, awkwardRates, buildVariants, checkCase, describeSetup, engines,
+  folded, hotwickCommand, install, missing, program, record, reportJson, run, tempDir, tempFile,
+  timeWhere, withKernelTimes,
 } from './support/index.mjs';
 
 const signal = { engine: 'signal' };
@@ -16,7 +16,7 @@ for (const setup of engines()) {
   const { name: engine, skip } = setup;
   for (const variant of buildVariants()) {
     test(`${variant.name}: ${engine}`, { skip: skip || variant.skip() }, () => {
-      for (const rate of [997, 10_000]) checkCase(variant, setup, rate);
+      for (const rate of awkwardRates) checkCase(variant, setup, rate);
     });
   }
 
@@ -46,7 +46,7 @@ for (const setup of engines()) {
     const { stdout } = record([...hotwickCommand(), 'record', '--engine', 'signal', '-o', inner,
       '--', program('portable_work'), 'work'], setup);
     assert.equal(stdout, 'ok\n');
-    assertCpuTime(timeUnder(folded(inner), 'hot_work'), 80_000, 'hot_work');
+    assertTimeUnder(folded(inner), 'hot_work', 80_000);
   });
 }
 
@@ -81,7 +81,8 @@ test('while the collector is stopped, samples are kept or counted as lost', () =
   assert.equal(stdout, 'ok\n');
   const stacks = folded(file), lostUs = timeWhere(stacks, (frames) => frames.includes('[lost]'));
   assert.ok(reportJson(file).lost > 0 && lostUs > 0);
-  assertCpuTime(timeUnder(stacks, 'hot_work') + lostUs, 7 * 80_000, 'hot_work and [lost]');
+  assertTimeUnder(stacks, 'hot_work', 7 * 80_000,
+    (frames) => frames.includes('hot_work') || frames.includes('[lost]'));
 });
 
 const realCommands = {

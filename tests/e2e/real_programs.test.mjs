@@ -3,13 +3,19 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import {
-  allSetups, assertNear, measureCoverage, missing, realPrograms, shareMargin,
+  allSetups, assertNear, measureCoverage, missing, realPrograms, sanitized, shareMargin,
 } from './support/index.mjs';
 
 const SLOWEST_TICK_US = 10_000;
 
-for (const real of realPrograms) {
-  for (const setup of allSetups()) {
+// A sanitizer needs to see each program and each setup, but not each pair of them.
+function setupsFor(index) {
+  const usable = allSetups().filter(({ skip }) => !skip);
+  return sanitized ? [usable[index % usable.length]] : allSetups();
+}
+
+for (const [index, real] of realPrograms.entries()) {
+  for (const setup of setupsFor(index)) {
     test(`${real.name}: ${setup.name}`, { skip: setup.skip || missing(real.path) }, () => {
       const { report, kernel, totalUs, rooted, covered, strayStacks }
         = measureCoverage(real, setup);

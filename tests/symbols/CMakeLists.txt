@@ -9,4 +9,5 @@ foreach(source ${tests})
         COMMAND ${NODE} --test --test-reporter=tap ${CMAKE_CURRENT_SOURCE_DIR}/${source})
     set_tests_properties(symbols.${name} PROPERTIES
         TIMEOUT 600 ENVIRONMENT "HOTWICK_BUILD=${PROJECT_BINARY_DIR}")
+    start_early_if_long(symbols.${name})
 endforeach()

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 
 import {
   addressesOf, assertChains, chainsOf, codesOf, compile, findTool, fixtures, functionsCalled,
-  functionsOf, lineOf, lookUp, missing, moveTo, refused, run, tempDir,
+  functionsOf, goEnvironment, lineOf, lookUp, missing, moveTo, refused, run, tempDir,
 } from './support.mjs';
 
 const skip = missing('llvm-symbolizer', 'clang++', 'g++', 'ld.lld', 'mold', 'dwz', 'musl-gcc');
@@ -75,7 +75,7 @@ for (const version of ['-gdwarf-4', '-gdwarf-5']) {
   for (const [compiler, linker] of [['gcc', 'bfd'], ['clang', 'lld'], ['gcc', 'mold']]) {
     test(`discarded code names nothing: ${compiler} ${linker} ${version}`, { skip }, () => {
       const flags = [version, '-ffunction-sections', `-fuse-ld=${linker}`];
-      const app = compile(compiler, [...flags, '-Wl,--gc-sections']);
+      const app = compile(compiler, [...flags, '-DLONG_DISCARDED', '-Wl,--gc-sections']);
       assertSameAsPlain(app, compile(compiler, flags));
       const start = lookUp(app, addressesOf(app, /^_start$/));
       assert.deepEqual([...chainsOf(start)], ['_start']);
@@ -196,9 +196,7 @@ const go = findTool('go') ?? fs.readdirSync('/usr/lib').filter((name) => /^go-[\
 
 test('Go, whole and stripped', { skip: skip || (!go && 'go is not installed') }, () => {
   const cwd = tempDir();
-  const env = {
-    GOCACHE: path.join(cwd, 'cache'), GOPROXY: 'off', GOTOOLCHAIN: 'local', CGO_ENABLED: '0',
-  };
+  const env = { ...goEnvironment(), CGO_ENABLED: '0' };
   run([go, 'build', '-o', 'app', path.join(fixtures, 'walk.go')], { cwd, env });
   const app = path.join(cwd, 'app');
   const addresses = addressesOf(app, /^main\./);

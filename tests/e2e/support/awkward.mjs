@@ -3,10 +3,10 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 
-import { memoize, tempDir, tempFile } from './files.mjs';
+import { memoize, sanitized, tempDir, tempFile } from './files.mjs';
 import { folded, record, timeUnder, timeWhere } from './hotwick.mjs';
 import { run } from './processes.mjs';
-import { program, programsDir } from './programs.mjs';
+import { goEnvironment, program, programsDir } from './programs.mjs';
 import { refused } from './setups.mjs';
 import { missing } from './tools.mjs';
 
@@ -22,6 +22,9 @@ import { missing } from './tools.mjs';
  * @property {() => string | false} [skip]
  * @property {(stacks: import('./hotwick.mjs').Stack[]) => void} [check]
  */
+
+/** The high rate is there to strain the runtime, which is the same in a sanitized build. */
+export const awkwardRates = sanitized ? [997] : [997, 10_000];
 
 /** HOT_US of modes.h, give or take a kernel tick for each piece of it. */
 const hotRange = [40_000, 130_000];
@@ -95,8 +98,8 @@ export function awkwardCases() {
 
 const goProgram = memoize((sources) => {
   const output = tempFile('go_program');
-  run(['go', 'build', '-o', output, ...sources.split(' ')],
-    { cwd: programsDir, env: { CGO_ENABLED: sources.includes('with_c') ? '1' : '0' } });
+  const env = { ...goEnvironment(), CGO_ENABLED: sources.includes('with_c') ? '1' : '0' };
+  run(['go', 'build', '-o', output, ...sources.split(' ')], { cwd: programsDir, env });
   return output;
 });
 

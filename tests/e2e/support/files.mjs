@@ -18,6 +18,11 @@ export function buildDir() {
   return path.resolve(process.env.HOTWICK_BUILD);
 }
 
+/** @returns {string} Where compiled programs are kept. They do not depend on the build. */
+export function cacheDir() {
+  return path.resolve(process.env.HOTWICK_TEST_CACHE || path.join(buildDir(), 'tests/programs'));
+}
+
 /**
  * Wraps a function so that it runs once for each value of its argument.
  * @template Key, Value

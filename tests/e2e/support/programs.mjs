@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 
-import { buildDir, memoize, readableCopy, sourceDir, tempFile } from './files.mjs';
+import { cacheDir, memoize, readableCopy, sourceDir, tempFile } from './files.mjs';
 import { run } from './processes.mjs';
 
 export const programsDir = path.join(sourceDir, 'tests/programs');
@@ -15,7 +15,7 @@ const compilers = {
 };
 
 /**
- * Compiles tests/programs/NAME.* with the flags of its `// build:` line, once for each build.
+ * Compiles tests/programs/NAME.* with the flags of its `// build:` line, unless that is cached.
  * @param {string} name
  * @param {{compiler?: string, flags?: string[]}} [options] Another compiler, or further flags.
  * @returns {string} An executable called NAME that every user can run.
@@ -32,7 +32,7 @@ export function program(name, { compiler, flags = [] } = {}) {
   const header = ['common.h', 'modes.h'].map((each) =>
     fs.readFileSync(path.join(programsDir, each), 'utf8'));
   const key = createHash('sha256').update(JSON.stringify([command, text, header])).digest('hex');
-  const cached = path.join(buildDir(), 'tests/programs', key.slice(0, 16), name);
+  const cached = path.join(cacheDir(), key.slice(0, 16), name);
   if (!fs.existsSync(cached)) {
     // Another test may be compiling the same program.
     const unfinished = path.join(`${cached}.${process.pid}`, name);
@@ -42,6 +42,11 @@ export function program(name, { compiler, flags = [] } = {}) {
     fs.rmdirSync(path.dirname(unfinished));
   }
   return copyOnce(cached);
+}
+
+/** @returns {Record<string, string>} For `go build`, which compiles its library only once. */
+export function goEnvironment() {
+  return { GOCACHE: path.join(cacheDir(), 'go'), GOPROXY: 'off', GOTOOLCHAIN: 'local' };
 }
 
 const copyOnce = memoize(readableCopy);

@@ -9,9 +9,12 @@ static volatile unsigned input = 3;
 
 #define TIMES_8(code) code code code code code code code code
 
-// Longer than the distance from address 0 to the first live code.
 void discarded(void) {
+#ifdef LONG_DISCARDED // Longer than the distance from address 0 to live code, and slow to compile.
     TIMES_8(TIMES_8(TIMES_8(input = mix(input, input);)))
+#else
+    TIMES_8(input = mix(input, input);)
+#endif
 }
 
 static __attribute__((noinline)) unsigned cloned(const unsigned *start, unsigned step) {
