@@ -142,7 +142,8 @@ char *debuginfod_fetch(struct debuginfod *debuginfod, const char *build_id) {
     }
     free(debuginfod->build_id);
     debuginfod->build_id = xstrdup(build_id);
-    debuginfod->started_ns = debuginfod->progressed_ns = now_ns();
+    debuginfod->started_ns = now_ns();
+    debuginfod->progressed_ns = debuginfod->started_ns;
     debuginfod->received = 0;
     debuginfod->timed_out = false;
     bool ended = await_request(debuginfod);
