@@ -24,8 +24,9 @@ typedef ARRAY(struct path) path_list;
 struct search {
     struct module *module;
     bool through_pointers;
-    path_list ready, later; // Those in `later` have one more call behind them.
-    struct id_map seen;
+    path_list ready, later;     // Those in `later` have one more call behind them.
+    struct id_map seen, depths; // `depths` counts the stack pointers seen at each address.
+    uint32_t most_depths;       // 0 for no limit.
     size_t steps;
 };
 
@@ -33,6 +34,7 @@ static void search_deinit(struct search *search) {
     array_deinit(&search->ready);
     array_deinit(&search->later);
     id_map_deinit(&search->seen);
+    id_map_deinit(&search->depths);
 }
 
 static bool first_visit(struct search *search, const struct trace *trace) {
@@ -40,7 +42,11 @@ static bool first_visit(struct search *search, const struct trace *trace) {
     uint64_t key = trace->pc ^ id_pair((uint32_t)sp.offset << 7 | sp.kind << 5 | sp.base, 0);
     bool first = !id_map_get(&search->seen, key);
     id_map_put(&search->seen, key, 1);
-    return first;
+    if (!first || !search->most_depths)
+        return first;
+    uint32_t depths = id_map_get(&search->depths, trace->pc) + 1;
+    id_map_put(&search->depths, trace->pc, depths);
+    return depths <= search->most_depths;
 }
 
 // The path stands after the call.
@@ -64,6 +70,15 @@ static bool enters_binder(const struct module *module, uint64_t pc, uint64_t poi
            push.target + WORD_SIZE == pointer;
 }
 
+// Code that removes its own arguments, as V8's does, leaves its frame and pops the return address.
+static bool pops_return_address(const struct trace *trace, const struct instruction *next) {
+    return next->operation == OP_POP && next->destination != NO_REGISTER &&
+           !(PRESERVED_MASK >> next->destination & 1) &&
+           value_equal(trace->registers[REGISTER_SP],
+                       (struct value){VALUE_SUM, REGISTER_BP, WORD_SIZE}) &&
+           value_equal(trace->registers[REGISTER_BP], (struct value){VALUE_LOADED, REGISTER_BP, 0});
+}
+
 // True if the path gets to where the return address is on top of the stack.
 static bool follow(struct search *search, struct path *path) {
     struct trace *trace = &path->trace;
@@ -73,7 +88,8 @@ static bool follow(struct search *search, struct path *path) {
         if (next.operation == OP_JUMP_POINTER &&
             enters_binder(search->module, trace->pc, next.target))
             trace->registers[REGISTER_SP].offset += 2 * WORD_SIZE;
-        if (next.operation == OP_RETURN || next.operation == OP_JUMP_POINTER)
+        if (next.operation == OP_RETURN || next.operation == OP_JUMP_POINTER ||
+            (search->through_pointers && pops_return_address(trace, &next)))
             return true;
         if (next.operation == OP_JUMP_COMPUTED || next.operation == OP_STOP)
             return next.operation == OP_JUMP_COMPUTED && search->through_pointers && path->popped;
@@ -108,7 +124,8 @@ static bool next_exit(struct search *search, struct path *path) {
 }
 
 bool function_returns(struct module *module, uint64_t start) {
-    struct search search = {.module = module};
+    // A loop that pushes, as V8's do with arguments, would otherwise use up every step.
+    struct search search = {.module = module, .most_depths = 8};
     struct path path = {0};
     trace_init(&path.trace, start);
     array_push(&search.ready, path);

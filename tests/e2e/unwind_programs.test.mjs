@@ -86,7 +86,9 @@ test('JavaScript under node --perf-basic-prof', { skip: perf.skip }, () => {
   fs.rmSync(`/tmp/perf-${Number(stdout)}.map`);
   const stacks = folded(file);
   assertShare(stacks, /outer/, /^_start;/, 0.95);
-  assertShare(stacks, /;/, whole, 0.9);
+  // Debian strips V8, and without their symbols some builtins cut about 8% of the stacks.
+  const stripped = !stacks.some(({ frames }) => frames.some((name) => /^Builtins_/.test(name)));
+  assertShare(stacks, /;/, whole, stripped ? 0.85 : 0.9);
 });
 
 test('openssl speed', { skip: perf.skip || missing('openssl') }, () => {
