@@ -198,7 +198,7 @@ int64_t collector_drain(struct collector *collector) {
         sink_emit(tracker->sink, EVENT_FLUSH);
         collector->next_flush_ns = tracker->now_ns + FLUSH_INTERVAL;
     }
-    int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 16;
+    int64_t interval_ns = FIRST_DRAIN_INTERVAL + (tracker->now_ns - collector->start_ns) / 4;
     if (interval_ns > collector->engine->drain_interval_ns)
         interval_ns = collector->engine->drain_interval_ns;
     if (many_marks && interval_ns > MARKS_ROUND)
@@ -265,8 +265,8 @@ static void explain_cut_stacks(struct collector *collector) {
                      collector->uses_runtime ? "" : " `--engine signal` reads both.");
     if (tracker->cut.unknown_code_ns > noticeable_ns)
         tracker_note(tracker, NOTE_WARNING, "unknown-code",
-                     "Some stacks end in generated code that keeps no frame pointer, or in a file "
-                     "that cannot be read.");
+                     "Some stacks end in a file that cannot be read, or in generated code whose "
+                     "frame pointer was missing or not yet set.");
     struct name_list names = {0};
     array_each (&tracker->modules.modules, entry)
         if ((*entry)->cut_ns > noticeable_ns)
@@ -275,7 +275,7 @@ static void explain_cut_stacks(struct collector *collector) {
     if (names.count)
         tracker_note(tracker, NOTE_WARNING, "no-unwind-tables",
                      "Some stacks end in %s, for want of unwind tables. Build with "
-                     "-fasynchronous-unwind-tables or -fno-omit-frame-pointer.",
+                     "-fasynchronous-unwind-tables.",
                      list);
 }
 
