@@ -1,5 +1,6 @@
 #include "formats/hwk_write.h"
 
+#define ZSTD_STATIC_LINKING_ONLY // For one parameter, which any build of zstd may refuse.
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ enum {
     TABLE_LOG = 14,
     HURRIED_LEVEL = 1,
     HURRIED_MIN_MATCH = 7, // Shorter repeats among times are chance, and cost more than they save.
+    HURRIED_STEP = 64,     // Bytes between searches for a repeat.
     MARKS_AT_ONCE = 4096,  // These two keep a block under its limit.
     TEXTS_AT_ONCE = 128,
 };
@@ -93,6 +95,11 @@ static void set_pace(struct hwk_writer *writer, bool hurried) {
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
                            hurried ? HURRIED_LEVEL : COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_minMatch, hurried ? HURRIED_MIN_MATCH : 0);
+    // A step would by default switch off the entropy code, which is what shrinks times.
+    bool steps = !ZSTD_isError(
+        ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_literalCompressionMode, hurried));
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_targetLength,
+                           hurried && steps ? HURRIED_STEP : 0);
 }
 
 static bool compress_to_output(struct hwk_writer *writer, const struct hwk_block *block) {
