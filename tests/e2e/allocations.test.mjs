@@ -189,8 +189,8 @@ test('an allocator in the executable gets a warning', () => {
 });
 
 test('a sanitizer keeps its malloc, with a warning', () => {
-  const sanitized = program('spin', { flags: ['-fsanitize=address'] });
-  assert.match(record([sanitized, '1'], { flags: every }).stderr, /sanitizer\s+owns\s+malloc/);
+  const checked = program('spin', { flags: ['-fsanitize=address'] });
+  assert.match(record([checked, '1'], { flags: every }).stderr, /sanitizer\s+owns\s+malloc/);
 });
 
 test('a musl program is unharmed', { skip: missing('musl-gcc') }, () => {

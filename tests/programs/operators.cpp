@@ -7,7 +7,7 @@
 
 namespace {
 constexpr std::size_t size = 128;
-constexpr std::align_val_t wide{64};
+constexpr std::align_val_t wide = std::align_val_t(64);
 volatile std::size_t impossible = SIZE_MAX / 4;
 void *volatile block;
 int handler_calls;
