@@ -23,7 +23,7 @@ function zoneCounts(command, setup) {
   return Object.fromEntries(zones.map(({ name, count }) => [name, count]));
 }
 
-const everyZone = { 'main': 2, 'Type::main': 2, 'section': 1, 'named': 2, 'explicit': 1, 'heard': 1 };
+const everyZone = { main: 2, 'Type::main': 2, section: 1, named: 2, explicit: 1, heard: 1 };
 const cpp = ['-x', 'c++', '-Wold-style-cast', '-Wzero-as-null-pointer-constant'];
 
 for (const flags of [
