@@ -138,7 +138,7 @@ export function buildVariants() {
  * @param {import('./setups.mjs').Setup} setup
  * @param {number} rate
  */
-export function checkCase(awkward, setup, rate) {
+export function checkCase(awkward, setup, rate, triesLeft = 3) {
   const { hot, excuse, range: [least, most] = hotRange } = awkward;
   const flags = [...setup.flags ?? [], '-F', String(rate)];
   const { file, stdout, stderr, status } = record(
@@ -150,6 +150,13 @@ export function checkCase(awkward, setup, rate) {
     assert.match(summary, excuse);
   } else {
     const us = timeUnder(stacks, hot);
+    // On a busy machine, a thread that reads its CPU clock is preempted between ticks. A run may
+    // say so truthfully, but a fault would say so every time.
+    const dodged = us <= least && us + timeUnder(stacks, '[unsampled]') > least;
+    if (dodged && setup.engine === 'signal' && triesLeft) {
+      checkCase(awkward, setup, rate, triesLeft - 1);
+      return;
+    }
     assert.ok(us > least && us < most, `${hot} has ${us} us:\n${stderr}`);
     if (!awkward.partlyUnreached) assert.doesNotMatch(summary, unreached);
   }
