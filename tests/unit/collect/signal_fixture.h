@@ -32,7 +32,7 @@ static inline void ignore_module(struct collector_output *output, uint32_t id,
 }
 
 static inline void fixture_init(struct fixture *fixture) {
-    *fixture = (struct fixture){.output = {{add_up}, ignore_module}};
+    *fixture = (struct fixture){.output = {.sink = {add_up}, .share_module = ignore_module}};
     tracker_init(&fixture->tracker, &fixture->output);
     struct process *process = tracker_add_process(&fixture->tracker, PID, "program", NULL);
     fixture->thread = process_add_thread(process, PID, PID, "program", 0);
