@@ -68,7 +68,7 @@ bool fuzz_run(const uint8_t *data, size_t size) {
     memset(ring.header, 0, RING_HEADER_SIZE + RING_MIN_CAPACITY);
     fill_ring(&ring, data, size < ring.capacity ? size : ring.capacity);
 
-    struct collector_output output = {{take_event}, ignore_module};
+    struct collector_output output = {.sink = {take_event}, .share_module = ignore_module};
     struct tracker tracker;
     tracker_init(&tracker, &output);
     tracker.now_ns = now_ns();
