@@ -1,6 +1,7 @@
 // Uses every macro of the header, as C or as C++.
 #include <hotwick/zones.h>
 
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): it counts what the macros hold.
 int main(int argc, char **argv) {
     HWK_FUNCTION();
     HWK_STREAM_ENABLE("quiet", 0);
