@@ -1,5 +1,6 @@
 #include "profile/heap.h"
 
+#include "profile/heap_site.h"
 #include "profile/times.h"
 
 // No sum can overflow below this, and no real run reaches it.
@@ -112,7 +113,8 @@ void heap_init(struct heap *heap, const struct selection *selection) {
                           .peak_ns = find_peak(&blocks, profile->start.time_ns)};
     array_each (&blocks, block) {
         const struct event_allocation *allocation = block->allocation;
-        uint32_t function = stack_leaf(profile, allocation->stack)->function;
+        uint32_t function =
+            heap_site_function(profile, heap_site_location(profile, allocation->stack));
         uint32_t namesake = profile->namesakes.items[allocation->class_site];
         array_extend(&heap->sites, (size_t)function + 1);
         array_extend(&heap->classes, (size_t)namesake + 1);

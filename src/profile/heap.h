@@ -51,7 +51,7 @@ struct heap {
     uint64_t samples;
     bool estimated; // Some sample stands for more than itself.
     int64_t peak_ns;
-    heap_rows sites, classes; // Sites are leaf functions. Most allocated bytes first.
+    heap_rows sites, classes; // Sites are as in heap_site.h. Most allocated bytes first.
 };
 
 void heap_init(struct heap *heap, const struct selection *selection);

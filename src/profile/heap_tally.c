@@ -1,5 +1,7 @@
 #include "profile/heap_tally.h"
 
+#include "profile/heap_site.h"
+
 // Far more than the collector can have read ahead of their allocations.
 enum { REMEMBERED_FREES = 1 << 20 };
 
@@ -43,9 +45,7 @@ void heap_tally_free(struct heap_tally *tally, uint64_t block) {
 }
 
 static struct heap_row *site_of(struct heap *heap, const struct profile *profile, size_t id) {
-    const struct location *location = &profile->locations.items[id];
-    return &heap->sites
-                .items[location_frames(profile, location)[location->frame_count - 1].function];
+    return &heap->sites.items[heap_site_function(profile, (uint32_t)id)];
 }
 
 void heap_tally_sum(const struct heap_tally *tally, const struct profile *profile,

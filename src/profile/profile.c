@@ -86,7 +86,7 @@ void profile_pass_marks(struct profile *profile, const struct event_marks *marks
 uint32_t profile_pass_allocation(struct profile *profile,
                                  const struct event_allocation *allocation) {
     reach(profile, allocation->time_ns);
-    return profile->stacks.items[profile->stack_of_source_id.items[allocation->stack]].location;
+    return profile->stack_of_source_id.items[allocation->stack];
 }
 
 static void set_start(struct profile *profile, struct event_start start) {

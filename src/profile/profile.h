@@ -68,8 +68,7 @@ void profile_destroy(struct profile *profile);
 // Takes a source's sample without keeping it, and returns it as `samples` would hold it.
 struct sample profile_pass_sample(struct profile *profile, struct sample sample);
 
-// The same for a source's marks and allocations. The second returns the allocation's innermost
-// location.
+// The same for a source's marks and allocations. The second returns the allocation's stack.
 void profile_pass_marks(struct profile *profile, const struct event_marks *marks);
 uint32_t profile_pass_allocation(struct profile *profile,
                                  const struct event_allocation *allocation);

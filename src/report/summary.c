@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "base/text.h"
+#include "profile/heap_site.h"
 #include "profile/heap_tally.h"
 #include "profile/zone_tally.h"
 #include "report/overview.h"
@@ -34,8 +35,8 @@ static void take(struct sink *sink, const struct event *event) {
         profile_pass_marks(profile, &event->marks);
         zone_tally_add(&summary->zones, profile, &event->marks);
     } else if (event->type == EVENT_ALLOCATION) {
-        heap_tally_add(&summary->heap, &event->allocation,
-                       profile_pass_allocation(profile, &event->allocation));
+        uint32_t stack = profile_pass_allocation(profile, &event->allocation);
+        heap_tally_add(&summary->heap, &event->allocation, heap_site_location(profile, stack));
     } else if (event->type == EVENT_FREE) {
         heap_tally_free(&summary->heap, event->freed.block);
     } else {

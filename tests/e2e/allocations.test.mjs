@@ -123,6 +123,14 @@ for (const library of ['', 'libjemalloc.so.2', 'libtcmalloc_minimal.so.4']) {
   });
 }
 
+for (const level of ['-O0', '-O2']) {
+  test(`a site is outside the C++ standard library at ${level}`, () => {
+    const { file, stderr } = record([program('containers', { flags: [level] })], { flags: every });
+    assertSites(file, { by_vector: [1, 1000, 0], by_list: [10, 240, 0] });
+    assert.match(stderr, / 10 +0 B {2}by_list$/m);
+  });
+}
+
 test('the peak has the blocks that were live then', () => {
   const heap = readHeap(recordCase('family').file);
   assert.deepEqual([heap.estimated, heap.lost, heap.lost_frees], [false, 0, 0]);
