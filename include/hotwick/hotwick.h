@@ -97,7 +97,8 @@ typedef struct hwk_profile_info {
     const char *engine;
     int64_t start_ns, end_ns;
     int64_t cpu_ns;
-    size_t node_count, sample_count;
+    size_t node_count;
+    size_t sample_count; /* With the entries for time that has no stack, such as [unsampled]. */
     uint64_t lost_samples;
     uint32_t overwritten; /* Nonzero if part of the history asked for had been overwritten. */
     uint32_t reserved;

@@ -82,7 +82,6 @@ unsafe extern "C" fn adopt_core(object: *const Object, _size: usize, _: *mut c_v
     for segment in (0..object.segment_count as usize).map(|i| &*object.segments.add(i)) {
         let mut at = object.base.wrapping_add(segment.address);
         let end = at.wrapping_add(segment.memory_size);
-        let round = if segment.alignment == 8 { 7 } else { 3 };
         while segment.kind == PT_NOTE && at % 4 == 0 && at + 24 <= end {
             let note = &*(at as *const [u32; 6]);
             if note[..5] == NOTE_HEAD {
@@ -93,8 +92,7 @@ unsafe extern "C" fn adopt_core(object: *const Object, _size: usize, _: *mut c_v
                     return 1;
                 }
             }
-            at = (((at + 12 + note[0] as usize + round) & !round) + note[1] as usize + round)
-                & !round;
+            at += 12 + (note[0] as usize + 3) / 4 * 4 + (note[1] as usize + 3) / 4 * 4;
         }
     }
     0

@@ -180,7 +180,7 @@ static void mention_mark_losses(struct caveats *caveats) {
     mention_count(caveats, "Ignored", loss->stray_ends, "zone end",
                   " that matched no open zone. End each zone once, on the thread that began it.");
     mention_count(caveats, "Ignored", loss->late_ends, "zone",
-                  " that began before the recording did. To see such zones, start it earlier.");
+                  " that began before the recording did, or before a fork.");
 }
 
 void print_caveats(const struct page *page, const struct digest *whole, bool of_samples) {

@@ -19,3 +19,6 @@ target_link_libraries(step_stacks PRIVATE hotwick_collect)
 
 add_executable(tiny_jit tiny_jit.c)
 target_link_libraries(tiny_jit PRIVATE hotwick_api)
+
+add_executable(forked_isolate forked_isolate.c)
+target_link_libraries(forked_isolate PRIVATE hotwick_api)

@@ -6,6 +6,8 @@
 #include "runtime/marks/marks.h"
 
 static const void *find_control(uint32_t version);
+static void put_words(enum record_kind kind, unsigned count, uint64_t first, uint64_t second,
+                      enum urgency urgency);
 
 struct marks marks = {
     .core = {sizeof marks.core, 0, marks_connect, zone_begin, zone_begin_named, zone_end, put_mark,
@@ -53,6 +55,11 @@ static void after_fork_in_parent(void) {
     pthread_mutex_unlock(&lock);
 }
 
+static uint32_t shared_context(unsigned which) {
+    const struct marking_thread *thread = this_thread();
+    return thread->slot ? shared_thread(thread)->context[which] : 0;
+}
+
 // Most children only exec, so memory of their own can wait. The embedded reader's thread is gone.
 static void after_fork_in_child(void) {
     if (marks.view.memory) {
@@ -63,8 +70,11 @@ static void after_fork_in_child(void) {
     }
     start_session();
     marks.generation++;
-    forget_threads_after_fork();
+    bool has_context = forget_threads_after_fork();
     pthread_mutex_unlock(&lock);
+    // Its samples need that context even if it never makes a mark. A new chunk restates it.
+    if (has_context)
+        put_words(RECORD_CONTEXT, 2, CONTEXT_ISOLATE, shared_context(CONTEXT_ISOLATE), MAY_DROP);
 }
 
 static void make_first_memory(void) {

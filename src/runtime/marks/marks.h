@@ -99,7 +99,8 @@ struct marking_thread *attach_thread(void);
 struct marking_thread *code_stream(void);
 bool threads_init(void);
 void remember_forking_thread(void);
-void forget_threads_after_fork(void);
+// Returns whether this thread is in an isolate or has a tag.
+bool forget_threads_after_fork(void);
 
 // writer.c
 

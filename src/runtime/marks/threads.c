@@ -93,10 +93,14 @@ void remember_forking_thread(void) {
         forking_context[i] = has_slot ? shared_thread(marking_thread)->context[i] : 0;
 }
 
-void forget_threads_after_fork(void) {
+bool forget_threads_after_fork(void) {
     reset(&threads[0], 0);
     marking_thread = NULL;
     forked = true;
+    uint32_t any = 0;
+    for (int i = 0; i < CONTEXT_COUNT; i++)
+        any |= forking_context[i];
+    return any;
 }
 
 struct marking_thread *attach_thread(void) {

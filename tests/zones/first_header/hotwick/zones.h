@@ -161,7 +161,8 @@ static __inline__ int hwk_visit_links_(struct hwk_object_ *object, size_t size, 
     (void)size;
     for (; segment < object->segments + object->segment_count; segment++) {
         uintptr_t at = object->base + segment->address, end = at + segment->memory_size;
-        uintptr_t round = segment->alignment == 8 ? 7 : 3;
+        /* Not by the segment's alignment: mold gives 8 to one that also holds notes aligned to 4.
+         */
         while (segment->type == 4 /* PT_NOTE */ && at % 4 == 0 && at + 24 <= end) {
             const uint32_t *note = HWK_POINTER_(const uint32_t *, at);
             if (note[0] == 8 && note[1] == 4 && note[2] == 1 &&
@@ -170,7 +171,7 @@ static __inline__ int hwk_visit_links_(struct hwk_object_ *object, size_t size, 
                 if (visit->visit(HWK_POINTER_(struct hwk_link_ *, link), visit->context))
                     return 1;
             }
-            at = (((at + 12 + note[0] + round) & ~round) + note[1] + round) & ~round;
+            at += 12 + (note[0] + 3UL) / 4 * 4 + (note[1] + 3UL) / 4 * 4;
         }
     }
     return 0;
