@@ -29,7 +29,7 @@ static struct note find_note(const struct dl_phdr_info *object, const char *owne
         if (segment->p_type != PT_NOTE)
             continue;
         const char *notes = (const char *)(object->dlpi_addr + segment->p_vaddr);
-        size_t round = segment->p_align == 8 ? 7 : 3;
+        const size_t round = 3; // Also where p_align is 8: mold puts both kinds in one segment.
         for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment->p_filesz;) {
             const ElfW(Nhdr) *note = (const void *)(notes + at);
             size_t body = (at + sizeof *note + note->n_namesz + round) & ~round;

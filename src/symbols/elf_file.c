@@ -41,10 +41,10 @@ void format_build_id(struct cursor bytes, char text[BUILD_ID_TEXT_SIZE]) {
             snprintf(text, 3, "%02x", cursor_u8(&bytes));
 }
 
-static void scan_notes(struct elf_file *file, uint64_t offset, uint64_t size, uint64_t alignment) {
+static void scan_notes(struct elf_file *file, uint64_t offset, uint64_t size) {
     struct cursor notes = elf_file_read(file, offset, MIN(size, NOTES_MAX_SIZE));
     const uint8_t *start = notes.at;
-    uint64_t mask = alignment == 8 ? 7 : 3;
+    const uint64_t mask = 3; // Whatever the stated alignment: mold mixes both kinds in one segment.
     while (cursor_left(&notes) && !*file->build_id) {
         uint32_t name_size = cursor_u32(&notes);
         uint32_t value_size = cursor_u32(&notes);
@@ -61,11 +61,10 @@ static void scan_notes(struct elf_file *file, uint64_t offset, uint64_t size, ui
 static void find_build_id(struct elf_file *file) {
     array_each (&file->sections, section)
         if (section->header.sh_type == SHT_NOTE && !*file->build_id)
-            scan_notes(file, section->header.sh_offset, section->header.sh_size,
-                       section->header.sh_addralign);
+            scan_notes(file, section->header.sh_offset, section->header.sh_size);
     array_each (&file->segments, segment)
         if (segment->p_type == PT_NOTE && !*file->build_id)
-            scan_notes(file, segment->p_offset, segment->p_filesz, segment->p_align);
+            scan_notes(file, segment->p_offset, segment->p_filesz);
 }
 
 // libelf reads the snapshot's image directly, so the tables must be in it beforehand.
