@@ -205,16 +205,20 @@ static void take_end(struct perf_engine *perf, const struct perf_ring *ring, str
                                  ring->time_ns);
 }
 
-static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
-    if (ring != &perf->events.cpus.items[cpu_of(perf, ring)].changes)
-        return; // A full ring of samples is noticed sooner, and final counts have a fallback.
-    // Any mapping may be out of date now. Each process's are read again on its next sample.
+// Any mapping may be out of date now. Each process's are read again on its next sample.
+static void forget_mappings(struct perf_engine *perf) {
     array_each (&perf->tracker->processes, process)
         (*process)->space.regions.count = 0;
-    tracker_note(perf->tracker, NOTE_WARNING, "lost-mappings",
-                 "Hotwick fell behind and lost records of threads and libraries, so some of them "
-                 "and of their code may be "
-                 "unknown. If `hotwick doctor` shows small rings, raise `ulimit -l`.");
+    tracker_note(
+        perf->tracker, NOTE_WARNING, "lost-mappings",
+        "Hotwick fell behind and lost records of threads and libraries, so some of them and of "
+        "their code may be unknown. If `hotwick doctor` shows small rings, raise `ulimit -l`.");
+}
+
+// A full ring of samples is noticed sooner, and final counts have a fallback.
+static void take_loss(struct perf_engine *perf, const struct perf_ring *ring) {
+    if (ring == &perf->events.cpus.items[cpu_of(perf, ring)].changes)
+        forget_mappings(perf);
 }
 
 // Before Linux 5.13, children inherit the events that are meant for threads.
@@ -301,6 +305,7 @@ static void drain(struct engine *engine) {
         epoll_wait(perf->events.poller, ready, COUNT_OF(ready), 0);
     }
 
+    bool changes_were_full = false;
     for (size_t i = 0; i < perf->events.cpus.count; i++) {
         struct perf_cpu *cpu = &perf->events.cpus.items[i];
         enlist(perf, &cpu->changes);
@@ -309,7 +314,7 @@ static void drain(struct engine *engine) {
         if (cpu->samples.head - cpu->samples.tail + perf->events.stack_size >= cpu->samples.size)
             perf->full_at[i] = cpu->samples.head;
         if (cpu->changes.head - cpu->changes.tail + PATH_MAX >= cpu->changes.size)
-            perf->changes_overflowed = true;
+            perf->changes_overflowed = changes_were_full = true;
     }
     while (perf->waiting.count) {
         struct perf_ring **first = perf->waiting.items;
@@ -323,6 +328,8 @@ static void drain(struct engine *engine) {
         if (!is_due(perf, *first))
             *first = perf->waiting.items[--perf->waiting.count];
     }
+    if (changes_were_full) // The kernel says so only with its next record, and there may be none.
+        forget_mappings(perf);
     perf_account_flush(&perf->account);
     remove_ended_threads(perf);
 }
