@@ -20,18 +20,24 @@ static inline int64_t clock_us(clockid_t id) {
     return (int64_t)t.tv_sec * 1000000 + t.tv_nsec / 1000;
 }
 
-// Uses about cpu_us microseconds of this thread's CPU time and checks its own sums.
+// Uses about cpu_us microseconds of this thread's CPU time and checks its own sums. It reads the
+// CPU clock rarely: on a busy machine, each reading can get it preempted between two ticks.
 static inline __attribute__((always_inline)) void crunch(int64_t cpu_us) {
     const uint64_t n = 100000;
     int64_t end = clock_us(CLOCK_THREAD_CPUTIME_ID) + cpu_us;
+    int64_t left = cpu_us;
     do {
-        uint64_t sum = 0;
-        for (uint64_t i = 0; i < n; i++) {
-            sum += i;
-            __asm__ volatile("" : "+r"(sum));
-        }
-        CHECK(sum == n * (n - 1) / 2);
-    } while (clock_us(CLOCK_THREAD_CPUTIME_ID) < end);
+        int64_t earliest_end = clock_us(CLOCK_MONOTONIC) + left;
+        do {
+            uint64_t sum = 0;
+            for (uint64_t i = 0; i < n; i++) {
+                sum += i;
+                __asm__ volatile("" : "+r"(sum));
+            }
+            CHECK(sum == n * (n - 1) / 2);
+        } while (clock_us(CLOCK_MONOTONIC) < earliest_end);
+        left = end - clock_us(CLOCK_THREAD_CPUTIME_ID);
+    } while (left > 0);
 }
 
 // The same, but it seldom reads the CPU clock. On a busy machine each reading lets the scheduler
