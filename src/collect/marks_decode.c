@@ -327,7 +327,7 @@ static void take_plain_zones(struct marks_reader *reader, struct marks_stream *s
     const _Atomic uint64_t *at = &chunk->words[stream->word];
     struct mark *first = &context->batch[context->batch_count], *mark = first;
     for (const struct mark *end = first + (words < room ? words : room); mark < end; mark++) {
-        uint64_t word = marks_load(at++), next_time = time + (word >> WORD_TIME_SHIFT);
+        uint64_t word = marks_load(at++), next_time = marks_word_time(word, time);
         uint32_t argument = marks_word_argument(word);
         int64_t next_ns = cycle_line_ns(&line, next_time);
         if (next_time - line.cycles >= line.length || next_ns > until_ns || next_ns < time_ns)
@@ -360,7 +360,7 @@ enum decode_result decode_records(struct marks_reader *reader, struct marks_stre
             stream->word < MARKS_CHUNK_WORDS ? marks_load(&chunk->words[stream->word]) : 0;
         if (!word)
             return DECODE_EXHAUSTED;
-        uint64_t time = stream->time + (word >> WORD_TIME_SHIFT);
+        uint64_t time = marks_word_time(word, stream->time);
         int64_t time_ns = to_ns(reader, stream, time), previous_ns = stream->time_ns;
         if (time_ns > until_ns)
             return DECODE_TOO_LATE;

@@ -1,9 +1,9 @@
 // The memory through which one process's threads pass marks to its readers: `hotwick record`, an
 // embedded collector, or both. All its memory ordering lives here.
 //
-// A thread takes a free chunk, clears it, and appends 64-bit words. The first word of a record is
-// stored last and is never zero, so a reader follows up to the first zero word. A chunk is free
-// again once its writer and every reader have dropped their bit in its state.
+// A thread takes a free chunk and appends 64-bit words. The first word of a record is never zero,
+// and is stored last, after a zero behind the record. So a reader follows up to a zero. A chunk is
+// free again once its writer and every reader have dropped their bit in its state.
 //
 // Names are stored once, for the life of the process, and records refer to them by number.
 #pragma once
@@ -128,16 +128,16 @@ static inline struct marks_chunk *marks_chunk_at(const struct marks_view *view, 
     return (struct marks_chunk *)view->memory->chunks[index];
 }
 
-// Records. The first word holds an operation, its argument, and the time since the record before.
+// Records. The first word holds an operation, its argument, a byte without meaning, and the lower
+// half of the time. The upper half is that of the record before.
 
 enum { WORD_BEGIN = 1, WORD_END, WORD_OTHER };
-enum { WORD_ARGUMENT_SHIFT = 2, WORD_TIME_SHIFT = 24, WORD_KIND_BITS = 6 };
-#define WORD_TIME_LIMIT (UINT64_C(1) << (64 - WORD_TIME_SHIFT))
+enum { WORD_ARGUMENT_SHIFT = 2, WORD_SPARE_SHIFT = 24, WORD_TIME_SHIFT = 32, WORD_KIND_BITS = 6 };
 
 // WORD_BEGIN's argument is a name. WORD_END's is the depth that remains. WORD_OTHER's is one of
 // these and the number of words that follow.
 enum record_kind {
-    RECORD_TIME,    // The time itself, where the difference would not fit.
+    RECORD_TIME,    // The whole time, where its upper half has changed.
     RECORD_CPU,     // The thread's CPU clock, for the next record.
     RECORD_ABANDON, // The depth that remains. The zones above it were left without an end.
     RECORD_PAUSE,   // Also around buffer upkeep.
@@ -161,16 +161,29 @@ enum record_kind {
     RECORD_CODE_RETIRED,
 };
 
-static inline uint64_t marks_word(uint64_t operation, uint64_t argument, uint64_t elapsed) {
-    return operation | argument << WORD_ARGUMENT_SHIFT | elapsed << WORD_TIME_SHIFT;
+static inline uint64_t marks_word(uint64_t operation, uint64_t argument, uint64_t time) {
+    return operation | argument << WORD_ARGUMENT_SHIFT | time << WORD_TIME_SHIFT;
 }
 
 static inline uint32_t marks_word_argument(uint64_t word) {
-    return (uint32_t)(word & ((1u << WORD_TIME_SHIFT) - 1)) >> WORD_ARGUMENT_SHIFT;
+    return (uint32_t)(word & ((1u << WORD_SPARE_SHIFT) - 1)) >> WORD_ARGUMENT_SHIFT;
+}
+
+// Time never runs backwards, so a record without a time of its own says 0.
+static inline uint64_t marks_word_time(uint64_t word, uint64_t previous) {
+    uint64_t time = previous >> WORD_TIME_SHIFT << WORD_TIME_SHIFT | word >> WORD_TIME_SHIFT;
+    return time > previous ? time : previous;
 }
 
 static inline void marks_store(_Atomic uint64_t *at, uint64_t word) {
     atomic_store_explicit(at, word, memory_order_release);
+}
+
+// The `count` words after the first are there already. Returns the place for the next record.
+static inline _Atomic uint64_t *marks_commit(_Atomic uint64_t *at, uint64_t word, unsigned count) {
+    atomic_store_explicit(at + 1 + count, 0, memory_order_relaxed);
+    marks_store(at, word);
+    return at + 1 + count;
 }
 
 static inline uint64_t marks_load(const _Atomic uint64_t *at) {
@@ -199,4 +212,8 @@ static inline void marks_release(const struct marks_view *view, uint32_t index, 
 // The counter of the CPU that CLOCK_CYCLES means.
 static inline uint64_t read_cycles(void) {
     return __builtin_ia32_rdtsc();
+}
+
+static inline void read_cycle_halves(uint64_t *lower, uint64_t *upper) {
+    __asm__ volatile("rdtsc" : "=a"(*lower), "=d"(*upper));
 }

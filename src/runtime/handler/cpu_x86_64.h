@@ -34,8 +34,8 @@ static inline void cpu_copy(void *destination, const void *source, size_t size) 
     __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(size) : : "memory");
 }
 
-static inline void cpu_clear(void *destination, size_t size) {
-    __asm__ volatile("rep stosb" : "+D"(destination), "+c"(size) : "a"(0) : "memory");
+static inline void cpu_prefetch_for_writing(const void *address) {
+    __asm__("prefetchw %a0" : : "p"(address));
 }
 
 static inline uintptr_t cpu_stack_pointer(const ucontext_t *context) {

@@ -69,7 +69,7 @@ static void after_fork_in_child(void) {
         connected = false;
     }
     start_session();
-    marks.generation++;
+    marks.generation += GENERATION_STEP;
     bool has_context = forget_threads_after_fork();
     pthread_mutex_unlock(&lock);
     // Its samples need that context even if it never makes a mark. A new chunk restates it.
@@ -139,7 +139,7 @@ static bool open_reader(uint32_t clock, struct marks_view *view) {
             start_session();
         }
         memory->readers |= CHUNK_EMBEDDER;
-        marks.generation++;
+        marks.generation += GENERATION_STEP;
         marks_update_switch();
         *view = marks.view;
     }

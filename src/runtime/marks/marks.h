@@ -9,30 +9,36 @@
 
 enum { TRACKED_DEPTH = 128 };
 
+#define GENERATION_STEP (UINT64_C(1) << WORD_TIME_SHIFT)
+
 // The parts of a zone's token, above its depth.
 enum { TOKEN_SLOT_SHIFT = 17, TOKEN_SESSION_SHIFT = 29, TOKEN_SERIAL_SHIFT = 45 };
 enum { TOKEN_SESSION_LIMIT = (1 << (TOKEN_SERIAL_SHIFT - TOKEN_SESSION_SHIFT)) - 1 };
+#define TOKEN_SERIAL_STEP (UINT64_C(1) << TOKEN_SERIAL_SHIFT)
 _Static_assert(MARKS_MAX_DEPTH < 1 << TOKEN_SLOT_SHIFT &&
                    MARKS_MAX_THREADS <= 1 << (TOKEN_SESSION_SHIFT - TOKEN_SLOT_SHIFT),
                "a token has room for its parts");
 
-// Where an open zone is on the stack, which shows when a longjmp has left it behind.
+// One depth of a thread's zones. Where its zone is on the stack shows when a longjmp has left it.
 struct open_zone {
-    uintptr_t frame; // UINTPTR_MAX if it does not end with its scope.
-    void *scope;
-    hwk_zone token;
-    uint32_t skipped; // Zones directly inside it that are open but not recorded.
+    uintptr_t frame;
+    void *scope;       // Null if it does not end with its scope.
+    hwk_zone token;    // Of the latest zone at this depth.
+    uint32_t skipped;  // Zones directly inside it that are open but not recorded.
+    uint32_t end_word; // Without its time.
 };
 
 struct marking_thread {
     _Alignas(64) _Atomic uint64_t *at;
     _Atomic uint64_t *fast_limit; // Below it, a begin or an end needs no more checks.
-    uint64_t time;
-    uint64_t token_base;
+    // Its generation, plus the upper half of its last record's time. One comparison checks both.
+    uint64_t era;
+    const _Atomic uint8_t *stream_off;
     // Not 0 during a record, which a signal handler or an allocation may interrupt. The marks of
     // <hotwick/zones.h> put their caller's frame here.
     volatile uintptr_t busy;
-    uint32_t generation;
+    uint64_t generation;
+    uint64_t token_base;
     uint32_t depth;
     bool in_gap;
     int exit_round;
@@ -42,7 +48,7 @@ struct marking_thread {
     uint32_t chunk, clock;
     uint32_t readers; // One that comes later sees nothing of this generation.
     uint32_t kept_depth;
-    uint32_t serial;  // Tells tokens apart while `time` stands still, as in a gap.
+
     uint64_t full_at; // One more than `releases` when no chunk was last found.
     uint32_t slot;
     struct open_zone zones[TRACKED_DEPTH + 1]; // By depth. Deeper ones are not tracked.
@@ -51,7 +57,7 @@ struct marking_thread {
 struct marks {
     struct hwk_core_ core;
     struct marks_view view;
-    _Atomic uint32_t generation; // Changes when every thread must start a new chunk.
+    _Atomic uint64_t generation; // Takes a step when every thread must start a new chunk.
     _Atomic uint32_t session;    // Changes when open zones must be forgotten.
     uint32_t clock;
     // Makes memory that `hotwick record` reads, with its reader bit set. Null in the embedding
@@ -82,8 +88,7 @@ uint64_t recorder_start(void);
 
 // names.c
 
-// Gives the site its id: its stream's index above SITE_STREAM_SHIFT, and its name below.
-enum { SITE_STREAM_SHIFT = 24, SITE_NAME_MASK = (1 << SITE_STREAM_SHIFT) - 1 };
+// Gives the site its id: a WORD_BEGIN for its name, with its stream's index in the spare byte.
 uint32_t define_site(struct hwk_site_ *site);
 // A name like the site's, with another text.
 uint32_t define_named(struct hwk_site_ *site, const char *text, size_t size);

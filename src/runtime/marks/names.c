@@ -122,7 +122,8 @@ uint32_t define_site(struct hwk_site_ *site) {
     uint64_t hash = (uint64_t)site->line << 32 | site->kind << 16 | stream;
     hash = hash_part(hash_part(hash, definition.type), definition.name);
     hash = hash_part(hash, text_part(site->file, SIZE_MAX));
-    uint32_t id = stream << SITE_STREAM_SHIFT | find_or_store(hash, &definition, site->file);
+    uint32_t name = find_or_store(hash, &definition, site->file);
+    uint32_t id = stream << WORD_SPARE_SHIFT | (uint32_t)marks_word(WORD_BEGIN, name, 0);
     __atomic_store_n(&site->id, id, __ATOMIC_RELAXED);
     return id;
 }
@@ -130,7 +131,7 @@ uint32_t define_site(struct hwk_site_ *site) {
 uint32_t define_named(struct hwk_site_ *site, const char *text, size_t size) {
     uint32_t id = __atomic_load_n(&site->id, __ATOMIC_RELAXED);
     struct definition definition = {.kind = (uint16_t)site->kind,
-                                    .stream = (uint16_t)(id >> SITE_STREAM_SHIFT),
+                                    .stream = (uint16_t)(id >> WORD_SPARE_SHIFT),
                                     .line = site->line,
                                     .at_run_time = true,
                                     .name = text_part(text, size)};

@@ -15,7 +15,7 @@ enum { MOST_SUSPECTS = 64 };
 static void reset(struct marking_thread *thread, uint32_t slot) {
     thread->at = thread->fast_limit = thread->end = NULL;
     thread->token_base = thread->full_at = 0;
-    thread->generation = marks.generation - 1;
+    thread->generation = marks.generation - GENERATION_STEP;
     thread->depth = thread->pauses = 0;
     thread->exit_round = 0;
     thread->busy = false;
@@ -113,6 +113,7 @@ struct marking_thread *attach_thread(void) {
         return &stand_in;
     struct marking_thread *thread = &threads[slot];
     reset(thread, slot);
+    thread->stream_off = marks.view.memory->stream_off;
     bool inherits = forked && pthread_equal(forking_thread, pthread_self());
     forked &= !inherits;
     for (int i = 0; i < CONTEXT_COUNT; i++)

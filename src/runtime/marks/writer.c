@@ -5,6 +5,7 @@ enum {
     // Room that any record may need besides its own words: upkeep, times and CPU clocks.
     OVERHEAD_WORDS = 20,
     LEAST_PART_WORDS = 64,
+    PAGE_WORDS = 512,
     WAIT_STEP_NS = 200000,
     PATIENCE_STEPS = 10000,
 };
@@ -48,20 +49,32 @@ void writer_recover(struct marking_thread *thread) {
     writer_leave(thread);
 }
 
+static void forget_zones(struct marking_thread *thread) {
+    thread->depth = thread->kept_depth = thread->pauses = 0;
+    // No zone ends at depth 0, so its token is one that is never given out.
+    thread->zones[0] = (struct open_zone){.frame = UINTPTR_MAX, .token = thread->token_base};
+    for (uint32_t depth = 1; depth <= TRACKED_DEPTH; depth++) {
+        struct open_zone *zone = &thread->zones[depth];
+        // Serial numbers run on, or the slot's next thread would give out the same tokens.
+        zone->token = (zone->token & -TOKEN_SERIAL_STEP) | thread->token_base | depth;
+        zone->end_word = (uint32_t)marks_word(WORD_END, depth - 1, 0);
+    }
+    thread->in_gap = true;
+}
+
 // The ends of zones that were open while nothing recorded were never seen.
 static void follow_generation(struct marking_thread *thread) {
     thread->generation = marks.generation;
     give_up_last_chunk(thread);
     thread->clock = marks.clock;
+
     thread->readers = marks.view.memory->readers & (CHUNK_RECORDER | CHUNK_EMBEDDER);
     thread->full_at = 0;
     uint64_t token_base = (uint64_t)marks.session << TOKEN_SESSION_SHIFT;
     token_base |= (uint64_t)thread->slot << TOKEN_SLOT_SHIFT;
     if (token_base != thread->token_base) {
         thread->token_base = token_base;
-        thread->depth = thread->kept_depth = thread->pauses = 0;
-        thread->zones[0] = (struct open_zone){.frame = UINTPTR_MAX};
-        thread->in_gap = true;
+        forget_zones(thread);
     }
 }
 
@@ -120,12 +133,18 @@ static bool wait_for_chunk(struct marking_thread *thread) {
     return false;
 }
 
+static uint64_t era_of(const struct marking_thread *thread, uint64_t time) {
+    return thread->generation + (time >> WORD_TIME_SHIFT);
+}
+
 static void open_chunk(struct marking_thread *thread, uint64_t time, uint32_t readers) {
     struct marks_chunk *chunk = marks_chunk_at(&marks.view, thread->chunk);
     const struct marks_thread *shared = shared_thread(thread);
-    cpu_clear(chunk, MARKS_CHUNK_SIZE);
+    for (size_t word = 0; word < MARKS_CHUNK_WORDS; word += PAGE_WORDS) // Page faults are upkeep.
+        marks_store(&chunk->words[word], 0);
     raise_to(&marks.view.memory->chunks_used, thread->chunk + 1);
-    chunk->time = thread->time = time;
+    chunk->time = time;
+    thread->era = era_of(thread, time);
     chunk->tid = shared->tid;
     chunk->slot = thread->slot;
     chunk->clock = thread->clock;
@@ -145,26 +164,23 @@ static void open_chunk(struct marking_thread *thread, uint64_t time, uint32_t re
 
 // The caller has stored the `count` words after the first.
 static void commit(struct marking_thread *thread, unsigned operation, uint32_t argument,
-                   unsigned count, uint64_t elapsed) {
-    marks_store(thread->at, marks_word(operation, argument, elapsed));
-    thread->at += 1 + count;
+                   unsigned count, uint64_t time) {
+    thread->at = marks_commit(thread->at, marks_word(operation, argument, time), count);
 }
 
 static void append(struct marking_thread *thread, enum record_kind kind, unsigned count,
-                   uint64_t first, uint64_t second, uint64_t elapsed) {
+                   uint64_t first, uint64_t second, uint64_t time) {
     for (unsigned i = 0; i < count; i++)
         atomic_store_explicit(&thread->at[1 + i], i ? second : first, memory_order_relaxed);
-    commit(thread, WORD_OTHER, kind | count << WORD_KIND_BITS, count, elapsed);
+    commit(thread, WORD_OTHER, kind | count << WORD_KIND_BITS, count, time);
 }
 
-// Returns what the next record should say has elapsed. Time never runs backwards.
+// Prepares for a record at `time`, which it returns.
 static uint64_t advance(struct marking_thread *thread, uint64_t time) {
-    uint64_t elapsed = (int64_t)(time - thread->time) > 0 ? time - thread->time : 0;
-    thread->time += elapsed;
-    if (elapsed < WORD_TIME_LIMIT)
-        return elapsed;
-    append(thread, RECORD_TIME, 1, time, 0, 0);
-    return 0;
+    if (thread->era != era_of(thread, time))
+        append(thread, RECORD_TIME, 1, time, 0, 0);
+    thread->era = era_of(thread, time);
+    return time;
 }
 
 static uint64_t read_cpu(const struct marking_thread *thread) {
@@ -248,7 +264,7 @@ bool write_blob(struct marking_thread *thread, enum record_kind kind, const stru
         size_t wanted = words_for(left) < LEAST_PART_WORDS ? words_for(left) : LEAST_PART_WORDS;
         if (!make_room(thread, 2 + wanted, urgency, 0))
             return false;
-        uint64_t elapsed = advance(thread, writer_now(thread));
+        uint64_t time = advance(thread, writer_now(thread));
         size_t room = (size_t)(thread->end - thread->at - 3) * sizeof(uint64_t);
         size_t size = left < room ? left : room;
         char *destination = (char *)(thread->at + 2);
@@ -263,7 +279,7 @@ bool write_blob(struct marking_thread *thread, enum record_kind kind, const stru
         atomic_store_explicit(&thread->at[1], size, memory_order_relaxed);
         unsigned words = 1 + (unsigned)words_for(size);
         commit(thread, WORD_OTHER, (left ? RECORD_PART : kind) | words << WORD_KIND_BITS, words,
-               elapsed);
+               time);
     } while (left);
     return true;
 }

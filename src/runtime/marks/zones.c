@@ -1,6 +1,6 @@
 // The calls of <hotwick/zones.h>. `zone_begin` and `zone_end` are the hot path.
 //
-// A zone's token holds its depth, its thread's slot, its session, and a few bits of its time. So an
+// A zone's token holds its depth, its thread's slot, its session, and a serial number. So an
 // end can tell when it comes on the wrong thread, from an earlier recording, after inner zones that
 // never ended, or after its own zone was given up.
 #include "runtime/marks/marks.h"
@@ -11,6 +11,8 @@ enum { SAME_STACK_DISTANCE = 12 << 10 };
 // A signal handler's frame is always further than this from the one that it interrupts.
 enum { LEAST_SIGNAL_FRAME = 512 };
 
+enum { PREFETCH_WORDS = 64 };
+
 // The token of a zone that was passed over on purpose, or lost without taking a depth.
 #define TOKEN_SKIPPED UINT64_C(1)
 #define TOKEN_LOST UINT64_C(2)
@@ -19,14 +21,29 @@ static struct open_zone *innermost(struct marking_thread *thread) {
     return thread->depth <= TRACKED_DEPTH ? &thread->zones[thread->depth] : NULL;
 }
 
-static inline hwk_zone push(struct marking_thread *thread, uint32_t depth, uintptr_t frame,
-                            void *scope, uint64_t serial) {
-    hwk_zone token = thread->token_base | depth | serial << TOKEN_SERIAL_SHIFT;
-    if (depth <= TRACKED_DEPTH)
-        thread->zones[depth] = (struct open_zone){scope ? frame : UINTPTR_MAX, scope, token, 0};
+static inline hwk_zone track(struct open_zone *zone, uintptr_t frame, void *scope) {
+    zone->frame = frame;
+    zone->scope = scope;
+    zone->skipped = 0;
+    return zone->token += TOKEN_SERIAL_STEP;
+}
+
+static inline void set_depth(struct marking_thread *thread, uint32_t depth) {
     atomic_signal_fence(memory_order_seq_cst);
     thread->depth = depth;
+}
+
+static hwk_zone push(struct marking_thread *thread, uintptr_t frame, void *scope) {
+    uint32_t depth = thread->depth + 1;
+    hwk_zone token = depth <= TRACKED_DEPTH ? track(&thread->zones[depth], frame, scope)
+                                            : thread->token_base | depth;
+    set_depth(thread, depth);
     return token;
+}
+
+// Whether a zone with a scope that begins in `frame` can tell anything about this one.
+static inline bool is_comparable(const struct open_zone *zone, uintptr_t frame) {
+    return zone->frame <= frame && zone->scope;
 }
 
 static bool enter(struct marking_thread *thread, uintptr_t frame) {
@@ -42,7 +59,7 @@ static bool enter(struct marking_thread *thread, uintptr_t frame) {
 static uint32_t living_depth(const struct marking_thread *thread, uintptr_t frame, void *scope) {
     uint32_t living = thread->depth;
     for (uint32_t depth = living;
-         scope && depth <= TRACKED_DEPTH && thread->zones[depth].frame <= frame; depth--) {
+         scope && depth <= TRACKED_DEPTH && is_comparable(&thread->zones[depth], frame); depth--) {
         const struct open_zone *zone = &thread->zones[depth];
         if (zone->scope == scope ||
             (zone->frame < frame && frame - zone->frame < SAME_STACK_DISTANCE))
@@ -63,10 +80,8 @@ static uint32_t site_id(const struct hwk_site_ *site) {
     return __atomic_load_n(&site->id, __ATOMIC_RELAXED);
 }
 
-static bool stream_is_off(uint32_t id) {
-    return atomic_load_explicit(
-        &marks.view.memory->stream_off[(id >> SITE_STREAM_SHIFT) % MARKS_MAX_STREAMS],
-        memory_order_relaxed);
+static bool stream_is_off(const struct marking_thread *thread, uint32_t id) {
+    return atomic_load_explicit(&thread->stream_off[id >> WORD_SPARE_SHIFT], memory_order_relaxed);
 }
 
 static __attribute__((noinline)) hwk_zone
@@ -80,7 +95,7 @@ begin_slowly(struct hwk_site_ *site, void *scope, uintptr_t frame, const char *n
     uint64_t upkeep_since = site_id(site) ? 0 : writer_now(thread);
     uint32_t id = upkeep_since ? define_site(site) : site_id(site);
     hwk_zone token = TOKEN_SKIPPED;
-    if (thread->pauses || stream_is_off(id)) {
+    if (thread->pauses || stream_is_off(thread, id)) {
         if (innermost(thread))
             innermost(thread)->skipped++;
     } else if (thread->depth == MARKS_MAX_DEPTH) {
@@ -88,9 +103,10 @@ begin_slowly(struct hwk_site_ *site, void *scope, uintptr_t frame, const char *n
         token = TOKEN_LOST;
     } else {
         if (!write_edge(thread, WORD_BEGIN,
-                        name ? define_named(site, name, size) : id & SITE_NAME_MASK, upkeep_since))
+                        name ? define_named(site, name, size) : marks_word_argument(id),
+                        upkeep_since))
             count_one(thread, COUNT_LOST_ZONES);
-        token = push(thread, thread->depth + 1, frame, scope, thread->time + ++thread->serial);
+        token = push(thread, frame, scope);
     }
     writer_leave(thread);
     return token;
@@ -115,28 +131,30 @@ HOT void leave_fast(struct marking_thread *thread) {
     thread->busy = false;
 }
 
+// There is none while the innermost zone is too deep to be tracked.
 HOT bool has_fast_room(const struct marking_thread *thread) {
-    return !RARELY((uintptr_t)thread->at >= (uintptr_t)thread->fast_limit) &&
-           !RARELY(thread->generation !=
-                   atomic_load_explicit(&marks.generation, memory_order_relaxed));
+    return !RARELY((uintptr_t)thread->at >= (uintptr_t)thread->fast_limit);
 }
 
-// False if the thread's time is too far back, or ahead.
-HOT bool append_fast(struct marking_thread *thread, uint64_t time, unsigned operation,
-                     uint32_t argument) {
-    uint64_t elapsed = time - thread->time;
-    if (RARELY(elapsed >= WORD_TIME_LIMIT))
+// Appends the word with the time, unless the era has changed. Each instruction here and in the
+// callers shows in the cost of a zone.
+HOT bool append_fast(struct marking_thread *thread, uint32_t word) {
+    uint64_t lower, upper;
+    read_cycle_halves(&lower, &upper);
+    if (RARELY(upper + atomic_load_explicit(&marks.generation, memory_order_relaxed) !=
+               thread->era))
         return false;
-    _Atomic uint64_t *at = thread->at;
-    thread->time = time;
-    marks_store(at, marks_word(operation, argument, elapsed));
-    thread->at = at + 1;
+    // A reader's cache has the lines of a chunk that is used again.
+    cpu_prefetch_for_writing(thread->at + PREFETCH_WORDS);
+    thread->at = marks_commit(thread->at, lower << WORD_TIME_SHIFT | word, 0);
     return true;
 }
 
 // Whether `living_depth` would have nothing to say, for an innermost zone that is tracked.
 HOT bool all_alive(const struct open_zone *zone, uintptr_t frame, const void *scope) {
-    for (; zone->frame <= frame; zone--)
+    if (!RARELY(zone->frame <= frame))
+        return true;
+    for (; is_comparable(zone, frame); zone--)
         if (RARELY(zone->frame != frame) || RARELY(zone->scope == scope))
             return !scope;
     return true;
@@ -147,14 +165,14 @@ hwk_zone zone_begin(struct hwk_site_ *site, void *scope) {
     uintptr_t frame = CALLER_FRAME();
     if (enter_fast(thread, frame)) {
         uint32_t id = site_id(site), depth = thread->depth;
-        if (has_fast_room(thread) && !RARELY(!id) && !RARELY(stream_is_off(id)) &&
-            !RARELY(depth >= TRACKED_DEPTH) && all_alive(&thread->zones[depth], frame, scope)) {
-            uint64_t time = read_cycles();
-            if (append_fast(thread, time, WORD_BEGIN, id & SITE_NAME_MASK)) {
-                hwk_zone token = push(thread, depth + 1, frame, scope, time);
-                leave_fast(thread);
-                return token;
-            }
+        struct open_zone *outer = thread->zones + depth;
+        if (has_fast_room(thread) && !RARELY(!id) && !RARELY(stream_is_off(thread, id)) &&
+            !RARELY(depth >= TRACKED_DEPTH) && all_alive(outer, frame, scope) &&
+            append_fast(thread, id)) {
+            hwk_zone token = track(outer + 1, frame, scope);
+            set_depth(thread, depth + 1);
+            leave_fast(thread);
+            return token;
         }
         leave_fast(thread);
     }
@@ -167,7 +185,7 @@ hwk_zone zone_begin_named(struct hwk_site_ *site, void *scope, const char *name,
 
 // 0 unless the zone is open on this thread.
 static uint32_t open_depth(const struct marking_thread *thread, hwk_zone zone) {
-    uint64_t depth = zone % (UINT64_C(1) << TOKEN_SERIAL_SHIFT) - thread->token_base;
+    uint64_t depth = zone % TOKEN_SERIAL_STEP - thread->token_base;
     bool open =
         depth <= thread->depth && (depth > TRACKED_DEPTH || thread->zones[depth].token == zone);
     return open ? (uint32_t)depth : 0;
@@ -200,9 +218,9 @@ void zone_end(hwk_zone zone) {
     uintptr_t frame = CALLER_FRAME();
     if (enter_fast(thread, frame)) {
         uint32_t depth = thread->depth;
-        if (has_fast_room(thread) && !RARELY(!depth) &&
-            !RARELY(zone != thread->zones[depth].token) &&
-            append_fast(thread, read_cycles(), WORD_END, depth - 1)) {
+        const struct open_zone *open = thread->zones + depth;
+        if (has_fast_room(thread) && !RARELY(zone != open->token) &&
+            append_fast(thread, open->end_word)) {
             thread->depth = depth - 1;
             leave_fast(thread);
             return;
@@ -236,9 +254,9 @@ static bool put_entered(struct marking_thread *thread, struct hwk_site_ *site, u
     if (!site || (what != HWK_PUT_ && what != HWK_PUT_SPAN_END_))
         return false; // From a later version of the header.
     uint32_t id = site_id(site) ? site_id(site) : define_site(site);
-    return stream_is_off(id) ||
+    return stream_is_off(thread, id) ||
            write_record(thread, what == HWK_PUT_ ? RECORD_PUT : RECORD_SPAN_END, 2,
-                        id & SITE_NAME_MASK, value, MAY_DROP);
+                        marks_word_argument(id), value, MAY_DROP);
 }
 
 void put_mark(struct hwk_site_ *site, uint32_t what, uint64_t value) {

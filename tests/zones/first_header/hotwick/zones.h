@@ -69,7 +69,7 @@ struct hwk_core_ {
     uint32_t size; /* Of the runtime's own version of this struct. */
     uint32_t on;
     void (*connect)(void);
-    /* `scope` is the variable of a zone that ends with its scope, or null. */
+    /* `scope` is any variable that ends with the zone, or null. It is never read. */
     hwk_zone (*begin)(struct hwk_site_ *site, void *scope);
     /* A text ends at its zero byte or after `size` bytes. */
     hwk_zone (*begin_named)(struct hwk_site_ *site, void *scope, const char *name, size_t size);
@@ -216,14 +216,23 @@ HWK_INLINE_ const struct hwk_core_ *hwk_get_core_(void) {
     return __atomic_load_n(&hwk_module_link_.core, __ATOMIC_RELAXED);
 }
 
-HWK_INLINE_ int hwk_on_(void) {
-    const struct hwk_core_ *core = hwk_get_core_();
+HWK_INLINE_ int hwk_is_on_(const struct hwk_core_ *core) {
     return __builtin_expect(core && __atomic_load_n(&core->on, __ATOMIC_RELAXED), 0) != 0;
 }
 
+HWK_INLINE_ int hwk_on_(void) {
+    return hwk_is_on_(hwk_get_core_());
+}
+
+HWK_INLINE_ hwk_zone hwk_begin_(struct hwk_site_ *site, void *scope) {
+    const struct hwk_core_ *core = hwk_get_core_();
+    return hwk_is_on_(core) ? core->begin(site, scope) : 0;
+}
+
 HWK_INLINE_ void hwk_end_(hwk_zone zone) {
-    if (hwk_on_())
-        hwk_get_core_()->end(zone);
+    const struct hwk_core_ *core = hwk_get_core_();
+    if (hwk_is_on_(core))
+        core->end(zone);
 }
 
 HWK_INLINE_ void hwk_leave_(const hwk_zone *zone) {
@@ -247,18 +256,24 @@ HWK_INLINE_ uint64_t hwk_bits_(double number) {
     static struct hwk_site_ site = {0, kind, __LINE__, 0, name, type "", stream "", __FILE__}
 #define HWK_NO_LIMIT_ HWK_CAST_(size_t, -1)
 
-#define HWK_SCOPE_AT_(n, kind, stream, type, name, begin, ...) \
+#define HWK_PLAIN_(site, scope, unused) hwk_begin_(site, scope)
+#define HWK_NAMED_(site, scope, text) \
+    hwk_on_() ? hwk_get_core_()->begin_named(site, scope, text, HWK_NO_LIMIT_) : 0
+
+/* The scope is a variable of its own, so that the zone can stay in a register. */
+#define HWK_SCOPE_AT_(n, kind, stream, type, name, begin, text) \
     HWK_SITE_(hwk_site_##n, kind, stream, type, name); \
+    char hwk_scope_##n; \
     __attribute__((cleanup(hwk_leave_), unused)) hwk_zone hwk_zone_##n = \
-        hwk_on_() ? hwk_get_core_()->begin(&hwk_site_##n, &hwk_zone_##n __VA_ARGS__) : 0
+        begin(&hwk_site_##n, &hwk_scope_##n, text)
 #define HWK_SCOPE_EXPANDED_(...) HWK_SCOPE_AT_(__VA_ARGS__)
 #define HWK_SCOPE_(kind, stream, type, name) \
-    HWK_SCOPE_EXPANDED_(__COUNTER__, kind, stream, type, name, begin, )
+    HWK_SCOPE_EXPANDED_(__COUNTER__, kind, stream, type, name, HWK_PLAIN_, 0)
 
-#define HWK_BEGIN_(kind, stream, type, name, begin, ...) \
+#define HWK_BEGIN_(kind, stream, type, name, begin, text) \
     __extension__({ \
         HWK_SITE_(hwk_site_here_, kind, stream, type, name); \
-        hwk_on_() ? hwk_get_core_()->begin(&hwk_site_here_, HWK_NULL_ __VA_ARGS__) : 0; \
+        begin(&hwk_site_here_, HWK_NULL_, text); \
     })
 
 #define HWK_WHEN_ON_(call) \
@@ -277,14 +292,12 @@ HWK_INLINE_ uint64_t hwk_bits_(double number) {
 #define HWK_FUNCTION() HWK_SCOPE_(HWK_FUNCTION_, HWK_STREAM, "", __func__)
 #define HWK_METHOD(type) HWK_SCOPE_(HWK_METHOD_, HWK_STREAM, type, __func__)
 #define HWK_ZONE_NAMED(text) \
-    HWK_SCOPE_EXPANDED_(__COUNTER__, HWK_SECTION_, HWK_STREAM, "", "", begin_named, , text, \
-                        HWK_NO_LIMIT_)
+    HWK_SCOPE_EXPANDED_(__COUNTER__, HWK_SECTION_, HWK_STREAM, "", "", HWK_NAMED_, text)
 
-#define HWK_ZONE_BEGIN_IN(stream, name) HWK_BEGIN_(HWK_SECTION_, stream, "", name "", begin, )
-#define HWK_FUNCTION_BEGIN() HWK_BEGIN_(HWK_FUNCTION_, HWK_STREAM, "", __func__, begin, )
-#define HWK_METHOD_BEGIN(type) HWK_BEGIN_(HWK_METHOD_, HWK_STREAM, type, __func__, begin, )
-#define HWK_ZONE_BEGIN_NAMED(text) \
-    HWK_BEGIN_(HWK_SECTION_, HWK_STREAM, "", "", begin_named, , text, HWK_NO_LIMIT_)
+#define HWK_ZONE_BEGIN_IN(stream, name) HWK_BEGIN_(HWK_SECTION_, stream, "", name "", HWK_PLAIN_, 0)
+#define HWK_FUNCTION_BEGIN() HWK_BEGIN_(HWK_FUNCTION_, HWK_STREAM, "", __func__, HWK_PLAIN_, 0)
+#define HWK_METHOD_BEGIN(type) HWK_BEGIN_(HWK_METHOD_, HWK_STREAM, type, __func__, HWK_PLAIN_, 0)
+#define HWK_ZONE_BEGIN_NAMED(text) HWK_BEGIN_(HWK_SECTION_, HWK_STREAM, "", "", HWK_NAMED_, text)
 #define HWK_ZONE_END(zone) hwk_end_(zone)
 
 #define HWK_ZONE_NUMBER(number) \
