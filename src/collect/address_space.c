@@ -5,6 +5,7 @@ void address_space_deinit(struct address_space *space) {
 }
 
 void address_space_copy(struct address_space *space, const struct address_space *source) {
+    space->version = source->version;
     space->regions.count = 0;
     array_each (&source->regions, region)
         array_push(&space->regions, *region);
@@ -32,6 +33,8 @@ const struct code_region *address_space_find(const struct address_space *space, 
 void address_space_add(struct address_space *space, struct code_region region) {
     if (region.start >= region.end)
         return;
+    static _Atomic uint64_t last_version;
+    space->version = ++last_version;
     size_t first = first_ending_after(space, region.start), after = first;
     array_reserve(&space->regions, space->regions.count + 2);
     struct code_region *items = space->regions.items;

@@ -6,6 +6,7 @@
 // A zeroed space is empty.
 struct address_space {
     ARRAY(struct code_region) regions; // Sorted, and without overlaps.
+    uint64_t version;                  // A new one with every region that is added.
 };
 
 void address_space_deinit(struct address_space *space);

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "collect/name_list.h"
 #include "collect/tracker.h"
+#include "unwind/trail.h"
 #include "wire/allocations.h"
 #include "wire/marks.h"
 
@@ -21,8 +22,21 @@ struct allocation_context {
 
 void allocation_context_deinit(struct allocation_context *context);
 
+// A stream's last stack, at a dense interval. A zeroed one is empty.
+struct allocation_history {
+    uint8_t *bytes; // ALLOCATION_MAX_STACK of them, with the stack at their end.
+    size_t size;
+    uint64_t end; // Its address in the program.
+    struct trail trail;
+    uint64_t space_version; // That the trail was made with.
+    ARRAY(uint32_t) stacks; // The ids for the trail's first steps...
+    uint32_t reset_count;   // ...until the stack table is reset.
+};
+
+void allocation_history_deinit(struct allocation_history *history);
+
 // For RECORD_ALLOCATION, RECORD_FREE and RECORD_HOOKS. False if the blob is damaged.
-bool decode_allocation(struct marks_reader *reader, const struct marks_stream *stream,
+bool decode_allocation(struct marks_reader *reader, struct marks_stream *stream,
                        enum record_kind kind, struct cursor blob);
 
 // For each process, once all its records have been read.

@@ -359,6 +359,7 @@ void marks_reader_deinit(struct marks_reader *reader) {
         array_deinit(&stream->chunks);
         array_deinit(&stream->zones);
         array_deinit(&stream->blob);
+        allocation_history_deinit(&stream->allocations);
     }
     array_deinit(&reader->streams);
     array_deinit(&reader->sites);

@@ -52,6 +52,7 @@ struct marks_stream {
     uint32_t pauses;
     uint32_t context[CONTEXT_COUNT];
     ARRAY(uint8_t) blob;
+    struct allocation_history allocations;
 };
 
 struct marks_reader {

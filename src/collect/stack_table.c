@@ -28,6 +28,7 @@ bool stack_table_full(const struct stack_table *table) {
 
 void stack_table_reset(struct stack_table *table) {
     id_map_clear(&table->stacks);
+    table->reset_count++;
     sink_emit(&table->output->sink, EVENT_STACK_RESET);
 }
 

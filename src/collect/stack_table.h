@@ -28,7 +28,7 @@ enum marker {
 struct stack_table {
     struct collector_output *output;
     struct module_cache *modules;
-    uint32_t module_count, location_count;
+    uint32_t module_count, location_count, reset_count;
     uint32_t marker_locations[MARK_COUNT];
     struct id_map stacks;         // By caller and location.
     struct id_map code_locations; // By a hash of the generated code's names and the line.

@@ -1,19 +1,23 @@
 // The blobs in which a process reports its allocations. They travel with its marks.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
-
-#include "wire/registers.h"
 
 enum {
     DEFAULT_ALLOCATION_INTERVAL = 512 << 10,
     ALLOCATION_MAX_STACK = 256 << 10,
     ALLOCATION_SERIAL_BITS = 40,
+    ALLOCATION_DENSE_INTERVAL = 16 << 10,
 };
 #define MOST_ALLOCATION_INTERVAL (UINT64_C(1) << 40)
 
-// RECORD_ALLOCATION: this, then the stack's bytes from the stack pointer up. Only the registers
-// that calls preserve mean anything.
+struct call_registers {
+    uint64_t sp, pc;
+    uint64_t preserved[6]; // Those that calls preserve, in the unwinder's order.
+};
+
+// RECORD_ALLOCATION: this, then the stack's bytes from the stack pointer up, less those repeated.
 struct wire_allocation {
     uint64_t serial; // Unique in the process, and not 0.
     uint64_t size;
@@ -23,8 +27,16 @@ struct wire_allocation {
     uint64_t caller;     // Where the allocator returns to. The frames below that are ours.
     uint32_t class_name; // 0 for the malloc family.
     int32_t tid;         // 0 for the thread whose stream this is.
-    uint64_t registers[REGISTER_COUNT];
+    // The stack ends where that of the stream's previous dense allocation did, with this many
+    // of its bytes.
+    uint64_t repeated;
+    struct call_registers registers;
 };
+
+// Both sides keep each stream's last stack of this kind. No other repeats any bytes.
+static inline bool allocation_is_dense(const struct wire_allocation *allocation) {
+    return allocation->interval <= ALLOCATION_DENSE_INTERVAL && !allocation->tid;
+}
 
 // RECORD_FREE holds a serial.
 

@@ -1,8 +1,6 @@
 #include "runtime/alloc/block_table.h"
 
-#include <sys/mman.h>
-
-#include "runtime/handler/state.h"
+#include "runtime/alloc/scratch.h"
 
 enum { BUCKET_SLOTS = 8, FIRST_LEVEL_BITS = 9 };
 
@@ -24,11 +22,9 @@ static struct block_bucket *make_level(struct block_table *table, unsigned level
     if (present)
         return present;
     size_t size = sizeof(struct block_bucket) << (FIRST_LEVEL_BITS + level);
-    long mapping = system_call(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping >= 0 && !atomic_compare_exchange_strong(&table->levels[level], &present,
-                                                        (struct block_bucket *)mapping))
-        (void)system_call(SYS_munmap, mapping, size);
+    struct block_bucket *made = scratch_map(size);
+    if (made && !atomic_compare_exchange_strong(&table->levels[level], &present, made))
+        (void)system_call(SYS_munmap, made, size);
     return table->levels[level];
 }
 

@@ -27,6 +27,11 @@ static inline bool block_table_may_hold(struct block_table *table, uintptr_t add
         atomic_load_explicit(block_filter(table, address), memory_order_relaxed) != 0, 0);
 }
 
+// From now on the table may hold this address, without holding it.
+static inline void block_table_flag(struct block_table *table, uintptr_t address) {
+    *block_filter(table, address) = UINT8_MAX;
+}
+
 #pragma GCC visibility push(hidden)
 
 // The address must not be in the table, and neither number may be 0. False without memory.

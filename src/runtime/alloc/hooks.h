@@ -30,6 +30,10 @@ bool hooks_are_wanted(void);
 // lookup makes itself.
 void *find_allocator(struct next_function *function);
 
+// Lets unsampled calls jump straight to the allocator, if that is glibc's. Another one's entry
+// points may call each other, and would count a block twice.
+void find_shortcuts(void);
+
 // operators.c
 
 // Looks up all operators, and stops exporting those that the program does not have.
@@ -52,6 +56,8 @@ static inline __attribute__((always_inline)) void *counted(void *block, size_t s
                                                            uint64_t bytes_before) {
     if (block && sampling_thread.bytes == bytes_before && sampler_count(size))
         hooks_consider(block, size, __builtin_return_address(0));
+    if (__builtin_expect(!block, 0) && size)
+        sampler_restart();
     return block;
 }
 

@@ -1,7 +1,11 @@
 // The malloc family.
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <stdlib.h>
 
 #include "runtime/alloc/hooks.h"
+
+#pragma weak gnu_get_libc_version
 
 #define ALLOCATOR(name) ((next_type_##name)next_allocator(&next_##name))
 
@@ -24,7 +28,9 @@ static void *from_arena(size_t size) {
     if (start + footprint > ARENA_SIZE)
         return NULL;
     cpu_copy(arena + start, &size, sizeof size);
-    return arena + start + ARENA_ALIGNMENT;
+    char *block = arena + start + ARENA_ALIGNMENT;
+    block_table_flag(&malloc_blocks, (uintptr_t)block); // Which keeps it off the fast paths.
+    return block;
 }
 
 __attribute__((noinline, cold)) void *find_allocator(struct next_function *function) {
@@ -37,7 +43,20 @@ __attribute__((noinline, cold)) void *find_allocator(struct next_function *funct
     return address;
 }
 
+// Null, or see `find_shortcuts`.
+static void *(*_Atomic direct_malloc)(size_t), *(*_Atomic direct_calloc)(size_t, size_t),
+    *(*_Atomic direct_realloc)(void *, size_t);
+
+// The hooks reach these by a tail call, so that the fast paths need no frame.
+static void *counted_malloc(size_t size);
+static void *counted_calloc(size_t count, size_t size);
+
 WRAP(void *, malloc, (size_t size)) {
+    next_type_malloc direct = direct_malloc;
+    return direct && sampler_pass(size) ? direct(size) : counted_malloc(size);
+}
+
+static __attribute__((noinline)) void *counted_malloc(size_t size) {
     next_type_malloc next = ALLOCATOR(malloc);
     if (!next)
         return from_arena(size);
@@ -50,6 +69,12 @@ static size_t product(size_t count, size_t size) {
 }
 
 WRAP(void *, calloc, (size_t count, size_t size)) {
+    next_type_calloc direct = direct_calloc;
+    return direct && sampler_pass(product(count, size)) ? direct(count, size)
+                                                        : counted_calloc(count, size);
+}
+
+static __attribute__((noinline)) void *counted_calloc(size_t count, size_t size) {
     next_type_calloc next = ALLOCATOR(calloc);
     if (!next)
         return from_arena(product(count, size));
@@ -58,11 +83,10 @@ WRAP(void *, calloc, (size_t count, size_t size)) {
 
 // Whether a block can go to the allocator without more ado.
 static inline bool is_plain(const void *block) {
-    return !in_arena(block) && !block_table_may_hold(&malloc_blocks, (uintptr_t)block);
+    return !block_table_may_hold(&malloc_blocks, (uintptr_t)block);
 }
 
-static __attribute__((noinline, cold)) void free_slowly(struct next_function *function,
-                                                        void *block) {
+static __attribute__((noinline)) void free_slowly(struct next_function *function, void *block) {
     void (*next)(void *) = next_allocator(function);
     if (!next || in_arena(block))
         return;
@@ -103,10 +127,34 @@ static __attribute__((noinline, cold)) void *resize_slowly(struct next_function 
     return resized;
 }
 
+static void *counted_realloc(void *block, size_t size);
+
 WRAP(void *, realloc, (void *block, size_t size)) {
+    next_type_realloc direct = direct_realloc;
+    return direct && is_plain(block) && sampler_pass(size) ? direct(block, size)
+                                                           : counted_realloc(block, size);
+}
+
+static __attribute__((noinline)) void *counted_realloc(void *block, size_t size) {
     next_type_realloc next = next_realloc.address;
     RETURN_COUNTED(size, next && is_plain(block) ? next(block, size)
                                                  : resize_slowly(&next_realloc, block, size));
+}
+
+static void *if_from_glibc(void *function) {
+    Dl_info found, glibc;
+    return gnu_get_libc_version && dladdr(function, &found) &&
+                   dladdr(gnu_get_libc_version(), &glibc) && found.dli_fbase == glibc.dli_fbase
+               ? function
+               : NULL;
+}
+
+void find_shortcuts(void) {
+    if (sanitizer_allocator)
+        return;
+    direct_malloc = if_from_glibc(next_malloc.address);
+    direct_calloc = if_from_glibc(next_calloc.address);
+    direct_realloc = if_from_glibc(next_realloc.address);
 }
 
 // Every allocator defines this through realloc, or leaves it to libc, which does.

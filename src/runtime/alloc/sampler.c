@@ -3,10 +3,10 @@
 #include "runtime/alloc/sampler.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
+#include "runtime/alloc/last_stack.h"
 #include "runtime/alloc/registers_x86_64.h"
-#include "runtime/marks/marks.h"
+#include "runtime/alloc/scratch.h"
 
 __thread struct sampling_thread sampling_thread __attribute__((tls_model("initial-exec")));
 
@@ -49,12 +49,11 @@ static bool prepare(void) {
     marks_connect();
     if (in_own_process)
         return true;
-    long page = system_call(SYS_mmap, NULL, CPU_PAGE_SIZE, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page < 0)
+    bool *page = scratch_map(CPU_PAGE_SIZE);
+    if (!page)
         return false;
     (void)system_call(SYS_madvise, page, CPU_PAGE_SIZE, MADV_WIPEONFORK);
-    in_own_process = (bool *)page;
+    in_own_process = page;
     *in_own_process = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
     return true;
 }
@@ -153,7 +152,21 @@ void sampler_report_hooks(enum hooks_state state) {
         write_parts(RECORD_HOOKS, &(struct blob_part){&value, sizeof value}, 1, USE_SPARE);
 }
 
-static __attribute__((noinline)) bool write_allocation(struct wire_allocation *allocation) {
+static bool write_with_stack(struct wire_allocation *allocation, struct blob_part stack) {
+    enum urgency urgency = allocation->interval == 1 ? WAIT : MAY_DROP;
+    if (!has_stream() || !allocation_is_dense(allocation)) {
+        struct blob_part parts[] = {{allocation, sizeof *allocation}, stack};
+        return write_parts(RECORD_ALLOCATION, parts, 2, urgency);
+    }
+    struct marking_thread *thread = marking_thread;
+    if (!writer_enter(thread))
+        return false;
+    bool kept = write_changed_stack(thread, allocation, stack, urgency);
+    writer_leave(thread);
+    return kept;
+}
+
+static bool write_allocation(struct wire_allocation *allocation) {
     struct sampling_thread *thread = &sampling_thread;
     if (!marking_thread && !thread->tid)
         attach_thread();
@@ -161,17 +174,15 @@ static __attribute__((noinline)) bool write_allocation(struct wire_allocation *a
         thread->tid = shared_thread(marking_thread)->tid;
     else
         allocation->tid = thread->tid ? thread->tid : (int32_t)system_call(SYS_gettid);
-    cpu_save_registers(&allocation->registers);
-    struct stack_bytes stack = stack_acquire(&thread->stack, allocation->registers[REGISTER_SP]);
-    struct blob_part parts[] = {{allocation, sizeof *allocation}, stack.part};
-    bool kept =
-        write_parts(RECORD_ALLOCATION, parts, 2, allocation->interval == 1 ? WAIT : MAY_DROP);
+    struct stack_bytes stack = stack_acquire(&thread->stack, allocation->registers.sp);
+    bool kept = write_with_stack(allocation, stack.part);
     stack_release(stack);
     return kept;
 }
 
-void sampler_consider(struct block_table *table, const void *block, size_t size,
-                      uint32_t class_name, const void *caller) {
+static __attribute__((noinline)) void consider(struct block_table *table, const void *block,
+                                               size_t size, uint32_t class_name, const void *caller,
+                                               const struct call_registers *registers) {
     struct sampling_thread *thread = &sampling_thread;
     uint64_t interval = current_interval;
     if (!interval)
@@ -192,13 +203,22 @@ void sampler_consider(struct block_table *table, const void *block, size_t size,
                                          .size = size,
                                          .interval = interval,
                                          .caller = (uintptr_t)caller,
-                                         .class_name = class_name};
+                                         .class_name = class_name,
+                                         .registers = *registers};
     if (!write_allocation(&allocation))
         count_one(marking_thread, COUNT_LOST_ALLOCATIONS);
     else if (!block_table_put(table, (uintptr_t)block, allocation.serial))
         count_one(marking_thread, COUNT_LOST_FREES);
     thread->muted = false;
     errno = saved_errno;
+}
+
+// The stack is taken from here, so that little of it is ours.
+void sampler_consider(struct block_table *table, const void *block, size_t size,
+                      uint32_t class_name, const void *caller) {
+    struct call_registers registers;
+    cpu_save_registers(&registers);
+    consider(table, block, size, class_name, caller, &registers);
 }
 
 void class_allocated(uint32_t class_name, const void *block, size_t size, const void *caller) {

@@ -44,6 +44,23 @@ void class_freed(const void *block);
 
 #pragma GCC visibility pop
 
+// Counts a block that is yet to be made, unless it may be sampled.
+static inline bool sampler_pass(size_t size) {
+    uint64_t bytes;
+    if (__builtin_expect(!size || __builtin_add_overflow(sampling_thread.bytes, size, &bytes) ||
+                             bytes >= sampling_thread.threshold,
+                         0))
+        return false;
+    sampling_thread.bytes = bytes;
+    return true;
+}
+
+// For a call that `sampler_pass` may have refused, and that failed. The distance that remains is
+// then known to be short, so keeping it would favour the next blocks.
+static inline void sampler_restart(void) {
+    sampling_thread.threshold = sampling_thread.interval = 0;
+}
+
 // An empty block counts as one byte, so that it has a chance too.
 static inline bool sampler_count(size_t size) {
     sampling_thread.bytes += size + !size;

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <sys/uio.h>
 
-#include "runtime/handler/state.h"
+#include "runtime/alloc/scratch.h"
 #include "wire/allocations.h"
 
 extern void *libc_stack_end __asm__("__libc_stack_end") __attribute__((weak));
@@ -16,7 +16,7 @@ enum {
 };
 
 struct stack_buffer {
-    char bytes[WIRE_MAX_FOREIGN_STACK];
+    char *bytes; // WIRE_MAX_FOREIGN_STACK of them, once it has been used.
     atomic_bool taken;
 };
 
@@ -93,7 +93,11 @@ static struct stack_bytes read_foreign_stack(uintptr_t sp) {
             found.buffer = &buffers[i];
     if (!found.buffer)
         return found;
-    struct iovec local = {found.buffer->bytes, sizeof found.buffer->bytes};
+    if (!found.buffer->bytes)
+        found.buffer->bytes = scratch_map(WIRE_MAX_FOREIGN_STACK);
+    if (!found.buffer->bytes)
+        return found;
+    struct iovec local = {found.buffer->bytes, WIRE_MAX_FOREIGN_STACK};
     long size = read_own_memory(local, &(struct iovec){(void *)sp, local.iov_len}, 1);
     if (size > 0)
         found.part = (struct blob_part){local.iov_base, (size_t)size};

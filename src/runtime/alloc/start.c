@@ -49,6 +49,7 @@ static int start_up(void) {
     wanted = interval && interval <= MOST_ALLOCATION_INTERVAL;
     if (!wanted)
         return OFF;
+    find_shortcuts();
     stack_protections++;
     sampler_set_recorded_interval(interval);
     sampler_report_hooks(judge_hooks());
