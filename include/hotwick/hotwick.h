@@ -40,7 +40,7 @@ enum { HWK_ENGINE_AUTO, HWK_ENGINE_PERF, HWK_ENGINE_SIGNAL };
 enum {
     HWK_HISTORY_PER_ISOLATE = 1, /* Each isolate gets a history of its own, of the full size. */
     HWK_MONOTONIC_ZONES = 2,     /* Never time zones by the cycle counter. */
-    HWK_ZONE_CPU_TIME = 4        /* Also read the thread's CPU clock, by a system call. */
+    HWK_CPU_TIMED_ZONES = 4      /* Also read the thread's CPU clock, by a system call. */
 };
 
 typedef struct hwk_options {

@@ -99,7 +99,7 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
     if (options.engine >= COUNT_OF(engines))
         return api_fail(HWK_ERROR_ARGUMENT, "there is no engine %" PRIu32, options.engine);
     if (options.flags &
-        ~(uint32_t)(HWK_HISTORY_PER_ISOLATE | HWK_MONOTONIC_ZONES | HWK_ZONE_CPU_TIME))
+        ~(uint32_t)(HWK_HISTORY_PER_ISOLATE | HWK_MONOTONIC_ZONES | HWK_CPU_TIMED_ZONES))
         return api_fail(HWK_ERROR_ARGUMENT, "hwk_options.flags has an unknown bit: 0x%" PRIx32,
                         options.flags);
     if (options.history_samples > MOST_HISTORY)
@@ -109,7 +109,7 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
         .recording = {.engine = engines[options.engine],
                       .period_ns = period_of(options.interval_ns),
                       .monotonic_zones = options.flags & HWK_MONOTONIC_ZONES,
-                      .zone_cpu = options.flags & HWK_ZONE_CPU_TIME,
+                      .zone_cpu = options.flags & HWK_CPU_TIMED_ZONES,
                       .allocation_interval = options.allocation_interval
                                                  ? options.allocation_interval
                                                  : DEFAULT_ALLOCATION_BYTES},

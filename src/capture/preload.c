@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "symbols/elf_file.h"
 #include "wire/records.h"
 
 char *find_library(const char *name, struct error *error) {
@@ -38,10 +39,32 @@ static bool make_link(struct preload *preload, struct error *error) {
            error_set_errno(error, "cannot link %s to %s", preload->folder, target);
 }
 
+// The file that execvp would run, or null.
+static char *find_program(const char *name) {
+    if (strchr(name, '/'))
+        return xstrdup(name);
+    AUTO_FREE char *folders = xstrdup(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+static bool has_marks(const char *program) {
+    AUTO_FREE char *path = find_program(program);
+    struct elf_file *file = path ? elf_file_open(path) : NULL;
+    bool found = elf_file_section(file, ".note.hotwick");
+    elf_file_destroy(file);
+    return found;
+}
+
 // The perf engine works without any library. Then only zones are missing.
-bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
-                  bool allocations, struct error *error) {
-    *preload = (struct preload){.allocations = allocations};
+bool preload_init(struct preload *preload, const char *program, char *signal_settings,
+                  char *marks_settings, bool allocations, struct error *error) {
+    *preload = (struct preload){.allocations = allocations, .marks = has_marks(program)};
     preload->signal_settings = signal_settings;
     preload->marks_settings = marks_settings;
     AUTO_FREE char *hooks = allocations ? find_library(ALLOC_LIBRARY, error) : NULL;
@@ -52,7 +75,8 @@ bool preload_init(struct preload *preload, char *signal_settings, char *marks_se
     if (!library)
         return !preloads;
     preload->folder = xstrdup(dirname(library));
-    return !preloads || !strpbrk(preload->folder, " :$") || make_link(preload, error);
+    return !(preloads || preload->marks) || !strpbrk(preload->folder, " :$") ||
+           make_link(preload, error);
 }
 
 void preload_deinit(struct preload *preload) {
@@ -93,6 +117,8 @@ void preload_apply(const struct preload *preload) {
     // The hooks must hide an allocator that is there already. The signal engine stays behind it.
     if (preload->allocations)
         add_to_preload(preload, ALLOC_LIBRARY, true);
+    else if (preload->marks) // It would load the library anyway, but too late for its guards.
+        add_to_preload(preload, MARKS_LIBRARY, false);
     if (preload->signal_settings) {
         add_to_preload(preload, SIGNAL_LIBRARY, false);
         setenv(WIRE_VARIABLE, preload->signal_settings, true);

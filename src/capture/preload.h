@@ -12,6 +12,7 @@ struct preload {
     char *link_folder;
     char *signal_settings, *marks_settings;
     bool allocations;
+    bool marks; // The executable has some.
 };
 
 // One of the installed libraries, found from where this command is. The caller frees the path.
@@ -19,8 +20,8 @@ char *find_library(const char *name, struct error *error);
 
 // Takes over the settings. Those for the signal engine may be null. A zeroed one may be
 // deinitialised.
-bool preload_init(struct preload *preload, char *signal_settings, char *marks_settings,
-                  bool allocations, struct error *error);
+bool preload_init(struct preload *preload, const char *program, char *signal_settings,
+                  char *marks_settings, bool allocations, struct error *error);
 void preload_deinit(struct preload *preload);
 
 // Changes this process's environment: for the child, between fork and exec.

@@ -59,7 +59,8 @@ static bool start_collecting(struct recording *recording, struct error *error) {
 
 static int start_program(struct recording *recording, struct error *error) {
     char *const *arguments = recording->options->arguments;
-    if (!preload_init(&recording->preload, collector_runtime_settings(recording->collector),
+    if (!preload_init(&recording->preload, arguments[0],
+                      collector_runtime_settings(recording->collector),
                       collector_marks_settings(recording->collector),
                       recording->options->collector.allocation_interval != 0, error))
         return STATUS_OWN_FAILURE;

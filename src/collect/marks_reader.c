@@ -314,6 +314,11 @@ void marks_reader_finish(struct marks_reader *reader, int64_t end_ns) {
     array_each (&reader->streams, stream)
         decode_thread_end(reader, stream, reader->damaged ? 0 : end_ns);
     report_losses(reader);
+    if (!reader->damaged && reader->view.memory->has_unreached_child)
+        tracker_note(
+            reader->context->tracker, NOTE_WARNING, "marks-unreached",
+            "A forked process could not hand over its marks and allocations. It may be in a "
+            "sandbox or a new network namespace, or out of descriptors.");
 }
 
 // An embedded reader may come to a process that has been marking for long.

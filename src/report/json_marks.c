@@ -114,7 +114,7 @@ void write_marks(struct json_writer *json, const struct report *report) {
     write_intervals(json, profile, "frames", &stats.frames);
     write_intervals(json, profile, "spans", &stats.spans);
     write_points(json, profile, "counters", &stats.counters);
-    write_points(json, profile, "marks", &stats.instants);
+    write_points(json, profile, "instants", &stats.instants);
     mark_stats_deinit(&stats);
 
     write_count(json, "lost_zones", profile->mark_loss.zones);

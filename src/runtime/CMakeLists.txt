@@ -30,12 +30,13 @@ hotwick_runtime_library(runtime ${sources} $<TARGET_OBJECTS:hotwick_handler>)
 add_library(hotwick_marking OBJECT marks/core.c marks/names.c marks/threads.c marks/writer.c marks/zones.c
     alloc/block_table.c alloc/last_stack.c alloc/sampler.c alloc/stack_reader.c)
 target_link_libraries(hotwick_marking PRIVATE hotwick_runtime_options)
-hotwick_runtime_library(marks marks/recorder.c handover.c handler/state.c $<TARGET_OBJECTS:hotwick_marking>)
+set(recorder marks/guards.c marks/recorder.c handover.c handler/state.c interpose.c memory_lock.c
+    seccomp_filter.c $<TARGET_OBJECTS:hotwick_marking>)
+hotwick_runtime_library(marks ${recorder})
 
 # The same with the hooks. exports.c counts the symbols by the older kind of hash table.
-hotwick_runtime_library(alloc marks/recorder.c handover.c handler/state.c interpose.c memory_lock.c
-    alloc/exports.c alloc/guards.c alloc/malloc.c alloc/operators.c alloc/start.c
-    $<TARGET_OBJECTS:hotwick_marking>)
+hotwick_runtime_library(alloc ${recorder}
+    alloc/exports.c alloc/guards.c alloc/malloc.c alloc/operators.c alloc/start.c)
 target_link_options(hotwick_alloc PRIVATE LINKER:--hash-style=both)
 
 add_custom_command(TARGET hotwick_runtime PRE_LINK VERBATIM

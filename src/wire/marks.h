@@ -98,7 +98,8 @@ struct marks_memory {
     _Atomic uint32_t readers; // CHUNK_RECORDER and CHUNK_EMBEDDER. A reader leaves by itself.
     _Atomic uint32_t threads_used, chunks_used;
     _Atomic uint32_t name_count, name_bytes_used;
-    _Atomic uint64_t code_losses; // See wire/code.h.
+    _Atomic uint64_t code_losses;         // See wire/code.h.
+    _Atomic uint32_t has_unreached_child; // A forked one, with marks but no way to hand them over.
     _Alignas(64) _Atomic uint64_t sequence;
     _Alignas(64) _Atomic uint64_t releases; // Changes whenever a chunk may have become free.
     _Atomic uint64_t heartbeat;             // Changes when a reader has finished a chunk.

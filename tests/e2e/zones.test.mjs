@@ -30,7 +30,7 @@ function checkKinds(options) {
   assert.ok(totalUs >= 3000 && totalUs <= printed.most_us + 5, `${totalUs} of ${printed.most_us}`);
   assert.deepEqual([slowest.text, slowest.number], ['asset', 42]);
   assert.equal(zones.switched.stream, 'gfx');
-  assert.deepEqual([report.frames, report.spans, report.marks].map(counts),
+  assert.deepEqual([report.frames, report.spans, report.instants].map(counts),
     [{ frame: 10 }, { request: 1 }, { tick: 10 }]);
   assert.ok(report.spans[0].max_ms >= 13);
   assert.deepEqual(report.counters,
@@ -65,6 +65,16 @@ for (const setup of engines()) {
       const { report, zones } = recordCase('family', setup);
       assert.deepEqual(counts(report.zones), { parent: 1, plain: 111, 'before exec': 1 });
       assert.deepEqual([zones['before exec'].unfinished, report.late_zone_ends], [1, 1]);
+    });
+
+    test('mlockall still fits its limit', () => {
+      assert.deepEqual(counts(recordCase('lock_memory', setup).report.zones), { locked: 1 });
+    });
+
+    test('a child\'s seccomp filter costs its marks at most', () => {
+      const { report, stderr } = recordCase('sandboxes', setup);
+      assert.deepEqual(counts(report.zones), { confined: 1 });
+      assert.match(stderr, /forked\s+process\s+could\s+not/);
     });
 
     test('four threads at a pace', () => {

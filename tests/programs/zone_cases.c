@@ -2,11 +2,17 @@
 // Uses marks in the way that its argument names. It prints what it counted or timed, as JSON.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -290,6 +296,36 @@ static void fill_memory(void) {
     scribble(0xa5);
 }
 
+static void lock_memory(void) {
+    HWK_ZONE("locked");
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){4 << 20, 4 << 20}) == 0);
+    CHECK(getuid() != 0 || setuid(65534) == 0);
+    CHECK(mlockall(MCL_CURRENT) == 0);
+}
+
+static void mark_under_filter(int deadly_call) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, deadly_call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+        CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}) == 0);
+        HWK_ZONE_END(HWK_ZONE_BEGIN("confined"));
+        _exit(0);
+    }
+    int status = 1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void sandboxes(void) {
+    mark_under_filter(SYS_socket);
+    mark_under_filter(SYS_reboot);
+}
+
 #define CASE(name) \
     { #name, name }
 
@@ -297,10 +333,10 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(kinds),          CASE(one_clock),      CASE(unbalanced), CASE(handlers),
-                 CASE(timeouts),       CASE(short_threads),  CASE(family),     CASE(threaded),
-                 CASE(stop_collector), CASE(kill_collector), CASE(until_off),  CASE(many_names),
-                 CASE(zero_memory),    CASE(fill_memory)};
+    } cases[] = {CASE(kinds),          CASE(one_clock),      CASE(unbalanced),  CASE(handlers),
+                 CASE(timeouts),       CASE(short_threads),  CASE(family),      CASE(threaded),
+                 CASE(stop_collector), CASE(kill_collector), CASE(until_off),   CASE(many_names),
+                 CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory), CASE(sandboxes)};
     own_path = argv[0];
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(cases[i].name, argv[1]) == 0) {

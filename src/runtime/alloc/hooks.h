@@ -21,9 +21,6 @@ extern struct block_table malloc_blocks;
 // For a block that `sampler_count` has chosen. The first one starts the library.
 void hooks_consider(const void *block, size_t size, const void *caller);
 
-// Whether this process has been asked for its allocations.
-bool hooks_are_wanted(void);
-
 // malloc.c
 
 // Looks up the definition that ours hides. Null if there is none, and for the allocations that a

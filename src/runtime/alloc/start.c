@@ -2,29 +2,17 @@
 // allocation starts it.
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include "runtime/alloc/hooks.h"
 #include "runtime/marks/marks.h"
 
-// Only glibc has these. A musl program inherits LD_PRELOAD too, and must still load.
-extern int register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
-                           void *library) __asm__("__register_atfork") __attribute__((weak));
+// Only glibc has this, and a musl program must still load.
 #pragma weak dladdr1
 
 enum { NOT_STARTED, STARTING, SAMPLING, OFF };
 
 static atomic_int stage;
-static bool wanted;
-
-// Takes the place of the one in glibc's static part, which would import the above strongly.
-int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
-    if (register_atfork)
-        return register_atfork(prepare, parent, child, NULL);
-    typeof(pthread_atfork) *next = dlsym(RTLD_NEXT, "pthread_atfork");
-    return next ? next(prepare, parent, child) : ENOSYS;
-}
 
 // An executable that only takes the address of malloc has a stub for it, under an undefined symbol.
 static bool program_defines_malloc(void) {
@@ -42,15 +30,19 @@ static enum hooks_state judge_hooks(void) {
     return program_defines_malloc() ? HOOKS_BEHIND_PROGRAM : HOOKS_ACTIVE;
 }
 
+static void report_sandbox(void) {
+    sampler_report_hooks(HOOKS_SANDBOXED);
+}
+
 static int start_up(void) {
     find_all_next();
     find_operators();
     uint64_t interval = recorder_start();
-    wanted = interval && interval <= MOST_ALLOCATION_INTERVAL;
-    if (!wanted)
+    if (!interval || interval > MOST_ALLOCATION_INTERVAL)
         return OFF;
     find_shortcuts();
     stack_protections++;
+    marks.before_sandbox = report_sandbox;
     sampler_set_recorded_interval(interval);
     sampler_report_hooks(judge_hooks());
     return SAMPLING;
@@ -63,11 +55,6 @@ __attribute__((constructor)) static void start(void) {
     int saved_errno = errno;
     stage = start_up();
     errno = saved_errno;
-}
-
-bool hooks_are_wanted(void) {
-    start();
-    return wanted;
 }
 
 void hooks_consider(const void *block, size_t size, const void *caller) {

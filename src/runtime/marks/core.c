@@ -82,6 +82,8 @@ static void make_first_memory(void) {
                                                                 after_fork_in_child) != 0))
         return;
     struct marks_view view = make_memory(!inherited.memory || marks.core.on);
+    if (inherited.memory && marks.core.on && !(view.memory && view.memory->readers))
+        inherited.memory->has_unreached_child = true;
     if (!view.memory)
         return;
     if (inherited.memory) {

@@ -63,6 +63,7 @@ struct marks {
     // Makes memory that `hotwick record` reads, with its reader bit set. Null in the embedding
     // library.
     bool (*share)(struct marks_view *view);
+    void (*before_sandbox)(void); // May be null.
 };
 
 #pragma GCC visibility push(hidden)

@@ -1,8 +1,23 @@
 // The start of libhotwick-marks.so, which a module with marks loads under `hotwick record`.
+#include <dlfcn.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "runtime/handover.h"
+#include "runtime/interpose.h"
 #include "runtime/marks/marks.h"
+
+// Only glibc has this. A musl program inherits LD_PRELOAD too, and must still load.
+extern int register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                           void *library) __asm__("__register_atfork") __attribute__((weak));
+
+// Takes the place of the one in glibc's static part, which would import the above strongly.
+int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
+    if (register_atfork)
+        return register_atfork(prepare, parent, child, NULL);
+    typeof(pthread_atfork) *next = dlsym(RTLD_NEXT, "pthread_atfork");
+    return next ? next(prepare, parent, child) : ENOSYS;
+}
 
 // The file size limit applies to shared memory too, and passing it would kill the program.
 static bool share(struct marks_view *view) {
@@ -30,5 +45,6 @@ uint64_t recorder_start(void) {
 }
 
 __attribute__((constructor)) static void at_load(void) {
+    find_all_next();
     recorder_start();
 }
