@@ -181,3 +181,9 @@ for (const sanitizer of ['address', 'thread']) {
     }
   });
 }
+
+test('a zone across a carry of the cycle counter', () => {
+  const { zones, printed } = recordCase('counter_carry');
+  const us = zones.across.total_us;
+  assert.ok(us >= 1000 && us <= printed.most_us + 5, `${us} of ${printed.most_us}`);
+});

@@ -296,6 +296,21 @@ static void fill_memory(void) {
     scribble(0xa5);
 }
 
+// Records hold only the lower half of the cycle counter.
+static void counter_carry(void) {
+    while ((uint32_t)read_cycles() < UINT32_MAX / 64 * 63)
+        usleep(1000);
+    make_zones(1);
+    int64_t before = wall_us();
+    {
+        HWK_ZONE("across");
+        while ((uint32_t)read_cycles() > UINT32_MAX / 2)
+            usleep(1000);
+        usleep(1000);
+    }
+    printf("{\"most_us\": %ld}\n", wall_us() - before);
+}
+
 static void lock_memory(void) {
     HWK_ZONE("locked");
     CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){4 << 20, 4 << 20}) == 0);
@@ -336,7 +351,8 @@ int main(int argc, char **argv) {
     } cases[] = {CASE(kinds),          CASE(one_clock),      CASE(unbalanced),  CASE(handlers),
                  CASE(timeouts),       CASE(short_threads),  CASE(family),      CASE(threaded),
                  CASE(stop_collector), CASE(kill_collector), CASE(until_off),   CASE(many_names),
-                 CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory), CASE(sandboxes)};
+                 CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory), CASE(sandboxes),
+                 CASE(counter_carry)};
     own_path = argv[0];
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(cases[i].name, argv[1]) == 0) {
