@@ -144,35 +144,46 @@ HOT bool append_fast(struct marking_thread *thread, uint32_t word) {
     if (RARELY(upper + atomic_load_explicit(&marks.generation, memory_order_relaxed) !=
                thread->era))
         return false;
-    // A reader's cache has the lines of a chunk that is used again.
-    cpu_prefetch_for_writing(thread->at + PREFETCH_WORDS);
+
     thread->at = marks_commit(thread->at, lower << WORD_TIME_SHIFT | word, 0);
     return true;
 }
 
-// Whether `living_depth` would have nothing to say, for an innermost zone that is tracked.
-HOT bool all_alive(const struct open_zone *zone, uintptr_t frame, const void *scope) {
-    if (!RARELY(zone->frame <= frame))
-        return true;
-    for (; is_comparable(zone, frame); zone--)
-        if (RARELY(zone->frame != frame) || RARELY(zone->scope == scope))
-            return !scope;
-    return true;
+// The thread has been entered, its innermost zone is `outer`, and all its zones are alive.
+HOT hwk_zone begin_inside(struct marking_thread *thread, struct open_zone *outer,
+                          struct hwk_site_ *site, void *scope, uintptr_t frame) {
+    uint32_t id = site_id(site);
+    if (RARELY(!id) || RARELY(stream_is_off(thread, id)) || !append_fast(thread, id)) {
+        leave_fast(thread);
+        return begin_slowly(site, scope, frame, NULL, 0);
+    }
+    hwk_zone token = track(outer + 1, frame, scope);
+    set_depth(thread, thread->depth + 1);
+    leave_fast(thread);
+    return token;
+}
+
+// For an `outer` that is not in a caller's frame. Apart, so that the usual case saves no registers.
+static __attribute__((noinline)) hwk_zone begin_beside(struct hwk_site_ *site, void *scope,
+                                                       uintptr_t frame,
+                                                       struct marking_thread *thread,
+                                                       struct open_zone *outer) {
+    for (const struct open_zone *zone = outer; scope && is_comparable(zone, frame); zone--)
+        if (RARELY(zone->frame != frame) || RARELY(zone->scope == scope)) {
+            leave_fast(thread);
+            return begin_slowly(site, scope, frame, NULL, 0);
+        }
+    return begin_inside(thread, outer, site, scope, frame);
 }
 
 hwk_zone zone_begin(struct hwk_site_ *site, void *scope) {
     struct marking_thread *thread = marking_thread;
     uintptr_t frame = CALLER_FRAME();
     if (enter_fast(thread, frame)) {
-        uint32_t id = site_id(site), depth = thread->depth;
-        struct open_zone *outer = thread->zones + depth;
-        if (has_fast_room(thread) && !RARELY(!id) && !RARELY(stream_is_off(thread, id)) &&
-            !RARELY(depth >= TRACKED_DEPTH) && all_alive(outer, frame, scope) &&
-            append_fast(thread, id)) {
-            hwk_zone token = track(outer + 1, frame, scope);
-            set_depth(thread, depth + 1);
-            leave_fast(thread);
-            return token;
+        if (has_fast_room(thread) && !RARELY(thread->depth >= TRACKED_DEPTH)) {
+            struct open_zone *outer = thread->zones + thread->depth;
+            return RARELY(outer->frame <= frame) ? begin_beside(site, scope, frame, thread, outer)
+                                                 : begin_inside(thread, outer, site, scope, frame);
         }
         leave_fast(thread);
     }
@@ -221,6 +232,8 @@ void zone_end(hwk_zone zone) {
         const struct open_zone *open = thread->zones + depth;
         if (has_fast_room(thread) && !RARELY(zone != open->token) &&
             append_fast(thread, open->end_word)) {
+            // A reader's cache has the lines of a chunk that is used again.
+            cpu_prefetch_for_writing(thread->at + PREFETCH_WORDS);
             thread->depth = depth - 1;
             leave_fast(thread);
             return;
