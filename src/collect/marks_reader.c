@@ -1,5 +1,7 @@
 #include "collect/marks_reader.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "collect/marks_decode.h"
 
@@ -84,8 +86,15 @@ static int by_sequence(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static uint32_t at_most(uint32_t value, uint32_t limit) {
-    return value < limit ? value : limit;
+// The program may change these at any time, so each is read once: MIN would read it twice.
+static uint32_t chunks_used(const struct marks_view *view) {
+    uint32_t used = view->memory->chunks_used;
+    return MIN(used, view->chunk_count);
+}
+
+static uint32_t last_thread_slot(const struct marks_memory *memory) {
+    uint32_t used = memory->threads_used;
+    return MIN(used, MARKS_MAX_THREADS - 1);
 }
 
 static void queue_new_chunks(struct marks_reader *reader) {
@@ -94,8 +103,7 @@ static void queue_new_chunks(struct marks_reader *reader) {
     reader->damaged |= latest < reader->sequence;
     reader->sequence = latest;
     ARRAY(struct queued_chunk) found = {0};
-    for (uint32_t i = 0, used = at_most(memory->chunks_used, reader->view.chunk_count); i < used;
-         i++) {
+    for (uint32_t i = 0, used = chunks_used(&reader->view); i < used; i++) {
         if (reader->queued[i] || !(memory->chunk_states[i] & reader->bit))
             continue;
         const volatile struct marks_chunk *chunk = marks_chunk_at(&reader->view, i);
@@ -200,8 +208,7 @@ static bool take_turn(struct marks_reader *reader, struct marks_stream *stream, 
 static void read_counters(struct marks_reader *reader, uint64_t totals[COUNTER_COUNT]) {
     const struct marks_memory *memory = reader->view.memory;
     memset(totals, 0, COUNTER_COUNT * sizeof *totals);
-    for (uint32_t slot = 0, last = at_most(memory->threads_used, MARKS_MAX_THREADS - 1);
-         slot <= last; slot++)
+    for (uint32_t slot = 0, last = last_thread_slot(memory); slot <= last; slot++)
         for (int i = 0; i < COUNTER_COUNT; i++)
             totals[i] += memory->threads[slot].counters[i];
 }
@@ -326,8 +333,7 @@ static void join_running_process(struct marks_reader *reader) {
     const struct marks_memory *memory = reader->view.memory;
     read_counters(reader, reader->counters);
     reader->code_losses = memory->code_losses;
-    for (uint32_t slot = 1, last = at_most(memory->threads_used, MARKS_MAX_THREADS - 1);
-         slot <= last; slot++) {
+    for (uint32_t slot = 1, last = last_thread_slot(memory); slot <= last; slot++) {
         const struct marks_thread *shared = &memory->threads[slot];
         uint32_t context[CONTEXT_COUNT], any = 0;
         for (int i = 0; i < CONTEXT_COUNT; i++)
@@ -357,8 +363,7 @@ void marks_reader_init(struct marks_reader *reader, struct marks_context *contex
 
 void marks_reader_deinit(struct marks_reader *reader) {
     // A process that lives on may have another reader, who needs the room.
-    for (uint32_t i = 0, used = at_most(reader->view.memory->chunks_used, reader->view.chunk_count);
-         i < used; i++)
+    for (uint32_t i = 0, used = chunks_used(&reader->view); i < used; i++)
         marks_release(&reader->view, i, reader->bit);
     array_each (&reader->streams, stream) {
         array_deinit(&stream->chunks);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/cursor.h"
@@ -36,15 +37,11 @@ void signal_thread_release(struct stream_context *context, struct thread *thread
         notice_silence(context, thread, window->unsampled_ns);
 }
 
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
 void signal_thread_settle(struct stream_context *context, struct thread *thread, int64_t cpu_ns,
                           int64_t time_ns) {
     signal_thread_release(context, thread, INT64_MAX);
     // A thread that ends while its ring is full has no later sample to tell of its loss.
-    int64_t lost_ns = smaller(context->lost_ns, cpu_ns - thread->accounted_ns);
+    int64_t lost_ns = MIN(context->lost_ns, cpu_ns - thread->accounted_ns);
     if (lost_ns > 0) {
         thread_add_unseen(thread, MARK_LOST, time_ns, lost_ns);
         context->lost_ns -= lost_ns;
@@ -105,10 +102,10 @@ static int64_t held_up_ns(const struct signal_stream *stream, const struct wire_
         // libc blocks signals around its own system calls, such as the one that makes a thread.
         bool own_call = sample->user_ns >= 0 && sample->user_ns < LATE_PERIODS * period_ns &&
                         is_in_libc(stream->process, sample->registers[REGISTER_PC]);
-        return own_call ? smaller(sample->user_ns, sample->fired_ns) : sample->fired_ns;
+        return own_call ? MIN(sample->user_ns, sample->fired_ns) : sample->fired_ns;
     }
     if (sample->place == WIRE_AFTER_SYSTEM_CALL) // Only time in the kernel can belong to the call.
-        late_ns = smaller(late_ns, sample->user_ns - period_ns);
+        late_ns = MIN(late_ns, sample->user_ns - period_ns);
     return late_ns >= LATE_PERIODS * period_ns ? late_ns : 0;
 }
 
@@ -171,7 +168,7 @@ static bool take_thread(struct signal_stream *stream, struct thread *thread, enu
     signal_thread_release(context, thread, INT64_MAX);
     context->lost_ns -= record.lost_ns;
     thread_add_unseen(thread, MARK_LOST, stream->latest_ns,
-                      smaller(record.lost_ns, record.cpu_ns - thread->accounted_ns));
+                      MIN(record.lost_ns, record.cpu_ns - thread->accounted_ns));
     signal_thread_settle(context, thread, record.cpu_ns, stream->latest_ns);
     if (type == WIRE_THREAD_END)
         thread->end_ns = stream->latest_ns;
@@ -276,8 +273,7 @@ static bool take_exec(struct signal_stream *stream, const struct ring_entry *ent
         forget_failed_exec(context, exec.pid);
     } else if (context->expected.count < MOST_EXPECTED) {
         struct expected_program program = {exec.pid, exec.time_ns, ""};
-        cursor_copy(&body, program.path,
-                    (size_t)smaller((int64_t)cursor_left(&body), sizeof program.path - 1));
+        cursor_copy(&body, program.path, MIN(cursor_left(&body), sizeof program.path - 1));
         array_push(&context->expected, program);
     }
     return true;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 
@@ -179,14 +180,6 @@ static char *short_module(const struct profile *profile, uint32_t function) {
     return fitted;
 }
 
-static size_t larger(size_t a, size_t b) {
-    return a > b ? a : b;
-}
-
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 struct name_columns {
     size_t used;   // By all but the label.
     size_t padded; // The label's width where a module follows.
@@ -198,7 +191,7 @@ static void print_names(const struct page *page, struct name_columns columns, co
     size_t width = page_name(page, label, columns.used);
     if (*module) {
         page_style(page, STYLE_DIM);
-        fprintf(page->stream, "%*s  %s", (int)(larger(columns.padded, width) - width), "", module);
+        fprintf(page->stream, "%*s  %s", (int)(MAX(columns.padded, width) - width), "", module);
     }
     page_style(page, STYLE_PLAIN);
     fputc('\n', page->stream);
@@ -219,17 +212,19 @@ size_t print_function_table(const struct page *page, const struct labels *labels
         }
         array_push(&rows, *entry);
         AUTO_FREE char *module = short_module(labels->profile, entry->function);
-        label_width = larger(label_width, text_width(function_label(labels, entry->function)));
-        module_width = larger(module_width, text_width(module));
+        size_t label_needs = text_width(function_label(labels, entry->function));
+        size_t module_needs = text_width(module);
+        label_width = MAX(label_width, label_needs);
+        module_width = MAX(module_width, module_needs);
     }
 
     page_style(page, STYLE_DIM);
     struct name_columns columns = {.used = time_heading(page, scale, "Self")};
     columns.used += time_heading(page, scale, "Total");
     columns.used += waiting_heading(page, scale) + 2;
-    columns.used += module_width ? larger(module_width, strlen("Module")) + 2 : 0;
-    columns.padded =
-        smaller(label_width, page->clips ? room_after(page, columns.used) : (size_t)WIDEST_PADDING);
+    columns.used += module_width ? MAX(module_width, strlen("Module")) + 2 : 0;
+    size_t room = page->clips ? room_after(page, columns.used) : (size_t)WIDEST_PADDING;
+    columns.padded = MIN(label_width, room);
     print_names(page, columns, frame_heading(scale), module_width ? "Module" : "");
     array_each (&rows, row) {
         time_cell(page, scale, row->cost.self);
