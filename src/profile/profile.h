@@ -8,6 +8,9 @@
 #include "profile/metric.h"
 #include "profile/track.h"
 
+// The code of the note on a profile whose samples have made-up instants.
+#define NOTE_TREE_ONLY "tree-only"
+
 // Function 0 is "(root)".
 enum { ROOT_FUNCTION = 0 };
 

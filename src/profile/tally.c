@@ -54,7 +54,7 @@ struct profile *tally_lay_out(const struct tally_table *table, const struct prof
     array_each (&profile->notes, note)
         sink_emit(sink, EVENT_NOTE, .note = *note);
     sink_emit(sink, EVENT_NOTE,
-              .note = {NOTE_INFO, "tree-only",
+              .note = {NOTE_INFO, NOTE_TREE_ONLY,
                        "Only the call tree was kept, so the order and the instants of samples are "
                        "not real. Start the profile with HWK_KEEP_SAMPLES for those."});
     sink_emit(sink, EVENT_LOSS, .lost_samples = profile->lost_samples);

@@ -4,6 +4,7 @@
 
 #include "profile/labels.h"
 #include "profile/selection.h"
+#include "profile/tally.h"
 #include "support/sketch.h"
 
 // Each sample's weight is one bit, so a sum tells which were selected. They end at 1, 3, 7... ms.
@@ -88,6 +89,19 @@ static void focus_takes_the_closest_fit(void **state) {
     assert_refused(*state, (struct filter){.focus = "root"}, "no sampled function");
 }
 
+static void a_tree_without_times_has_no_window(void **state) {
+    const struct profile *timed = *state;
+    struct tally_table tallies = {0};
+    array_each (&timed->samples, sample)
+        tally_add(&tallies, sample, (struct context){0});
+    struct profile *tree = tally_lay_out(&tallies, timed, SAMPLE_PER_HIT);
+    assert_int_equal(selected_ms(tree, (struct filter){0}), 31);
+    assert_refused(tree, (struct filter){.from_ns = 1}, "only the call tree");
+    assert_refused(tree, (struct filter){.has_to = true, .to_ns = NS_PER_MS}, "only the call tree");
+    profile_destroy(tree);
+    tally_table_deinit(&tallies);
+}
+
 static void every_label_finds_its_own_function(void **state) {
     (void)state;
     struct profile *profile = profile_create();
@@ -120,6 +134,7 @@ int main(void) {
         cmocka_unit_test(threads_go_by_number_name_or_wildcard),
         cmocka_unit_test(windows_include_both_ends),
         cmocka_unit_test(focus_takes_the_closest_fit),
+        cmocka_unit_test(a_tree_without_times_has_no_window),
         cmocka_unit_test(every_label_finds_its_own_function),
     };
     return cmocka_run_group_tests(tests, make_profile, destroy_profile);
