@@ -1,6 +1,7 @@
 // Marks and allocations through a file, judged event by event.
 #include "formats/hwk_layout.h"
 #include "formats/recordings.h"
+#include "profile/mark_stats.h"
 
 // A line for each, by type of event, since a file keeps no order between types.
 struct transcript {
@@ -72,14 +73,14 @@ static const char *lines_of(const struct transcript *transcript, enum event_type
 }
 
 // Returns the file's size.
-static size_t through_file(void (*emit)(struct sink *sink), struct transcript *read) {
+static size_t through_file(void (*emit)(struct sink *sink), struct sink *reader) {
     AUTO_CLOSE int descriptor = memfd_create("recording", MFD_CLOEXEC);
     struct hwk_writer *writer = hwk_writer_create(descriptor, "test.hwk");
     emit(hwk_writer_sink(writer));
     hwk_writer_destroy(writer);
     struct buffer bytes = read_descriptor(descriptor);
     struct error error;
-    if (!import_bytes(bytes.items, bytes.count, &read->sink, &error))
+    if (!import_bytes(bytes.items, bytes.count, reader, &error))
         fail_msg("%s", error.message);
     free(bytes.items);
     return bytes.count;
@@ -94,7 +95,7 @@ static size_t assert_round_trip(void (*emit)(struct sink *sink)) {
     TRANSCRIPT(written);
     TRANSCRIPT(read);
     emit(&written.sink);
-    size_t size = through_file(emit, &read);
+    size_t size = through_file(emit, &read.sink);
     assert_transcripts_equal(&written, &read);
     return size;
 }
@@ -203,7 +204,7 @@ static void impossible_times_are_named_and_what_precedes_them_is_kept(void **sta
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         given_marks[2] = cases[i].third;
         TRANSCRIPT(read);
-        through_file(emit_given_marks, &read);
+        through_file(emit_given_marks, &read.sink);
         assert_contains(lines_of(&read, EVENT_NOTE), cases[i].cause);
         assert_string_equal(lines_of(&read, EVENT_MARKS), "1 10 0 1 0\n1 10 0 1 0\n");
     }
@@ -219,8 +220,47 @@ static void emit_endless_zones(struct sink *sink) {
 static void open_zones_of_a_cut_file_cannot_overflow_a_sum(void **state) {
     (void)state;
     TRANSCRIPT(read);
-    through_file(emit_endless_zones, &read);
+    through_file(emit_endless_zones, &read.sink);
     assert_contains(lines_of(&read, EVENT_MARKS), "1 10 4 0 0\n1 10 4 0 0\n1 10 4 0 0\n");
+}
+
+enum { LONG_THREADS = 40 };
+
+// Each thread has a frame and a span that last as long as a file allows.
+static void emit_longest_intervals(struct sink *sink) {
+    sink_emit(sink, EVENT_START, .start = {0});
+    sink_emit(sink, EVENT_PROCESS, .process = {.id = 1});
+    sink_emit(sink, EVENT_SITE, .site = {.id = 1, .kind = SITE_FRAME, .name = "frame"});
+    sink_emit(sink, EVENT_SITE, .site = {.id = 2, .kind = SITE_SPAN, .name = "span"});
+    for (uint32_t id = 1; id <= LONG_THREADS; id++) {
+        struct mark marks[] = {{0, {0}, 1, MARK_FRAME},
+                               {0, {id}, 2, MARK_SPAN_BEGIN},
+                               {HWK_MAX_TIME, {0}, 1, MARK_FRAME},
+                               {HWK_MAX_TIME, {id}, 2, MARK_SPAN_END}};
+        sink_emit(sink, EVENT_THREAD, .thread = {id, 1, (int32_t)id, "worker"});
+        sink_emit(sink, EVENT_MARKS, .marks = {id, COUNT_OF(marks), marks, NULL, 0});
+    }
+    sink_emit(sink, EVENT_END, .end = {HWK_MAX_TIME, -1, -1, -1});
+}
+
+static void frames_and_spans_may_add_up_to_more_than_64_bits(void **state) {
+    (void)state;
+    struct profile *profile = profile_create();
+    through_file(emit_longest_intervals, &profile->sink);
+    struct selection selection;
+    struct error error;
+    assert_true(selection_init(&selection, profile, &(struct filter){0}, &error));
+    struct mark_stats stats;
+    mark_stats_init(&stats, &selection, RANK_BY_SELF);
+    const interval_list *lists[] = {&stats.frames, &stats.spans};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        assert_int_equal(lists[i]->count, 1);
+        assert_int_equal(lists[i]->items->lengths.count, LONG_THREADS);
+        assert_int_equal(lists[i]->items->lengths.mean_ns, HWK_MAX_TIME);
+    }
+    mark_stats_deinit(&stats);
+    selection_deinit(&selection);
+    profile_destroy(profile);
 }
 
 // version-1.1.hwk stands for the recordings that users keep. Never make it anew.
@@ -280,6 +320,7 @@ int main(void) {
         cmocka_unit_test(an_event_larger_than_a_block_is_split),
         cmocka_unit_test(impossible_times_are_named_and_what_precedes_them_is_kept),
         cmocka_unit_test(open_zones_of_a_cut_file_cannot_overflow_a_sum),
+        cmocka_unit_test(frames_and_spans_may_add_up_to_more_than_64_bits),
         cmocka_unit_test(a_recording_of_version_1_1_keeps_its_meaning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
