@@ -26,11 +26,15 @@ typedef enum hwk_status {
     HWK_ERROR_ARGUMENT,
     HWK_ERROR_STATE,  /* Not now: before hwk_init, say, or while profiling. */
     HWK_ERROR_SYSTEM, /* The system refused. */
-    HWK_ERROR_OUTPUT  /* A file or a callback failed. */
+    HWK_ERROR_OUTPUT, /* A file or a callback failed. */
+    HWK_ERROR_MEMORY  /* Memory ran out, in this call or earlier. hwk_last_error says what is lost.
+                       */
 } hwk_status;
 
 /* Why the calling thread's latest failed call failed. Valid until its next call. */
 const char *hwk_last_error(void);
+/* What the calling thread's latest save or write had to leave out, or "". Valid as long. */
+const char *hwk_last_warning(void);
 const char *hwk_version(void);
 
 /* Starting and stopping ------------------------------------------------------------------------ */
@@ -82,7 +86,8 @@ hwk_profile *hwk_profile_stop(const char *title);
 /* A profile of the recent past. Both instants may be 0, for no limit. Null before hwk_init. */
 hwk_profile *hwk_history(int64_t from_ns, int64_t to_ns);
 
-/* A new profile with only that isolate's part. */
+/* A new profile with only that isolate's part, which is empty if it did not run. Null if there is
+ * no such isolate. */
 hwk_profile *hwk_profile_of_isolate(hwk_profile *profile, hwk_isolate isolate);
 
 /* A profile lives until this call. Null is allowed. */
@@ -147,6 +152,7 @@ typedef struct hwk_write_options {
     /* These take the values of `hotwick export`'s options of the same names. */
     const char *format; /* Default: by the file's extension; for a callback, "hwk". */
     const char *metric; /* Default: "cpu". */
+    const char *thread; /* Default: all; but for "cpuprofile" the busiest, with hwk_last_warning. */
 } hwk_write_options;
 
 /* Returns 0 to go on. */

@@ -156,7 +156,7 @@ static hwk_status register_code(const hwk_code *code) {
     if (kept)
         return HWK_OK;
     free(copy);
-    return api_fail(HWK_ERROR_SYSTEM, "hwk_code_register: out of memory");
+    return api_fail(HWK_ERROR_MEMORY, "hwk_code_register: out of memory");
 }
 
 hwk_status hwk_code_register(const hwk_code *code) {

@@ -11,48 +11,97 @@
 // No struct will grow to this, so a larger size was never set.
 enum { MOST_STRUCT_SIZE = 4096 };
 
+struct messages {
+    struct error error, warning;
+};
+
+// Stands in for those of a thread that had no memory for them. Never written.
+static struct messages no_memory = {.error = {"out of memory"}};
+
 // Not a thread-local variable: the marks' makes all of ours count against the little room that
 // glibc keeps for libraries loaded by dlopen.
-static pthread_key_t error_key;
-static bool has_error_key;
+static pthread_key_t messages_key;
+static bool has_messages_key;
 
-static void create_error_key(void) {
-    has_error_key = pthread_key_create(&error_key, free) == 0;
+static void free_messages(void *messages) {
+    if (messages != &no_memory)
+        free(messages);
+}
+
+static void create_messages_key(void) {
+    has_messages_key = pthread_key_create(&messages_key, free_messages) == 0;
+}
+
+// Null if the thread has had none.
+static struct messages *find_messages(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_messages_key);
+    return has_messages_key ? pthread_getspecific(messages_key) : &no_memory;
 }
 
 // Null without memory.
-static struct error *thread_error(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_error_key);
-    if (!has_error_key)
+static struct messages *writable_messages(void) {
+    struct messages *messages = find_messages();
+    if (messages && messages != &no_memory)
+        return messages;
+    if (!has_messages_key)
         return NULL;
-    struct error *error = pthread_getspecific(error_key);
-    if (error)
-        return error;
-    error = calloc(1, sizeof *error);
-    if (pthread_setspecific(error_key, error) == 0)
-        return error;
-    free(error);
+    messages = calloc(1, sizeof *messages);
+    if (messages && pthread_setspecific(messages_key, messages) == 0)
+        return messages;
+    free(messages);
+    pthread_setspecific(messages_key, &no_memory);
     return NULL;
 }
 
 hwk_status api_fail(hwk_status status, const char *format, ...) {
     int saved_errno = errno;
-    struct error *error = thread_error();
+    struct messages *messages = writable_messages();
     va_list arguments;
     va_start(arguments, format);
-    if (error)
-        vsnprintf(error->message, sizeof error->message, format, arguments);
+    if (messages)
+        vsnprintf(messages->error.message, sizeof messages->error.message, format, arguments);
     va_end(arguments);
     errno = saved_errno;
     return status;
 }
 
-const char *hwk_last_error(void) {
+hwk_status api_warn(const char *text) {
+    if (!*text && !*hwk_last_warning())
+        return HWK_OK;
     int saved_errno = errno;
-    const struct error *error = thread_error();
+    struct messages *messages = writable_messages();
+    if (messages)
+        error_set(&messages->warning, "%s", text);
     errno = saved_errno;
-    return error ? error->message : "there was no memory for the message";
+    return messages ? HWK_OK : HWK_ERROR_MEMORY;
+}
+
+const char *hwk_last_error(void) {
+    const struct messages *messages = find_messages();
+    return messages ? messages->error.message : "";
+}
+
+const char *hwk_last_warning(void) {
+    const struct messages *messages = find_messages();
+    return messages ? messages->warning.message : "";
+}
+
+struct attempt {
+    hwk_status (*work)(void *context);
+    void *context;
+    hwk_status status;
+};
+
+static void run_attempt(void *context) {
+    struct attempt *attempt = context;
+    attempt->status = attempt->work(attempt->context);
+}
+
+hwk_status api_try(hwk_status (*work)(void *context), void *context) {
+    struct attempt attempt = {work, context, HWK_OK};
+    return try_with_memory(run_attempt, &attempt) ? attempt.status
+                                                  : api_fail(HWK_ERROR_MEMORY, "out of memory");
 }
 
 const char *hwk_version(void) {

@@ -9,6 +9,16 @@
 // Sets the calling thread's hwk_last_error, and returns `status`.
 hwk_status api_fail(hwk_status status, const char *format, ...) PRINTF_LIKE(2);
 
+// Sets the calling thread's hwk_last_warning. Fails only for a text that there is no memory for.
+hwk_status api_warn(const char *text);
+
+// Whatever may reach `out_of_memory` runs inside this, and takes its locks outside. Returns the
+// work's status, or HWK_ERROR_MEMORY. It does not keep errno.
+hwk_status api_try(hwk_status (*work)(void *context), void *context);
+
+// Whether hwk_isolate_create has returned it.
+bool api_made_isolate(hwk_isolate isolate);
+
 // The control of the process's one core. After the first call this costs little more than a load.
 // Null, with hwk_last_error set, if that core is from another version of Hotwick.
 const struct runtime_control *api_control(void);

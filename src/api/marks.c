@@ -31,8 +31,16 @@ static void put_isolate(enum record_kind kind, hwk_isolate isolate) {
         control->put_isolate(kind, isolate);
 }
 
+static _Atomic uint64_t made_isolates[MARKS_MAX_NAMES / 64 + 1]; // A bit for each name.
+
+bool api_made_isolate(hwk_isolate isolate) {
+    return isolate / 64 < COUNT_OF(made_isolates) &&
+           made_isolates[isolate / 64] >> isolate % 64 & 1;
+}
+
 hwk_isolate hwk_isolate_create(const char *name) {
     hwk_isolate isolate = api_define(NAME_ISOLATE, "an isolate", name);
+    made_isolates[isolate / 64] |= (uint64_t)(isolate != 0) << isolate % 64;
     put_isolate(RECORD_ISOLATE_CREATED, isolate);
     return isolate;
 }
@@ -78,7 +86,7 @@ hwk_site *hwk_site_create(uint32_t kind, const char *name, const char *stream, c
         malloc(sizeof *site + strlen(texts[0]) + strlen(texts[1]) + strlen(texts[2]) + 3);
     errno = saved_errno;
     if (!site) {
-        api_fail(HWK_ERROR_SYSTEM, "there is no memory for the site '%.200s'", name);
+        api_fail(HWK_ERROR_MEMORY, "there is no memory for the site '%.200s'", name);
         return NULL;
     }
     char *at = site->texts;

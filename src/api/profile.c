@@ -1,15 +1,41 @@
 // Walking a finished profile.
+#include <inttypes.h>
+
 #include "api/session.h"
 
+struct narrowing {
+    const struct self_profile *whole;
+    hwk_isolate isolate;
+    struct self_profile *part;
+};
+
+static hwk_status narrow(void *context) {
+    struct narrowing *call = context;
+    if (!call->whole)
+        return api_fail(HWK_ERROR_ARGUMENT, "the profile is null");
+    // Another copy of the library may have made it.
+    if (!api_made_isolate(call->isolate) && !self_profile_has_isolate(call->whole, call->isolate))
+        return api_fail(HWK_ERROR_ARGUMENT, "there is no isolate %" PRIu32, call->isolate);
+    if (call->whole->isolate && call->whole->isolate != call->isolate)
+        return api_fail(HWK_ERROR_ARGUMENT, "the profile holds only isolate %" PRIu32,
+                        call->whole->isolate);
+    call->part = self_profile_of_isolate(call->whole, call->isolate);
+    return HWK_OK;
+}
+
 hwk_profile *hwk_profile_of_isolate(hwk_profile *profile, hwk_isolate isolate) {
-    if (profile && isolate)
-        return (hwk_profile *)self_profile_of_isolate(profile_inside(profile), isolate);
-    api_fail(HWK_ERROR_ARGUMENT, profile ? "the isolate is 0" : "the profile is null");
-    return NULL;
+    struct narrowing call = {profile_inside(profile), isolate, NULL};
+    api_try(narrow, &call);
+    return (hwk_profile *)call.part;
+}
+
+static hwk_status destroy(void *self) {
+    self_profile_destroy(self);
+    return HWK_OK;
 }
 
 void hwk_profile_delete(hwk_profile *profile) {
-    self_profile_destroy(profile_inside(profile));
+    api_try(destroy, profile_inside(profile));
 }
 
 static bool is_in_range(const char *noun, size_t index, size_t count) {
@@ -19,9 +45,10 @@ static bool is_in_range(const char *noun, size_t index, size_t count) {
 }
 
 hwk_status hwk_profile_get_info(hwk_profile *profile, hwk_profile_info *info) {
-    const struct self_profile *self = api_look(profile);
-    if (!self)
-        return HWK_ERROR_ARGUMENT;
+    hwk_status status = api_look(profile);
+    if (status != HWK_OK)
+        return status;
+    const struct self_profile *self = profile_inside(profile);
     hwk_profile_info ours = {.title = self->title,
                              .engine = self->profile->start.engine,
                              .start_ns = self->profile->start.time_ns,
@@ -35,8 +62,11 @@ hwk_status hwk_profile_get_info(hwk_profile *profile, hwk_profile_info *info) {
 }
 
 hwk_status hwk_profile_get_node(hwk_profile *profile, size_t index, hwk_node *node) {
-    const struct self_profile *self = api_look(profile);
-    if (!self || !is_in_range("node", index, self->tree.nodes.count))
+    hwk_status status = api_look(profile);
+    if (status != HWK_OK)
+        return status;
+    const struct self_profile *self = profile_inside(profile);
+    if (!is_in_range("node", index, self->tree.nodes.count))
         return HWK_ERROR_ARGUMENT;
     const struct call_node *found = &self->tree.nodes.items[index];
     const struct function *function = call_node_function(&self->tree, (uint32_t)index);
@@ -59,8 +89,11 @@ hwk_status hwk_profile_get_node(hwk_profile *profile, size_t index, hwk_node *no
 
 hwk_status hwk_profile_get_line_ticks(hwk_profile *profile, size_t node, size_t index,
                                       hwk_line_ticks *ticks) {
-    const struct self_profile *self = api_look(profile);
-    if (!self || !is_in_range("node", node, self->tree.nodes.count) ||
+    hwk_status status = api_look(profile);
+    if (status != HWK_OK)
+        return status;
+    const struct self_profile *self = profile_inside(profile);
+    if (!is_in_range("node", node, self->tree.nodes.count) ||
         !is_in_range("line entry", index, self->tree.nodes.items[node].line_count))
         return HWK_ERROR_ARGUMENT;
     const struct line_ticks *found =
@@ -70,8 +103,11 @@ hwk_status hwk_profile_get_line_ticks(hwk_profile *profile, size_t node, size_t 
 }
 
 hwk_status hwk_profile_get_sample(hwk_profile *profile, size_t index, hwk_sample *sample) {
-    const struct self_profile *self = api_look(profile);
-    if (!self || !is_in_range("sample", index, self->samples.count))
+    hwk_status status = api_look(profile);
+    if (status != HWK_OK)
+        return status;
+    const struct self_profile *self = profile_inside(profile);
+    if (!is_in_range("sample", index, self->samples.count))
         return HWK_ERROR_ARGUMENT;
     const struct sample *found = self->samples.items[index];
     const struct event_site *sites = self->profile->sites.items;

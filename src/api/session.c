@@ -72,10 +72,24 @@ static void leave(const struct guard *guard) {
 // To the end of the scope. The thread cannot be cancelled meanwhile.
 #define HOLD(lock) __attribute__((cleanup(leave), unused)) struct guard held = enter(lock)
 
-static bool is_started(void) {
+// What the functions that need the profiler take and give.
+struct call {
+    const char *title;
+    bool tree_only;
+    int64_t period_ns, from_ns, to_ns;
+    struct self_profile *profile;
+};
+
+static hwk_status with_profiler(hwk_status (*work)(void *call), struct call *call) {
+    HOLD(&session_lock);
     if (!profiler)
-        api_fail(HWK_ERROR_STATE, "Hotwick is not running in this process; call hwk_init first");
-    return profiler;
+        return api_fail(HWK_ERROR_STATE,
+                        "Hotwick is not running in this process; call hwk_init first");
+    hwk_status status = self_profiler_is_damaged(profiler) ? HWK_ERROR_MEMORY : api_try(work, call);
+    if (status == HWK_ERROR_MEMORY && self_profiler_is_damaged(profiler))
+        api_fail(status, "out of memory: sampling has stopped, and the history and the running "
+                         "profiles are lost; call hwk_shutdown, and then hwk_init");
+    return status;
 }
 
 // 0 if it is out of range.
@@ -118,6 +132,12 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
     return settings->recording.period_ns ? HWK_OK : HWK_ERROR_ARGUMENT;
 }
 
+static hwk_status create_profiler(void *settings) {
+    struct error error;
+    profiler = self_profiler_create(settings, &error);
+    return profiler ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
 static hwk_status start_profiler(const hwk_options *options) {
     struct self_profiler_options settings = {0};
     if (read_options(&settings, options) != HWK_OK)
@@ -127,10 +147,8 @@ static hwk_status start_profiler(const hwk_options *options) {
     if (profiler)
         return api_fail(HWK_ERROR_STATE, "Hotwick is running already; call hwk_shutdown first");
     if (!watches_forks)
-        return api_fail(HWK_ERROR_SYSTEM, "there is no memory for a fork handler");
-    struct error error;
-    profiler = self_profiler_create(&settings, &error);
-    return profiler ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+        return api_fail(HWK_ERROR_MEMORY, "there is no memory for a fork handler");
+    return api_try(create_profiler, &settings);
 }
 
 hwk_status hwk_init(const hwk_options *options) {
@@ -140,49 +158,66 @@ hwk_status hwk_init(const hwk_options *options) {
     return status;
 }
 
+static hwk_status destroy_profiler(void *doomed) {
+    self_profiler_destroy(doomed);
+    return HWK_OK;
+}
+
 void hwk_shutdown(void) {
     HOLD(&session_lock);
-    self_profiler_destroy(profiler);
+    api_try(destroy_profiler, profiler);
     profiler = NULL;
 }
 
-hwk_status hwk_set_interval(uint64_t interval_ns) {
-    int64_t period_ns = period_of(interval_ns);
-    if (!period_ns)
-        return HWK_ERROR_ARGUMENT;
-    HOLD(&session_lock);
-    if (!is_started())
-        return HWK_ERROR_STATE;
+static hwk_status set_period(void *context) {
+    const struct call *call = context;
     if (self_profiler_running_count(profiler))
         return api_fail(HWK_ERROR_STATE, "the interval cannot change while a profile runs");
     struct error error;
-    return self_profiler_set_period(profiler, period_ns, &error)
+    return self_profiler_set_period(profiler, call->period_ns, &error)
                ? HWK_OK
                : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
+hwk_status hwk_set_interval(uint64_t interval_ns) {
+    struct call call = {.period_ns = period_of(interval_ns)};
+    return call.period_ns ? with_profiler(set_period, &call) : HWK_ERROR_ARGUMENT;
+}
+
+static hwk_status start_profile(void *context) {
+    const struct call *call = context;
+    return self_profiler_start(profiler, call->title, call->tree_only)
+               ? HWK_OK
+               : api_fail(HWK_ERROR_STATE, "the profile '%.200s' is running already", call->title);
 }
 
 hwk_status hwk_profile_start(const char *title, uint32_t flags) {
     if (flags & ~(uint32_t)HWK_KEEP_SAMPLES)
         return api_fail(HWK_ERROR_ARGUMENT, "the flags have an unknown bit: 0x%" PRIx32, flags);
-    title = title ? title : "";
-    HOLD(&session_lock);
-    if (!is_started())
-        return HWK_ERROR_STATE;
-    return self_profiler_start(profiler, title, !(flags & HWK_KEEP_SAMPLES))
-               ? HWK_OK
-               : api_fail(HWK_ERROR_STATE, "the profile '%.200s' is running already", title);
+    struct call call = {.title = title ? title : "", .tree_only = !(flags & HWK_KEEP_SAMPLES)};
+    return with_profiler(start_profile, &call);
+}
+
+static hwk_status stop_profile(void *context) {
+    struct call *call = context;
+    call->profile = self_profiler_stop(profiler, call->title);
+    if (call->profile)
+        return HWK_OK;
+    return api_fail(HWK_ERROR_STATE,
+                    *call->title ? "no profile '%.200s' is running" : "no profile is running",
+                    call->title);
 }
 
 hwk_profile *hwk_profile_stop(const char *title) {
-    title = title ? title : "";
-    HOLD(&session_lock);
-    if (!is_started())
-        return NULL;
-    struct self_profile *finished = self_profiler_stop(profiler, title);
-    if (!finished)
-        api_fail(HWK_ERROR_STATE,
-                 *title ? "no profile '%.200s' is running" : "no profile is running", title);
-    return (hwk_profile *)finished;
+    struct call call = {.title = title ? title : ""};
+    with_profiler(stop_profile, &call);
+    return (hwk_profile *)call.profile;
+}
+
+static hwk_status cut_history(void *context) {
+    struct call *call = context;
+    call->profile = self_profiler_history(profiler, call->from_ns, call->to_ns);
+    return HWK_OK;
 }
 
 hwk_profile *hwk_history(int64_t from_ns, int64_t to_ns) {
@@ -191,19 +226,22 @@ hwk_profile *hwk_history(int64_t from_ns, int64_t to_ns) {
                  from_ns, to_ns);
         return NULL;
     }
-    HOLD(&session_lock);
-    return is_started()
-               ? (hwk_profile *)self_profiler_history(profiler, from_ns, to_ns ? to_ns : INT64_MAX)
-               : NULL;
+    struct call call = {.from_ns = from_ns, .to_ns = to_ns ? to_ns : INT64_MAX};
+    with_profiler(cut_history, &call);
+    return (hwk_profile *)call.profile;
 }
 
-const struct self_profile *api_look(hwk_profile *profile) {
+static hwk_status look(void *self) {
+    self_profile_look(self);
+    return HWK_OK;
+}
+
+hwk_status api_look(hwk_profile *profile) {
     struct self_profile *self = profile_inside(profile);
-    if (!self) {
-        api_fail(HWK_ERROR_ARGUMENT, "the profile is null");
-    } else if (!self->looked_at) {
-        HOLD(&look_lock);
-        self_profile_look(self);
-    }
-    return self;
+    if (!self)
+        return api_fail(HWK_ERROR_ARGUMENT, "the profile is null");
+    if (self->looked_at)
+        return HWK_OK;
+    HOLD(&look_lock);
+    return api_try(look, self);
 }

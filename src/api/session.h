@@ -9,5 +9,5 @@ static inline struct self_profile *profile_inside(hwk_profile *profile) {
     return (struct self_profile *)profile;
 }
 
-// Prepares the profile to be read. Null, with hwk_last_error set, if it is null.
-const struct self_profile *api_look(hwk_profile *profile);
+// Prepares the profile to be read. Fails if it is null, or for lack of memory.
+hwk_status api_look(hwk_profile *profile);

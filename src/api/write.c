@@ -1,4 +1,5 @@
 // Writing a finished profile to a file or a callback.
+#include <errno.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
@@ -33,7 +34,7 @@ static void restore_caller(const struct caller *caller, hwk_status status) {
     uselocale(caller->locale);
     if (caller->c_locale)
         freelocale(caller->c_locale);
-    for (size_t i = 0; status == HWK_ERROR_OUTPUT && i < COUNT_OF(write_signals); i++) {
+    for (size_t i = 0; status != HWK_OK && i < COUNT_OF(write_signals); i++) {
         sigset_t raised;
         sigemptyset(&raised);
         sigaddset(&raised, write_signals[i]);
@@ -44,43 +45,66 @@ static void restore_caller(const struct caller *caller, hwk_status status) {
     pthread_setcancelstate(caller->cancel_state, NULL);
 }
 
-static hwk_status write_stream(const struct self_profile *self, const hwk_write_options *options,
-                               FILE *stream, const char *name) {
-    struct self_export what = self_profile_for_export(self);
-    struct error error;
-    bool written = export_profile(what.profile, what.isolate_site, options->format, options->metric,
-                                  stream, name, &error);
-    profile_destroy(what.stand_in);
-    if (written)
-        return HWK_OK;
-    return api_fail(ferror(stream) ? HWK_ERROR_OUTPUT : HWK_ERROR_ARGUMENT, "%s", error.message);
+struct writing {
+    const struct self_profile *self;
+    hwk_write_options options;
+    const char *path; // Of a file.
+    struct output_file output;
+};
+
+static hwk_status prepare(struct writing *writing, hwk_profile *profile,
+                          const hwk_write_options *options) {
+    *writing = (struct writing){.self = profile_inside(profile)};
+    api_warn("");
+    hwk_status status =
+        api_read_struct(&writing->options, sizeof writing->options, options, "hwk_write_options");
+    return status == HWK_OK ? api_look(profile) : status;
 }
 
-static const struct self_profile *prepare(hwk_profile *profile, const hwk_write_options *theirs,
-                                          hwk_write_options *options) {
-    return api_read_struct(options, sizeof *options, theirs, "hwk_write_options") == HWK_OK
-               ? api_look(profile)
-               : NULL;
+static hwk_status write_stream(void *context) {
+    const struct writing *writing = context;
+    struct self_export what;
+    self_export_init(&what, writing->self);
+    struct export_request request = {.format = writing->options.format,
+                                     .metric = writing->options.metric,
+                                     .thread = writing->options.thread,
+                                     .isolate_site = what.isolate_site};
+    struct export_job job = {.stream = writing->output.stream,
+                             .name = writing->output.name,
+                             .thread_option = "hwk_write_options.thread"};
+    struct error error;
+    bool written = export_profile(&what.profile, &request, &job, &error);
+    self_export_deinit(&what);
+    if (written)
+        return api_warn(job.remark);
+    return api_fail(ferror(job.stream) ? HWK_ERROR_OUTPUT : HWK_ERROR_ARGUMENT, "%s",
+                    error.message);
+}
+
+static hwk_status write_file(void *context) {
+    struct writing *writing = context;
+    struct error error;
+    if (output_file_init(&writing->output, writing->path, &error)) {
+        hwk_status status = write_stream(writing);
+        if (status != HWK_OK || output_file_commit(&writing->output, &error))
+            return status;
+    }
+    return api_fail(errno == ENOMEM ? HWK_ERROR_MEMORY : HWK_ERROR_OUTPUT, "%s", error.message);
 }
 
 hwk_status hwk_profile_save(hwk_profile *profile, const hwk_write_options *options,
                             const char *path) {
     if (!path)
         return api_fail(HWK_ERROR_ARGUMENT, "the path is null");
-    hwk_write_options ours;
-    const struct self_profile *self = prepare(profile, options, &ours);
-    if (!self)
-        return HWK_ERROR_ARGUMENT;
+    struct writing writing;
+    hwk_status status = prepare(&writing, profile, options);
+    if (status != HWK_OK)
+        return status;
+    writing.path = path;
     struct caller caller;
-    struct output_file output;
-    struct error error;
     set_caller_aside(&caller);
-    hwk_status status = output_file_init(&output, path, &error)
-                            ? write_stream(self, &ours, output.stream, output.name)
-                            : api_fail(HWK_ERROR_OUTPUT, "%s", error.message);
-    if (status == HWK_OK && !output_file_commit(&output, &error))
-        status = api_fail(HWK_ERROR_OUTPUT, "%s", error.message);
-    output_file_deinit(&output);
+    status = api_try(write_file, &writing);
+    output_file_deinit(&writing.output);
     restore_caller(&caller, status);
     return status;
 }
@@ -102,19 +126,20 @@ hwk_status hwk_profile_write(hwk_profile *profile, const hwk_write_options *opti
                              hwk_write_callback callback, void *context) {
     if (!callback)
         return api_fail(HWK_ERROR_ARGUMENT, "the callback is null");
-    hwk_write_options ours;
-    const struct self_profile *self = prepare(profile, options, &ours);
-    if (!self)
-        return HWK_ERROR_ARGUMENT;
-    if (!ours.format)
-        ours.format = "hwk";
+    struct writing writing;
+    hwk_status status = prepare(&writing, profile, options);
+    if (status != HWK_OK)
+        return status;
+    if (!writing.options.format)
+        writing.options.format = "hwk";
     struct receiver receiver = {callback, context, 0};
     FILE *stream = fopencookie(&receiver, "w", (cookie_io_functions_t){.write = pass_on});
     if (!stream)
-        return api_fail(HWK_ERROR_SYSTEM, "there is no memory for a stream");
+        return api_fail(HWK_ERROR_MEMORY, "there is no memory for a stream");
+    writing.output = (struct output_file){.stream = stream, .name = "the callback"};
     struct caller caller;
     set_caller_aside(&caller);
-    hwk_status status = write_stream(self, &ours, stream, "the callback");
+    status = api_try(write_stream, &writing);
     fclose(stream);
     if (receiver.refusal)
         status = api_fail(HWK_ERROR_OUTPUT, "the callback returned %d", receiver.refusal);

@@ -4,8 +4,10 @@
 
 void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size) {
     size_t doubled = *capacity ? *capacity * 2 : 8;
-    *capacity = wanted > doubled ? wanted : doubled;
-    return xreallocarray(items, *capacity, item_size);
+    size_t grown = wanted > doubled ? wanted : doubled;
+    items = xreallocarray(items, grown, item_size);
+    *capacity = grown; // Only now, so that a failure leaves the array as it was.
+    return items;
 }
 
 void array_zero_fill(void *items, size_t *count, size_t wanted, size_t item_size) {

@@ -11,10 +11,24 @@ static void write_bytes(void *stream, const char *bytes, size_t size) {
     fwrite_unlocked(bytes, 1, size, stream);
 }
 
+// yajl does not check all of its allocations.
+static void *reallocate(void *unused, void *block, size_t size) {
+    (void)unused;
+    return xreallocarray(block, size, 1);
+}
+
+static void *allocate(void *unused, size_t size) {
+    return reallocate(unused, NULL, size);
+}
+
+static void release(void *unused, void *block) {
+    (void)unused;
+    free(block);
+}
+
 void json_writer_init(struct json_writer *json, FILE *stream) {
-    *json = (struct json_writer){.stream = stream, .generator = yajl_gen_alloc(NULL)};
-    if (!json->generator)
-        out_of_memory();
+    static const yajl_alloc_funcs allocator = {allocate, reallocate, release, NULL};
+    *json = (struct json_writer){.stream = stream, .generator = yajl_gen_alloc(&allocator)};
     yajl_gen_config(json->generator, yajl_gen_print_callback, write_bytes, stream);
 }
 

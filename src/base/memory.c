@@ -1,12 +1,35 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+// Any other model could allocate at its first use, and end the process if that failed.
+static _Thread_local jmp_buf *recovery __attribute__((tls_model("initial-exec")));
+
+bool try_with_memory(void (*work)(void *context), void *context) {
+    jmp_buf here, *outer = recovery;
+    if (setjmp(here)) {
+        recovery = outer;
+        return false;
+    }
+    recovery = &here;
+    work(context);
+    recovery = outer;
+    return true;
+}
+
+void check_errno_for_memory(void) {
+    if (errno == ENOMEM)
+        out_of_memory();
+}
+
 void out_of_memory(void) {
+    if (recovery)
+        longjmp(*recovery, 1);
     fputs("hotwick: out of memory\n", stderr);
     _exit(125);
 }
@@ -26,7 +49,10 @@ void *xcalloc(size_t count, size_t size) {
 }
 
 void *xreallocarray(void *block, size_t count, size_t size) {
-    return checked(reallocarray(block, count ? count : 1, size));
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        out_of_memory();
+    return checked(realloc(block, bytes ? bytes : 1));
 }
 
 void *xmemdup(const void *bytes, size_t size) {
@@ -45,6 +71,13 @@ char *xasprintf(const char *format, ...) {
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
+}
+
+char *xrealpath(const char *path) {
+    char *resolved = realpath(path, NULL);
+    if (!resolved)
+        check_errno_for_memory();
+    return resolved;
 }
 
 void free_indirect(void *pointer_to_pointer) {

@@ -1,6 +1,7 @@
 // Allocation that does not return on failure, and release at scope exit.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -8,8 +9,19 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-// Says that memory ran out and ends the process with status 125.
+// Leaves the calling thread's innermost `try_with_memory`. Outside any, it says that memory ran out
+// and ends the process with status 125.
 _Noreturn void out_of_memory(void);
+
+// For when another library's call has failed, so that a lack of memory does not pass for bad or
+// missing data. Clear errno before a call that may fail without setting it.
+void check_errno_for_memory(void);
+
+// Runs `work`, and returns false if it ran out of memory. It is then cut short and no cleanup runs:
+// what it was changing must be leaked, and never used again. So take a lock outside the call, or
+// else make another such call inside the lock and pass the failure on after unlocking.
+__attribute__((warn_unused_result)) bool try_with_memory(void (*work)(void *context),
+                                                         void *context);
 
 // libiberty exports functions of these names that behave differently, so ours link under others.
 #define xmalloc hotwick_xmalloc
@@ -24,6 +36,9 @@ __attribute__((returns_nonnull)) void *xreallocarray(void *block, size_t count, 
 __attribute__((returns_nonnull)) void *xmemdup(const void *bytes, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
+
+// Null if the path cannot be resolved.
+char *xrealpath(const char *path);
 
 void free_indirect(void *pointer_to_pointer);
 void close_indirect(const int *descriptor);

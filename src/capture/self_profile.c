@@ -1,9 +1,8 @@
 #include "capture/self_profile.h"
 
-#include "symbols/naming_sink.h"
+#include <string.h>
 
-// No isolate has this number.
-#define NO_ISOLATE UINT32_MAX
+#include "symbols/naming_sink.h"
 
 // What a profile shares with those of its isolates.
 struct shared_clip {
@@ -12,6 +11,7 @@ struct shared_clip {
     char *title;
     struct module_set *set;  // Null once the clip is named.
     struct module **modules; // By the clip's ids.
+    bool is_damaged;         // Memory ran out while it was being named.
 };
 
 static struct self_profile *create_view(struct shared_clip *shared, uint32_t isolate) {
@@ -21,7 +21,7 @@ static struct self_profile *create_view(struct shared_clip *shared, uint32_t iso
     self->shared = shared;
     self->title = shared->title;
     self->isolate = isolate;
-    self->overwritten = isolate ? clip->overwritten_for_all : clip->overwritten;
+    self->overwritten = !isolate && clip->overwritten;
     array_each (&clip->overwritten_isolates, number)
         self->overwritten |= *number == isolate;
     return self;
@@ -40,15 +40,14 @@ struct self_profile *self_profile_create(struct clip *clip, const char *title,
 }
 
 struct self_profile *self_profile_of_isolate(const struct self_profile *whole, uint32_t isolate) {
-    return create_view(whole->shared,
-                       !whole->isolate || whole->isolate == isolate ? isolate : NO_ISOLATE);
+    return create_view(whole->shared, isolate);
 }
 
 void self_profile_destroy(struct self_profile *self) {
     if (!self)
         return;
     struct shared_clip *shared = self->shared;
-    if (!--shared->holders) {
+    if (!--shared->holders && !shared->is_damaged) {
         clip_destroy(shared->clip);
         module_set_release(shared->set);
         free(shared->modules);
@@ -62,6 +61,9 @@ void self_profile_destroy(struct self_profile *self) {
 }
 
 static void name_locations(struct shared_clip *shared) {
+    if (shared->is_damaged)
+        out_of_memory();
+    shared->is_damaged = true; // Unless we get to the end.
     struct profile *profile = shared->clip->profile;
     struct naming_sink *naming = naming_sink_create(&profile->sink, NULL);
     struct sink *sink = naming_sink_input(naming);
@@ -79,6 +81,7 @@ static void name_locations(struct shared_clip *shared) {
     naming_sink_destroy(naming);
     module_set_release(shared->set);
     shared->set = NULL;
+    shared->is_damaged = false;
 }
 
 static uint32_t find_isolate(const struct profile *profile, uint32_t number) {
@@ -88,6 +91,10 @@ static uint32_t find_isolate(const struct profile *profile, uint32_t number) {
     return 0;
 }
 
+bool self_profile_has_isolate(const struct self_profile *self, uint32_t isolate) {
+    return find_isolate(self->shared->clip->profile, isolate);
+}
+
 static struct profile *create_empty(const struct profile *like) {
     struct profile *empty = profile_create();
     sink_emit(&empty->sink, EVENT_START, .start = like->start);
@@ -95,7 +102,13 @@ static struct profile *create_empty(const struct profile *like) {
     return empty;
 }
 
-static struct self_export pick(const struct self_profile *self, enum tally_layout layout) {
+struct choice {
+    const struct profile *profile;
+    uint32_t isolate_site;
+    struct profile *stand_in;
+};
+
+static struct choice pick(const struct self_profile *self, enum tally_layout layout) {
     const struct clip *clip = self->shared->clip;
     struct profile *stand_in = NULL;
     if (self->isolate && !find_isolate(clip->profile, self->isolate))
@@ -103,12 +116,26 @@ static struct self_export pick(const struct self_profile *self, enum tally_layou
     else if (clip->tree_only)
         stand_in = tally_lay_out(&clip->tallies, clip->profile, layout);
     const struct profile *profile = stand_in ? stand_in : clip->profile;
-    return (struct self_export){profile, self->isolate ? find_isolate(profile, self->isolate) : 0,
-                                stand_in};
+    return (struct choice){profile, self->isolate ? find_isolate(profile, self->isolate) : 0,
+                           stand_in};
 }
 
-struct self_export self_profile_for_export(const struct self_profile *self) {
-    return pick(self, SAMPLE_PER_HIT);
+void self_export_init(struct self_export *what, const struct self_profile *self) {
+    struct choice picked = pick(self, SAMPLE_PER_HIT);
+    *what = (struct self_export){*picked.profile, picked.isolate_site, picked.stand_in};
+    memset(&what->profile.notes, 0, sizeof what->profile.notes);
+    array_each (&picked.profile->notes, note)
+        array_push(&what->profile.notes, *note);
+    if (self->overwritten)
+        array_push(&what->profile.notes,
+                   (struct event_note){NOTE_WARNING, "history-overwritten",
+                                       "The oldest samples, marks or allocations had been "
+                                       "overwritten. Raise history_samples, or start a profile."});
+}
+
+void self_export_deinit(struct self_export *what) {
+    array_deinit(&what->profile.notes);
+    profile_destroy(what->stand_in);
 }
 
 static int compare_times(const void *left, const void *right) {
@@ -124,22 +151,26 @@ void self_profile_look(struct self_profile *self) {
         return;
     if (self->shared->set)
         name_locations(self->shared);
-    struct self_export picked = pick(self, SAMPLE_PER_TALLY);
-    self->profile = picked.profile;
-    self->stand_in = picked.stand_in;
+    struct choice picked = pick(self, SAMPLE_PER_TALLY);
     struct filter filter = {.isolate_site = picked.isolate_site};
     struct selection selection;
     struct error never;
-    selection_init(&selection, self->profile, &filter, &never);
-    call_tree_init(&self->tree, &selection);
+    selection_init(&selection, picked.profile, &filter, &never);
+    struct call_tree tree;
+    typeof(self->samples) samples = {0};
+    call_tree_init(&tree, &selection);
     if (self->shared->clip->tree_only) {
-        tally_count_hits(&self->shared->clip->tallies, &selection, &self->tree);
+        tally_count_hits(&self->shared->clip->tallies, &selection, &tree);
     } else {
-        array_each (&self->profile->samples, sample)
+        array_each (&picked.profile->samples, sample)
             if (selection_has(&selection, sample))
-                array_push(&self->samples, sample);
-        array_sort(&self->samples, compare_times);
+                array_push(&samples, sample);
+        array_sort(&samples, compare_times);
     }
     selection_deinit(&selection);
+    self->profile = picked.profile;
+    self->stand_in = picked.stand_in;
+    self->tree = tree;
+    self->samples = samples;
     self->looked_at = true;
 }

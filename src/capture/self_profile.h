@@ -21,17 +21,20 @@ struct self_profile {
 // Takes over the clip. Call it with the recording's lock.
 struct self_profile *self_profile_create(struct clip *clip, const char *title,
                                          struct module_set *modules);
+bool self_profile_has_isolate(const struct self_profile *self, uint32_t isolate);
 struct self_profile *self_profile_of_isolate(const struct self_profile *whole, uint32_t isolate);
 void self_profile_destroy(struct self_profile *self);
 
 // Reads names and lines, and builds the tree. Only one thread in the process may be in here.
+// After `out_of_memory` it may be tried again, but is bound to fail if the names were cut short.
 void self_profile_look(struct self_profile *self);
 
+// What to write, after a look.
 struct self_export {
-    const struct profile *profile;
-    uint32_t isolate_site;    // To narrow it by, or 0.
-    struct profile *stand_in; // For the caller to destroy.
+    struct profile profile; // Borrows all but its notes.
+    uint32_t isolate_site;  // To narrow it by, or 0.
+    struct profile *stand_in;
 };
 
-// What to write, after a look.
-struct self_export self_profile_for_export(const struct self_profile *self);
+void self_export_init(struct self_export *what, const struct self_profile *self);
+void self_export_deinit(struct self_export *what);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -66,24 +67,59 @@ struct self_profiler *self_profiler_create(const struct self_profiler_options *o
 void self_profiler_destroy(struct self_profiler *profiler) {
     if (!profiler)
         return;
-    if (profiler->recording)
-        self_recording_destroy(profiler->recording);
+    if (self_recording_destroy(profiler->recording)) {
+        history_destroy(profiler->history);
+        module_set_release(profiler->modules);
+    }
     array_each (&profiler->running, running)
         free(running->title);
     array_deinit(&profiler->running);
-    history_destroy(profiler->history);
-    module_set_release(profiler->modules);
     pthread_mutex_destroy(&profiler->lock);
     free(profiler);
 }
 
+bool self_profiler_is_damaged(const struct self_profiler *profiler) {
+    return self_recording_is_damaged(profiler->recording);
+}
+
+// What the steps below take and give.
+struct step {
+    struct self_profiler *profiler;
+    const char *title;
+    bool tree_only;
+    int64_t period_ns, from_ns, to_ns;
+    struct clip *clip;
+    struct excerpt *excerpt;
+    struct self_profile *finished;
+};
+
+enum access { READS, CHANGES };
+
+// The only way to the history and the modules.
+static void run_locked(void (*work)(void *step), struct step *step, enum access access) {
+    struct self_profiler *profiler = step->profiler;
+    pthread_mutex_lock(&profiler->lock);
+    bool done = !self_profiler_is_damaged(profiler) && try_with_memory(work, step);
+    if (!done && access == CHANGES)
+        self_recording_set_damaged(profiler->recording);
+    pthread_mutex_unlock(&profiler->lock);
+    if (done)
+        return;
+    self_recording_sync(profiler->recording); // A damaged one stops now.
+    out_of_memory();
+}
+
+static void set_period(void *context) {
+    const struct step *step = context;
+    history_set_period(step->profiler->history, step->period_ns);
+}
+
 bool self_profiler_set_period(struct self_profiler *profiler, int64_t period_ns,
                               struct error *error) {
-    if (!self_recording_set_period(profiler->recording, period_ns, error))
+    if (!self_recording_set_period(profiler->recording, period_ns, error) &&
+        !self_profiler_is_damaged(profiler))
         return false;
-    pthread_mutex_lock(&profiler->lock);
-    history_set_period(profiler->history, period_ns);
-    pthread_mutex_unlock(&profiler->lock);
+    run_locked(set_period, &(struct step){profiler, .period_ns = period_ns}, CHANGES);
     return true;
 }
 
@@ -98,20 +134,43 @@ static struct running_profile *find_running(struct self_profiler *profiler, cons
     return NULL;
 }
 
-// Returns an instant after all that the history holds.
-static int64_t sync_and_lock(struct self_profiler *profiler) {
-    self_recording_sync(profiler->recording);
-    pthread_mutex_lock(&profiler->lock);
-    return now_ns();
+// With the lock, now is after all that the history holds.
+static void start_clip(void *context) {
+    struct step *step = context;
+    step->clip = history_start_clip(step->profiler->history, now_ns(), step->tree_only);
+}
+
+static void stop_clip(void *context) {
+    const struct step *step = context;
+    history_stop_clip(step->profiler->history, step->clip, now_ns());
+}
+
+static void settle_history(void *context) {
+    struct step *step = context;
+    int64_t time_ns = now_ns();
+    step->to_ns = MIN(step->to_ns, time_ns);
+    history_settle(step->profiler->history);
+}
+
+static void take_excerpt(void *context) {
+    struct step *step = context;
+    step->excerpt = history_excerpt(step->profiler->history, step->from_ns, step->to_ns);
+}
+
+static void finish_profile(void *context) {
+    struct step *step = context;
+    step->finished = self_profile_create(step->clip, step->title, step->profiler->modules);
 }
 
 bool self_profiler_start(struct self_profiler *profiler, const char *title, bool tree_only) {
     if (find_running(profiler, title))
         return false;
-    int64_t time_ns = sync_and_lock(profiler);
-    struct clip *clip = history_start_clip(profiler->history, time_ns, tree_only);
-    pthread_mutex_unlock(&profiler->lock);
-    array_push(&profiler->running, (struct running_profile){xstrdup(title), clip});
+    array_reserve(&profiler->running, profiler->running.count + 1);
+    char *copy = xstrdup(title);
+    struct step step = {profiler, .tree_only = tree_only};
+    self_recording_sync(profiler->recording);
+    run_locked(start_clip, &step, CHANGES);
+    array_push(&profiler->running, (struct running_profile){copy, step.clip});
     return true;
 }
 
@@ -121,24 +180,26 @@ struct self_profile *self_profiler_stop(struct self_profiler *profiler, const ch
                                           : &array_last(&profiler->running);
     if (!running)
         return NULL;
-    history_stop_clip(profiler->history, running->clip, sync_and_lock(profiler));
-    struct self_profile *finished =
-        self_profile_create(running->clip, running->title, profiler->modules);
-    pthread_mutex_unlock(&profiler->lock);
-    free(running->title);
+    AUTO_FREE char *own_title = running->title;
+    struct step step = {profiler, own_title, .clip = running->clip};
     memmove(running, running + 1,
             (size_t)(&array_last(&profiler->running) - running) * sizeof *running);
     profiler->running.count--;
-    return finished;
+    self_recording_sync(profiler->recording);
+    run_locked(stop_clip, &step, CHANGES);
+    run_locked(finish_profile, &step, READS);
+    return step.finished;
 }
 
 struct self_profile *self_profiler_history(struct self_profiler *profiler, int64_t from_ns,
                                            int64_t to_ns) {
-    int64_t time_ns = sync_and_lock(profiler);
-    struct clip *clip = history_cut(profiler->history, from_ns, to_ns < time_ns ? to_ns : time_ns);
-    struct self_profile *past = self_profile_create(clip, "", profiler->modules);
-    pthread_mutex_unlock(&profiler->lock);
-    return past;
+    struct step step = {profiler, "", .from_ns = from_ns, .to_ns = to_ns};
+    self_recording_sync(profiler->recording);
+    run_locked(settle_history, &step, CHANGES);
+    run_locked(take_excerpt, &step, READS);
+    step.clip = excerpt_cut(step.excerpt); // The long part, while draining goes on.
+    run_locked(finish_profile, &step, READS);
+    return step.finished;
 }
 
 void self_profiler_suspend(struct self_profiler *profiler) {

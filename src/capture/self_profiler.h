@@ -10,10 +10,14 @@ struct self_profiler_options {
     bool per_isolate;
 };
 
-// The calls are made one at a time.
+// The calls are made one at a time. Each may end in `out_of_memory`, with no lock held. The
+// profiler is then either as it was or damaged: it has stopped sampling, and is only good for
+// destroying.
 struct self_profiler *self_profiler_create(const struct self_profiler_options *options,
                                            struct error *error);
 void self_profiler_destroy(struct self_profiler *profiler);
+
+bool self_profiler_is_damaged(const struct self_profiler *profiler);
 
 bool self_profiler_set_period(struct self_profiler *profiler, int64_t period_ns,
                               struct error *error);

@@ -7,6 +7,8 @@
 #include <linux/close_range.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,6 +24,7 @@ struct self_recording {
     pthread_t thread;
     pid_t tid;
     bool is_uncounted; // See libc_thread_count.
+    atomic_bool is_damaged;
 
     pthread_mutex_t mailbox; // Guards the rest.
     pthread_cond_t changed;
@@ -61,26 +64,52 @@ static bool start_collector(struct self_recording *recording) {
                                             leave_descriptor_table(), recording->marks};
     recording->collector =
         collector_create_own(&options, recording->options.output, recording->error);
+    if (recording->collector && recording->marks.memory)
+        recording->options.control->set_allocation_interval(recording->options.allocation_interval);
     return recording->collector;
 }
 
-// Returns when the next round is due.
-static int64_t serve(struct self_recording *recording, enum request request) {
-    if (request == START)
+struct round {
+    struct self_recording *recording;
+    enum request request;
+    int64_t next_ns; // When the next is due.
+};
+
+static void serve(void *context) {
+    struct round *round = context;
+    struct self_recording *recording = round->recording;
+    if (round->request == START)
         recording->succeeded = start_collector(recording);
-    if (request == SET_PERIOD)
+    if (round->request == SET_PERIOD)
         recording->succeeded =
             collector_set_period(recording->collector, recording->period_ns, recording->error);
-    if (request == STOP) {
-        collector_destroy(recording->collector);
+    if (round->request == STOP) {
+        struct collector *collector = recording->collector;
         recording->collector = NULL;
+        collector_destroy(collector);
     }
     if (!recording->collector)
-        return 0;
-    int64_t next_ns = collector_drain(recording->collector);
-    if (request == SYNC)
+        return;
+    round->next_ns = collector_drain(recording->collector);
+    if (round->request == SYNC)
         collector_catch_up(recording->collector);
-    return next_ns;
+}
+
+static void close_marks(struct self_recording *recording) {
+    if (!recording->marks.memory)
+        return;
+    recording->options.control->set_allocation_interval(0);
+    recording->options.control->close_reader();
+    recording->marks.memory = NULL;
+}
+
+// Nothing that burdens the program may go on. Doing this again does no harm.
+static void give_up(struct self_recording *recording) {
+    recording->is_damaged = true;
+    collector_abandon(recording->collector);
+    recording->collector = NULL;
+    timers_stop(); // The engine may have been half made.
+    close_marks(recording);
 }
 
 static enum request await_request(struct self_recording *recording, int64_t until_ns) {
@@ -105,19 +134,22 @@ static void *run(void *argument) {
     struct self_recording *recording = argument;
     recording->tid = gettid();
     pthread_setname_np(pthread_self(), "hotwick");
-    int64_t next_ns = 0;
-    do {
-        enum request request = await_request(recording, next_ns);
+    for (int64_t next_ns = 0;;) {
+        struct round round = {recording, await_request(recording, next_ns), now_ns() + NS_PER_S};
         pthread_mutex_lock(recording->options.lock);
-        next_ns = serve(recording, request);
+        if (recording->is_damaged || !try_with_memory(serve, &round))
+            give_up(recording);
         pthread_mutex_unlock(recording->options.lock);
-        if (request)
+        if (round.request && recording->is_damaged)
+            recording->succeeded = false;
+        bool is_last = round.request == STOP || (round.request == START && !recording->succeeded);
+        if (round.request)
             post(recording, NO_REQUEST);
+        if (is_last)
+            return NULL;
         // A round that overran must not keep the lock from its other users.
-        if (next_ns < now_ns() + NS_PER_MS / 4)
-            next_ns = now_ns() + NS_PER_MS / 4;
-    } while (recording->collector);
-    return NULL;
+        next_ns = MAX(round.next_ns, now_ns() + NS_PER_MS / 4);
+    }
 }
 
 static void await_answer(struct self_recording *recording) {
@@ -171,14 +203,14 @@ static void join_thread(const struct self_recording *recording) {
     pthread_setcancelstate(cancelling, NULL);
 }
 
-static void release(struct self_recording *recording) {
-    if (recording->marks.memory) {
-        recording->options.control->set_allocation_interval(0);
-        recording->options.control->close_reader();
-    }
+// Returns whether it was damaged.
+static bool release(struct self_recording *recording) {
+    bool is_damaged = recording->is_damaged;
+    close_marks(recording);
     pthread_cond_destroy(&recording->changed);
     pthread_mutex_destroy(&recording->mailbox);
     free(recording);
+    return is_damaged;
 }
 
 static bool open_marks(struct self_recording *recording, struct error *error) {
@@ -202,8 +234,6 @@ struct self_recording *self_recording_create(const struct self_recording_options
     if (open_marks(recording, error) && start_thread(recording, error)) {
         await_answer(recording);
         if (recording->succeeded) {
-            if (options->control)
-                options->control->set_allocation_interval(options->allocation_interval);
             recording->is_uncounted = libc_thread_count;
             if (recording->is_uncounted)
                 --*libc_thread_count;
@@ -211,19 +241,28 @@ struct self_recording *self_recording_create(const struct self_recording_options
         }
         join_thread(recording);
     }
-    release(recording);
+    if (release(recording))
+        out_of_memory();
     return NULL;
 }
 
-void self_recording_destroy(struct self_recording *recording) {
+bool self_recording_destroy(struct self_recording *recording) {
     if (!recording)
-        return;
+        return true;
     // During exit the count may be zero, and the thread's end must not bring it there again.
     if (recording->is_uncounted && ++*libc_thread_count == 1)
         ++*libc_thread_count;
     post(recording, STOP);
     join_thread(recording);
-    release(recording);
+    return !release(recording);
+}
+
+bool self_recording_is_damaged(const struct self_recording *recording) {
+    return recording->is_damaged;
+}
+
+void self_recording_set_damaged(struct self_recording *recording) {
+    recording->is_damaged = true;
 }
 
 void self_recording_sync(struct self_recording *recording) {

@@ -25,7 +25,12 @@ struct self_recording_options {
 // The calls below are made without the lock, and one at a time. There is no EVENT_END.
 struct self_recording *self_recording_create(const struct self_recording_options *options,
                                              struct error *error);
-void self_recording_destroy(struct self_recording *recording);
+bool self_recording_destroy(struct self_recording *recording); // False if it was damaged.
+
+// A recording is damaged once it or its output has run out of memory. It then stops for good, and
+// calls the output no more. Creation passes such a failure on to `out_of_memory`.
+bool self_recording_is_damaged(const struct self_recording *recording);
+void self_recording_set_damaged(struct self_recording *recording); // With the lock.
 
 // Returns once the output has all that happened before the call.
 void self_recording_sync(struct self_recording *recording);

@@ -386,6 +386,11 @@ struct collector *collector_create_own(const struct own_collector_options *optio
     return collector;
 }
 
+void collector_abandon(struct collector *collector) {
+    if (collector && collector->engine)
+        collector->engine->destroy(collector->engine);
+}
+
 void collector_catch_up(struct collector *collector) {
     if (!collector->engine)
         return;
@@ -400,6 +405,7 @@ bool collector_set_period(struct collector *collector, int64_t period_ns, struct
         collector_drain(collector);
         collector->engine->finish(collector->engine);
         collector->engine->destroy(collector->engine);
+        collector->engine = NULL;
     }
     if (start_own_engine(collector, collector->uses_runtime, period_ns, error))
         return true;

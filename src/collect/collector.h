@@ -62,6 +62,9 @@ struct own_collector_options {
 struct collector *collector_create_own(const struct own_collector_options *options,
                                        struct collector_output *output, struct error *error);
 
+// For one that ran out of memory. Stops its engine, and leaks the rest.
+void collector_abandon(struct collector *collector);
+
 // After a drain, gives out all that is held back.
 void collector_catch_up(struct collector *collector);
 

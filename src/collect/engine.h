@@ -23,5 +23,6 @@ struct engine {
     void (*catch_up)(struct engine *engine);
     // Stops sampling, drains, and settles the accounts of the threads that are left.
     void (*finish)(struct engine *engine);
+    // Allocates nothing, and also works after any allocation has failed.
     void (*destroy)(struct engine *engine);
 };

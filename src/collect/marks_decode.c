@@ -226,6 +226,9 @@ static bool take_blob(struct marks_reader *reader, struct marks_stream *stream,
     case RECORD_ALLOCATION:
     case RECORD_FREE:
     case RECORD_HOOKS:
+        if (reader->bit ==
+            CHUNK_EMBEDDER) // Its history needs the isolate of an allocation at once.
+            decode_flush(reader, stream);
         return decode_allocation(reader, stream, kind, bytes);
     default:
         return false;

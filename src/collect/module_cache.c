@@ -65,7 +65,7 @@ static uint64_t inode_of(const char *path) {
 
 // The kernel names a file without links, so both engines give a module the same name.
 static struct module *open_module(struct module_hint hint) {
-    AUTO_FREE char *resolved = realpath(hint.path, NULL);
+    AUTO_FREE char *resolved = xrealpath(hint.path);
     if (resolved && strcmp(resolved, hint.path) != 0) {
         struct module_hint direct = hint;
         direct.path = resolved;
@@ -170,7 +170,7 @@ struct code_region module_cache_listed_region(struct module_cache *cache, pid_t 
     struct code_mapping mapping = *listed;
     if (!*mapping.build_id && *mapping.path == '/') {
         mapping.inode = inode_of(mapping.path);
-        AUTO_FREE char *resolved = realpath(mapping.path, NULL);
+        AUTO_FREE char *resolved = xrealpath(mapping.path);
         struct inode_search search = {&mapping, path_basename(resolved ? resolved : mapping.path)};
         procfs_code_mappings(pid, take_inode, &search);
     }

@@ -53,9 +53,13 @@ bool procfs_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]) {
 void procfs_threads(pid_t pid, pid_list *tids) {
     tids->count = 0;
     AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
-    DIR *folder = procfs_usable() ? opendir(path) : NULL;
-    if (!folder)
+    if (!procfs_usable())
         return;
+    DIR *folder = opendir(path);
+    if (!folder) {
+        check_errno_for_memory();
+        return;
+    }
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (entry->d_name[0] != '.')
             array_push(tids, (pid_t)strtol(entry->d_name, NULL, 10));

@@ -53,9 +53,10 @@ static int32_t choose_tid(struct export_job *job) {
     if (candidates.count > 1)
         snprintf(job->remark, sizeof job->remark,
                  "a .cpuprofile holds one thread: this is the busiest, %.64s (%" PRId32
-                 "), with %s of the time; choose another with --thread",
+                 "), with %s of the time; choose another with %s",
                  profile->threads.items[best.thread].name, best.tid,
-                 format_share(best.selected_ns, total_ns).text);
+                 format_share(best.selected_ns, total_ns).text,
+                 job->thread_option ? job->thread_option : "--thread");
     array_deinit(&candidates);
     id_map_deinit(&by_tid);
     return best.tid;

@@ -55,25 +55,28 @@ static bool metric_named(const char *name, enum metric *metric, struct error *er
     return error_set(error, "there is no metric '%.200s'", name);
 }
 
-bool export_profile(const struct profile *profile, uint32_t isolate_site, const char *format,
-                    const char *metric, FILE *stream, const char *name, struct error *error) {
+bool export_profile(const struct profile *profile, const struct export_request *request,
+                    struct export_job *job, struct error *error) {
+    const char *format = request->format, *metric = request->metric, *name = job->name;
     const struct export_format *chosen =
         format ? export_format_named(format) : export_format_of_path(name);
     if (!chosen)
         return format ? error_set(error, "there is no format '%.200s'", format)
                       : error_set(error, "'%.200s' does not tell the format", name);
-    struct filter filter = {.isolate_site = isolate_site};
+    struct filter filter = {.thread = request->thread, .isolate_site = request->isolate_site};
     if ((metric && !metric_named(metric, &filter.metric, error)) ||
         !export_check(chosen, filter.metric, VIEW_MERGED, error))
         return false;
     struct selection selection = {0};
-    struct export_job job = {
-        .selection = &selection, .filters = "", .stream = stream, .name = name};
-    bool written =
-        selection_init(&selection, profile, &filter, error) && chosen->write(&job, error);
-    if (written && (fflush(stream) != 0 || ferror(stream)))
+    AUTO_FREE char *filters = request->thread ? xasprintf("thread %s", request->thread) : NULL;
+    job->selection = &selection;
+    job->filters = filters ? filters : "";
+    bool written = selection_init(&selection, profile, &filter, error) && chosen->write(job, error);
+    if (written && (fflush(job->stream) != 0 || ferror(job->stream)))
         written = error_set_errno(error, "cannot write %s", name);
     selection_deinit(&selection);
+    job->selection = NULL;
+    job->filters = NULL;
     return written;
 }
 

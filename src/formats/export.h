@@ -17,7 +17,8 @@ struct export_job {
     FILE *stream;        // Write errors may be left on it, for its owner to find with ferror.
     const char *name;    // The stream's, for messages.
     enum view view;
-    char remark[512]; // Set by a format that has something to tell the user.
+    const char *thread_option; // How the user chooses a thread. Null for "--thread".
+    char remark[512];          // Set by a format that has something to tell the user.
 };
 
 struct export_format {
@@ -38,13 +39,18 @@ const struct export_format *export_format_of_path(const char *path);
 bool export_check(const struct export_format *format, enum metric metric, enum view view,
                   struct error *error);
 
-// Writes all of a profile, and flushes the stream, which needs no descriptor. `format` and `metric`
-// are as the command line takes them. A null format goes by the extension of `name`, which is
-// otherwise for messages, and a null metric is "cpu". A failed write leaves ferror(stream) set;
-// any other failure is the arguments' fault, and has written nothing.
-// `isolate_site`, unless 0, keeps only that isolate.
-bool export_profile(const struct profile *profile, uint32_t isolate_site, const char *format,
-                    const char *metric, FILE *stream, const char *name, struct error *error);
+// The texts are as the command line takes them, or null. A null format goes by the extension of the
+// job's name, and a null metric is "cpu".
+struct export_request {
+    const char *format, *metric, *thread;
+    uint32_t isolate_site; // Unless 0, only that isolate is kept.
+};
+
+// Does a job that has only its stream and names yet, and flushes the stream, which needs no
+// descriptor. A failed write leaves ferror(stream) set; any other failure is the request's fault,
+// and has written nothing.
+bool export_profile(const struct profile *profile, const struct export_request *request,
+                    struct export_job *job, struct error *error);
 
 bool cpuprofile_write(struct export_job *job, struct error *error);
 bool folded_write(struct export_job *job, struct error *error);

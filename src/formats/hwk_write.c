@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "formats/hwk_encode.h"
 #include "formats/hwk_layout.h"
@@ -82,6 +83,8 @@ static bool compress_part(struct hwk_writer *writer, ZSTD_inBuffer from, ZSTD_En
         array_reserve(output, output->count + ZSTD_compressBound(from.size));
         ZSTD_outBuffer to = {output->items, output->capacity, output->count};
         left = ZSTD_compressStream2(writer->compressor, &to, &from, end);
+        if (ZSTD_getErrorCode(left) == ZSTD_error_memory_allocation)
+            out_of_memory();
         if (ZSTD_isError(left))
             return error_set(&writer->error, "cannot compress %s: %s", writer->name,
                              ZSTD_getErrorName(left));

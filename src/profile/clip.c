@@ -147,6 +147,11 @@ void clip_add_marks(struct clip *clip, struct clip_source source, const struct e
                             marks->texts, marks->texts_size});
 }
 
+void clip_add_open_zones(struct clip *clip, struct clip_source source) {
+    if (source.state->zones.count)
+        clip_add_marks(clip, source, &(struct event_marks){0});
+}
+
 void clip_add_allocation(struct clip *clip, struct clip_source source,
                          struct event_allocation allocation) {
     if (clip->tree_only || !is_inside(clip, allocation.time_ns))

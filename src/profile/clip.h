@@ -24,9 +24,8 @@ struct clip {
     bool tree_only; // Samples go to `tallies`, and marks and allocations nowhere.
     struct tally_table tallies;
 
-    // Whether some of what was asked for was gone, for any isolate or for all of them.
-    bool overwritten, overwritten_for_all;
-    ARRAY(uint32_t) overwritten_isolates; // By the program's numbers.
+    bool overwritten;                     // Some of what was asked for was gone.
+    ARRAY(uint32_t) overwritten_isolates; // Those whose it was, by the program's numbers.
 
     int64_t from_ns, to_ns; // Both included.
     struct importer importer;
@@ -44,6 +43,8 @@ void clip_destroy(struct clip *clip);
 void clip_add_sample(struct clip *clip, struct clip_source source, struct sample sample,
                      struct context context);
 void clip_add_marks(struct clip *clip, struct clip_source source, const struct event_marks *marks);
+// A thread may sleep through the whole clip inside a zone.
+void clip_add_open_zones(struct clip *clip, struct clip_source source);
 void clip_add_allocation(struct clip *clip, struct clip_source source,
                          struct event_allocation allocation);
 // For EVENT_FREE and both kinds of loss.

@@ -15,20 +15,6 @@ struct overwriting {
 struct sample_ring {
     placed_samples samples;
     struct overwriting lost;
-    uint32_t isolate;
-};
-
-// An allocation, a free or a loss.
-struct timed_event {
-    int64_t time_ns;
-    struct event event;
-};
-
-struct mark_chunk {
-    struct mark_chunk *next;
-    struct history_thread *thread;
-    uint32_t count, texts_size;
-    struct mark marks[]; // And then the texts.
 };
 
 struct history {
@@ -52,6 +38,8 @@ struct history {
 
     ARRAY(struct timed_event) others;
     struct overwriting others_lost;
+
+    ARRAY(int64_t) isolate_lost_until_ns; // By site: the latest thing of its own that is gone.
 };
 
 static int64_t later(int64_t a, int64_t b) {
@@ -64,6 +52,12 @@ static size_t overwrite(struct overwriting *lost, size_t count, int64_t oldest_n
     lost->next = (index + 1) % count;
     lost->until_ns = later(lost->until_ns, oldest_ns);
     return index;
+}
+
+static void note_loss(struct history *history, uint32_t isolate, int64_t time_ns) {
+    array_extend(&history->isolate_lost_until_ns, (size_t)isolate + 1);
+    int64_t *until_ns = &history->isolate_lost_until_ns.items[isolate];
+    *until_ns = later(*until_ns, time_ns);
 }
 
 // Threads
@@ -91,10 +85,6 @@ static void take_thread(struct history *history, const struct event_thread *thre
 
 static struct clip_source running_source(const struct history_thread *thread) {
     return (struct clip_source){&thread->thread, &thread->latest};
-}
-
-static struct clip_source past_source(const struct history_thread *thread) {
-    return (struct clip_source){&thread->thread, &thread->oldest};
 }
 
 static void mark_threads_in_use(struct history *history) {
@@ -185,7 +175,7 @@ static uint32_t find_ring(struct history *history, uint32_t isolate) {
         return 0;
     if (!id_map_get(&history->ring_of_isolate, isolate)) {
         id_map_put(&history->ring_of_isolate, isolate, (uint32_t)history->rings.count);
-        array_push(&history->rings, (struct sample_ring){.isolate = isolate});
+        array_push(&history->rings, (struct sample_ring){0});
     }
     return id_map_get(&history->ring_of_isolate, isolate);
 }
@@ -193,12 +183,13 @@ static uint32_t find_ring(struct history *history, uint32_t isolate) {
 static void keep_sample(struct history *history, const struct placed_sample *placed) {
     uint32_t index = find_ring(history, placed->context.isolate);
     struct sample_ring *ring = &history->rings.items[index];
-    struct placed_sample *items = ring->samples.items;
-    if (ring->samples.count < history->options.samples)
+    if (ring->samples.count < history->options.samples) {
         array_push(&ring->samples, *placed);
-    else
-        items[overwrite(&ring->lost, ring->samples.count, items[ring->lost.next].sample.time_ns)] =
-            *placed;
+        return;
+    }
+    struct placed_sample *items = ring->samples.items, oldest = items[ring->lost.next];
+    note_loss(history, oldest.context.isolate, oldest.sample.time_ns);
+    items[overwrite(&ring->lost, ring->samples.count, oldest.sample.time_ns)] = *placed;
 }
 
 // Destroyed isolates have the room of one between them.
@@ -213,8 +204,10 @@ static void drop_old_orphans(struct history *history) {
         return;
     for (size_t i = 0; i < old; i++) {
         struct sample_ring *ring = &history->rings.items[history->orphans.items[i]];
-        array_each (&ring->samples, placed)
+        array_each (&ring->samples, placed) {
             ring->lost.until_ns = later(ring->lost.until_ns, placed->sample.time_ns);
+            note_loss(history, placed->context.isolate, placed->sample.time_ns);
+        }
         array_deinit(&ring->samples);
         ring->lost.next = 0;
     }
@@ -223,17 +216,11 @@ static void drop_old_orphans(struct history *history) {
             history->orphans.count * sizeof(uint32_t));
 }
 
-static int compare_times(const void *left, const void *right) {
-    int64_t a = ((const struct placed_sample *)left)->sample.time_ns;
-    int64_t b = ((const struct placed_sample *)right)->sample.time_ns;
-    return (a > b) - (a < b);
-}
-
 static void release_samples(struct history *history, int64_t until_ns) {
     placed_samples ready = {0};
     array_each (&history->threads, thread)
         history_thread_release(*thread, until_ns, &ready);
-    array_sort(&ready, compare_times);
+    placed_samples_sort(&ready);
     array_each (&ready, placed) {
         keep_sample(history, placed);
         array_each (&history->clips, clip)
@@ -253,12 +240,15 @@ static size_t chunk_size(uint32_t count, uint32_t texts_size) {
 static void drop_oldest_marks(struct history *history) {
     struct mark_chunk *chunk = history->oldest_marks;
     struct mark_state *state = &chunk->thread->oldest;
-    for (uint32_t i = 0; i < chunk->count; i++)
+    for (uint32_t i = 0; i < chunk->count; i++) {
+        if (state->context.isolate && mark_is_missed(state, &chunk->marks[i]))
+            note_loss(history, state->context.isolate, chunk->marks[i].time_ns);
         mark_state_apply(state, &chunk->marks[i]);
+    }
     history->marks_lost_until_ns = later(history->marks_lost_until_ns, state->time_ns);
     history->mark_bytes -= chunk_size(chunk->count, chunk->texts_size);
     history->oldest_marks = chunk->next;
-    free(chunk);
+    mark_chunk_release(chunk);
 }
 
 static void keep_marks(struct history *history, struct history_thread *thread,
@@ -269,7 +259,8 @@ static void keep_marks(struct history *history, struct history_thread *thread,
         drop_oldest_marks(history);
 
     struct mark_chunk *chunk = xmalloc(size);
-    *chunk = (struct mark_chunk){NULL, thread, marks->count, marks->texts_size};
+    *chunk =
+        (struct mark_chunk){NULL, thread, 1, thread->thread.id, marks->count, marks->texts_size};
     memcpy(chunk->marks, marks->marks, marks->count * sizeof(struct mark));
     if (marks->texts_size)
         memcpy(chunk->marks + marks->count, marks->texts, marks->texts_size);
@@ -290,37 +281,31 @@ static void take_marks(struct history *history, const struct event_marks *marks)
             array_push(&history->orphans, find_ring(history, marks->marks[i].site));
 }
 
-static void add_to_clip(struct history *history, struct clip *clip, const struct timed_event *timed,
-                        struct clip_source (*source_of)(const struct history_thread *thread)) {
-    const struct event *event = &timed->event;
-    if (event->type == EVENT_ALLOCATION)
-        clip_add_allocation(clip, source_of(find_thread(history, event->allocation.thread)),
-                            event->allocation);
-    else
-        clip_add_other(clip, timed->time_ns, event);
-}
-
 static void take_other(struct history *history, const struct event *event) {
-    struct timed_event timed = {history->latest_ns, *event};
+    struct timed_event timed = {history->latest_ns, 0, *event};
     if (event->type == EVENT_FREE)
         timed.time_ns = event->freed.time_ns;
     if (event->type == EVENT_ALLOCATION) {
+        const struct history_thread *thread = find_thread(history, event->allocation.thread);
         timed.time_ns = event->allocation.time_ns;
+        timed.isolate = thread->latest.context.isolate;
         timed.event.allocation.stack =
             history->definitions->stack_of_source_id.items[event->allocation.stack];
+        array_each (&history->clips, clip)
+            clip_add_allocation(*clip, running_source(thread), timed.event.allocation);
+    } else {
+        array_each (&history->clips, clip) // A loss is of now, which is inside the clip.
+            clip_add_other(*clip, event->type == EVENT_FREE ? timed.time_ns : (*clip)->from_ns,
+                           event);
     }
-    array_each (&history->clips, clip) {
-        struct timed_event for_clip = timed;
-        if (event->type == EVENT_LOSS || event->type == EVENT_MARK_LOSS) // Now is inside the clip.
-            for_clip.time_ns = (*clip)->from_ns;
-        add_to_clip(history, *clip, &for_clip, running_source);
+    if (history->others.count < history->options.samples) {
+        array_push(&history->others, timed);
+        return;
     }
     struct overwriting *lost = &history->others_lost;
-    struct timed_event *items = history->others.items;
-    if (history->others.count < history->options.samples)
-        array_push(&history->others, timed);
-    else
-        items[overwrite(lost, history->others.count, items[lost->next].time_ns)] = timed;
+    struct timed_event *items = history->others.items, *oldest = &items[lost->next];
+    note_loss(history, oldest->isolate, oldest->time_ns);
+    items[overwrite(lost, history->others.count, oldest->time_ns)] = timed;
 }
 
 static void take_location(struct history *history, struct event_location location) {
@@ -388,8 +373,10 @@ struct history *history_create(const struct history_options *options) {
 void history_destroy(struct history *history) {
     if (!history)
         return;
-    while (history->oldest_marks)
-        drop_oldest_marks(history);
+    for (struct mark_chunk *chunk = history->oldest_marks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        mark_chunk_release(chunk);
+    }
     array_each (&history->clips, clip)
         clip_destroy(*clip);
     array_each (&history->threads, thread)
@@ -401,6 +388,7 @@ void history_destroy(struct history *history) {
     array_deinit(&history->rings);
     array_deinit(&history->orphans);
     array_deinit(&history->others);
+    array_deinit(&history->isolate_lost_until_ns);
     id_map_deinit(&history->thread_slots);
     id_map_deinit(&history->ring_of_isolate);
     profile_destroy(history->definitions);
@@ -424,16 +412,14 @@ struct clip *history_start_clip(struct history *history, int64_t time_ns, bool t
     return array_last(&history->clips);
 }
 
-// A thread may sleep through the whole clip inside a zone.
-static void add_open_zones(struct clip *clip, struct clip_source source) {
-    if (source.state->zones.count)
-        clip_add_marks(clip, source, &(struct event_marks){0});
+void history_settle(struct history *history) {
+    release_samples(history, INT64_MAX);
 }
 
 void history_stop_clip(struct history *history, struct clip *clip, int64_t time_ns) {
-    release_samples(history, INT64_MAX);
+    history_settle(history);
     array_each (&history->threads, thread)
-        add_open_zones(clip, running_source(*thread));
+        clip_add_open_zones(clip, running_source(*thread));
     clip_finish(clip, time_ns);
     size_t index = 0;
     while (history->clips.items[index] != clip)
@@ -450,59 +436,60 @@ static int64_t earliest_whole_ns(const struct history *history) {
     return later(until_ns + 1, history->definitions->start.time_ns);
 }
 
-static void cut_samples(struct history *history, struct clip *clip) {
-    placed_samples samples = {0};
-    array_each (&history->rings, ring)
+static bool is_asked_for(const struct excerpt *excerpt, int64_t time_ns) {
+    return time_ns >= excerpt->asked_ns && time_ns <= excerpt->to_ns;
+}
+
+static size_t ring_index(struct overwriting lost, size_t count, size_t age) {
+    return lost.next + age - (lost.next + age < count ? 0 : count);
+}
+
+static void copy_samples(const struct history *history, struct excerpt *excerpt) {
+    excerpt->samples_are_mixed = history->rings.count > 1;
+    array_each (&history->rings, ring) {
+        excerpt->overwritten |= ring->lost.until_ns >= excerpt->asked_ns;
+        array_reserve(&excerpt->samples, excerpt->samples.count + ring->samples.count);
         for (size_t i = 0; i < ring->samples.count; i++) {
             const struct placed_sample *placed =
-                &ring->samples.items[(ring->lost.next + i) % ring->samples.count];
-            if (placed->sample.time_ns >= clip->from_ns && placed->sample.time_ns <= clip->to_ns)
-                array_push(&samples, *placed);
+                &ring->samples.items[ring_index(ring->lost, ring->samples.count, i)];
+            if (is_asked_for(excerpt, placed->sample.time_ns))
+                array_push(&excerpt->samples, *placed);
         }
-    if (history->rings.count > 1)
-        array_sort(&samples, compare_times);
-    array_each (&samples, placed)
-        clip_add_sample(clip, past_source(find_thread(history, placed->sample.thread)),
-                        placed->sample, placed->context);
-    array_deinit(&samples);
-}
-
-static void note_overwriting(const struct history *history, struct clip *clip, int64_t asked_ns) {
-    int64_t others_ns = later(history->marks_lost_until_ns, history->others_lost.until_ns);
-    clip->overwritten = clip->overwritten_for_all = others_ns >= asked_ns;
-    array_each (&history->rings, ring) {
-        if (ring->lost.until_ns < asked_ns)
-            continue;
-        clip->overwritten = true;
-        clip->overwritten_for_all |= !history->options.per_isolate;
-        array_push(&clip->overwritten_isolates,
-                   history->definitions->sites.items[ring->isolate].line);
     }
-    if (clip->overwritten)
-        sink_emit(&clip->profile->sink, EVENT_NOTE,
-                  .note = {NOTE_WARNING, "history-overwritten",
-                           "The oldest samples, marks or allocations had been overwritten. Raise "
-                           "history_samples, or start a profile."});
 }
 
-struct clip *history_cut(struct history *history, int64_t from_ns, int64_t to_ns) {
-    release_samples(history, INT64_MAX);
+static void copy_others(const struct history *history, struct excerpt *excerpt) {
+    excerpt->overwritten |= history->others_lost.until_ns >= excerpt->asked_ns;
+    array_reserve(&excerpt->others, history->others.count);
+    for (size_t i = 0; i < history->others.count; i++) {
+        const struct timed_event *other =
+            &history->others.items[ring_index(history->others_lost, history->others.count, i)];
+        if (is_asked_for(excerpt, other->time_ns))
+            array_push(&excerpt->others, *other);
+    }
+}
+
+static void share_marks(const struct history *history, struct excerpt *excerpt) {
+    excerpt->overwritten |= history->marks_lost_until_ns >= excerpt->asked_ns;
+    for (struct mark_chunk *chunk = history->oldest_marks; chunk; chunk = chunk->next)
+        array_push(&excerpt->chunks, chunk);
+    array_each (&excerpt->chunks, chunk)
+        (*chunk)->holders++;
+}
+
+struct excerpt *history_excerpt(const struct history *history, int64_t from_ns, int64_t to_ns) {
+    struct excerpt *excerpt = excerpt_create(history->definitions);
     int64_t start_ns = later(from_ns, earliest_whole_ns(history));
-    struct clip *clip =
-        clip_create(history->definitions, start_ns < to_ns ? start_ns : to_ns, to_ns, false);
-    cut_samples(history, clip);
-    for (const struct mark_chunk *chunk = history->oldest_marks; chunk; chunk = chunk->next)
-        clip_add_marks(clip, past_source(chunk->thread),
-                       &(struct event_marks){0, chunk->count, chunk->marks,
-                                             (const char *)(chunk->marks + chunk->count),
-                                             chunk->texts_size});
+    excerpt->asked_ns = later(from_ns, 1);
+    excerpt->from_ns = start_ns < to_ns ? start_ns : to_ns;
+    excerpt->to_ns = to_ns;
     array_each (&history->threads, thread)
-        add_open_zones(clip, past_source(*thread));
-    for (size_t i = 0; i < history->others.count; i++)
-        add_to_clip(history, clip,
-                    &history->others.items[(history->others_lost.next + i) % history->others.count],
-                    past_source);
-    note_overwriting(history, clip, later(from_ns, 1));
-    clip_finish(clip, to_ns);
-    return clip;
+        excerpt_add_thread(excerpt, *thread);
+    for (size_t site = 1; site < history->isolate_lost_until_ns.count; site++)
+        if (history->isolate_lost_until_ns.items[site] >= excerpt->asked_ns)
+            id_map_put(&excerpt->lacking_isolates, site, 1);
+    copy_samples(history, excerpt);
+    copy_others(history, excerpt);
+    share_marks(history, excerpt);
+    return excerpt;
 }

@@ -4,7 +4,7 @@
 // isolate's site has the program's number for it as its line.
 #pragma once
 
-#include "profile/clip.h"
+#include "profile/excerpt.h"
 
 struct history_options {
     size_t samples;   // Marks and allocations get room in proportion.
@@ -27,5 +27,9 @@ void history_set_period(struct history *history, int64_t period_ns);
 struct clip *history_start_clip(struct history *history, int64_t time_ns, bool tree_only);
 void history_stop_clip(struct history *history, struct clip *clip, int64_t time_ns);
 
-// A finished clip of what is left between the two instants.
-struct clip *history_cut(struct history *history, int64_t from_ns, int64_t to_ns);
+// Takes in the samples that are still waiting for their marks. Call it before an excerpt.
+void history_settle(struct history *history);
+
+// What is left between the two instants. This changes nothing, and costs about a plain copy of the
+// samples and definitions. The history must last until the excerpt is cut.
+struct excerpt *history_excerpt(const struct history *history, int64_t from_ns, int64_t to_ns);

@@ -5,6 +5,16 @@
 // Only a thread that is hardly ever sampled gets to the most.
 enum { FEWEST_CHANGES_TO_TRIM = 1 << 10, MOST_CHANGES = 1 << 18 };
 
+static int compare_times(const void *left, const void *right) {
+    int64_t a = ((const struct placed_sample *)left)->sample.time_ns;
+    int64_t b = ((const struct placed_sample *)right)->sample.time_ns;
+    return (a > b) - (a < b);
+}
+
+void placed_samples_sort(placed_samples *samples) {
+    array_sort(samples, compare_times);
+}
+
 struct history_thread *history_thread_create(const struct event_thread *thread) {
     struct history_thread *created = xcalloc(1, sizeof *created);
     created->thread = *thread;

@@ -11,6 +11,8 @@ struct placed_sample {
 
 typedef ARRAY(struct placed_sample) placed_samples;
 
+void placed_samples_sort(placed_samples *samples); // By time.
+
 struct history_thread {
     struct event_thread thread;
     char *name;

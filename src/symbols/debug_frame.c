@@ -1,5 +1,7 @@
 #include "symbols/debug_frame.h"
 
+#include <errno.h>
+
 #include "symbols/section_reader.h"
 
 #define SECTION_NAMES "\0.shstrtab\0.debug_frame"
@@ -39,6 +41,11 @@ static struct image *build_image(uint16_t machine, struct cursor rules) {
     return image;
 }
 
+// In place of its own handler, which ends the process.
+__attribute__((noreturn)) static void leave_libdw(void) {
+    out_of_memory();
+}
+
 void debug_frame_init(struct debug_frame *frame, const struct elf_file *file) {
     *frame = (struct debug_frame){0};
     struct section_reader reader =
@@ -46,8 +53,13 @@ void debug_frame_init(struct debug_frame *frame, const struct elf_file *file) {
     struct cursor rules = section_read(&reader, 0, UINT64_MAX);
     if (!rules.failed && file->address_size == 8) {
         frame->image = build_image(file->machine, rules);
+        errno = 0;
         frame->elf = elf_memory(frame->image, sizeof(struct image) + cursor_left(&rules));
         frame->dwarf = frame->elf ? dwarf_begin_elf(frame->elf, DWARF_C_READ, NULL) : NULL;
+        if (frame->dwarf)
+            dwarf_new_oom_handler(frame->dwarf, leave_libdw);
+        else
+            check_errno_for_memory();
         frame->rules = dwarf_getcfi(frame->dwarf);
     }
     section_reader_deinit(&reader);

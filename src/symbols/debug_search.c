@@ -262,7 +262,7 @@ void debug_search_companions(const struct debug_search *search, const struct elf
                              const char *name, path_list *paths) {
     const struct module *module = search->module;
     // A relative name counts from the real file, not from its link under .build-id.
-    AUTO_FREE char *real_path = realpath(debug_file->path, NULL);
+    AUTO_FREE char *real_path = xrealpath(debug_file->path);
     AUTO_FREE char *real_folder = folder_of(real_path ? real_path : debug_file->path);
     AUTO_FREE char *debug_folder = folder_of(debug_file->path);
     AUTO_FREE char *module_folder = folder_of(module->path);
@@ -318,6 +318,8 @@ struct elf_file *debug_search_embedded(struct debug_search *search) {
         stream.avail_out = image.capacity - stream.total_out;
         status = lzma_code(&stream, LZMA_FINISH);
     }
+    if (status == LZMA_MEM_ERROR)
+        out_of_memory();
     struct elf_file *embedded = status == LZMA_STREAM_END
                                     ? elf_file_from_bytes(file->path, image.items, stream.total_out)
                                     : NULL;

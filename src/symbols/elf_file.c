@@ -130,10 +130,12 @@ static struct elf_file *create(struct snapshot *snapshot, const char *path) {
     struct elf_file *file = xcalloc(1, sizeof *file);
     file->snapshot = snapshot;
     file->path = xstrdup(path);
+    errno = 0;
     Elf *elf = fetch_tables(file)
                    ? elf_memory((char *)snapshot_bytes(snapshot, 0, 0), snapshot_size(snapshot))
                    : NULL;
     if (elf_kind(elf) != ELF_K_ELF) {
+        check_errno_for_memory();
         elf_end(elf);
         elf_file_destroy(file);
         errno = ENOEXEC;

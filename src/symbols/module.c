@@ -206,8 +206,11 @@ Elf *module_unwind_elf(struct module *module) {
     if (module->file && !module->unwinding.elf) {
         struct snapshot *snapshot = module->file->snapshot;
         unwind_table_fetch(&module->unwinding.table);
+        errno = 0;
         module->unwinding.elf =
             elf_memory((char *)snapshot_bytes(snapshot, 0, 0), snapshot_size(snapshot));
+        if (!module->unwinding.elf)
+            check_errno_for_memory();
     }
     return module->unwinding.elf;
 }

@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
-enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2, HUGE_PAGE = 2 << 20 };
+enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2, HUGE_PAGE = 2 << 20, PLAUSIBLE_SIZE = 64 << 20 };
 static const uint64_t INFLATED_MAX_SIZE = UINT64_C(4) << 30;
 
 struct section_reader section_reader_for(const struct elf_file *file,
@@ -14,14 +15,16 @@ struct section_reader section_reader_for(const struct elf_file *file,
 }
 
 // Faulting in small pages costs as much as inflating, so large buffers ask for huge ones.
-// Sizes come from the file, so failure is not fatal.
+// Sizes come from the file, so a huge one that cannot be had counts as damage.
 static uint8_t *allocate(uint64_t size) {
     if (size < HUGE_PAGE / 2)
-        return malloc(size + 1);
+        return xmalloc(size + 1);
     size = roundup(size, HUGE_PAGE);
     uint8_t *buffer = aligned_alloc(HUGE_PAGE, size);
     if (buffer)
         madvise(buffer, size, MADV_HUGEPAGE);
+    else if (size <= PLAUSIBLE_SIZE)
+        out_of_memory();
     return buffer;
 }
 
@@ -31,10 +34,16 @@ void section_reader_deinit(struct section_reader *reader) {
 }
 
 static bool inflate_bytes(uint32_t method, struct cursor input, uint8_t *output, size_t size) {
-    if (method == COMPRESSION_ZSTD)
-        return ZSTD_decompress(output, size, input.at, cursor_left(&input)) == size;
+    if (method == COMPRESSION_ZSTD) {
+        size_t result = ZSTD_decompress(output, size, input.at, cursor_left(&input));
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+            out_of_memory();
+        return result == size;
+    }
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    bool done = method == COMPRESSION_ZLIB && inflater &&
+    if (!inflater)
+        out_of_memory();
+    bool done = method == COMPRESSION_ZLIB &&
                 libdeflate_zlib_decompress(inflater, input.at, cursor_left(&input), output, size,
                                            NULL) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(inflater);

@@ -1,6 +1,7 @@
 #include "unwind/rules.h"
 
 #include <dwarf.h>
+#include <errno.h>
 #include <gelf.h>
 
 #include "unwind/inference.h"
@@ -27,7 +28,10 @@ static void open_tables(struct rule_table *table) {
     GElf_Ehdr header;
     if (!elf || !gelf_getehdr(elf, &header) || header.e_ident[EI_CLASS] != ELFCLASS64)
         return;
+    errno = 0;
     table->eh_frame = dwarf_getcfi_elf(elf);
+    if (!table->eh_frame)
+        check_errno_for_memory();
     table->entry_point = header.e_entry;
 }
 
@@ -116,9 +120,14 @@ static struct rule compile(struct rule_table *table, Dwarf_Frame *frame) {
 
 static struct rule look_up(struct rule_table *table, Dwarf_CFI *rules, uint64_t address) {
     AUTO_FREE Dwarf_Frame *frame = NULL;
-    if (!rules || dwarf_cfi_addrframe(rules, address, &frame) != 0)
-        return (struct rule){.kind = RULE_NONE};
-    return compile(table, frame);
+    errno = 0;
+    dwarf_errno(); // Clears it.
+    struct rule rule = {.kind = RULE_NONE};
+    if (rules && dwarf_cfi_addrframe(rules, address, &frame) == 0)
+        rule = compile(table, frame);
+    if (dwarf_errno())
+        check_errno_for_memory();
+    return rule;
 }
 
 static struct rule infer(struct rule_table *table, struct place place) {

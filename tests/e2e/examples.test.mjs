@@ -141,7 +141,7 @@ test('a C++ program with zones and its own libiberty links with the static libra
     int main(int, char **argv) {
       hwk_init(0);
       { HWK_ZONE("from C++"); usleep(1000); }
-      hwk_write_options options = {sizeof options, "folded", "zones"};
+      hwk_write_options options = {sizeof options, "folded", "zones", 0};
       hwk_profile *profile = hwk_history(0, 0);
       hwk_shutdown();
       int status = hwk_profile_save(profile, &options, argv[1]);

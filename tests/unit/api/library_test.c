@@ -65,7 +65,7 @@ static int refuse(void *calls, const void *bytes, size_t size) {
 static bool output_has(hwk_profile *profile, const char *format, const char *metric,
                        const char *text) {
     struct buffer output = {0};
-    hwk_write_options options = {sizeof options, format, metric};
+    hwk_write_options options = {sizeof options, format, metric, NULL};
     assert_ok(hwk_profile_write(profile, &options, append, &output));
     bool found = output.count && memmem(output.items, output.count, text, strlen(text));
     array_deinit(&output);
@@ -217,12 +217,71 @@ static void profiles_overlap_and_outlive_the_library(void **state) {
         assert_false(output_has(part, "folded", NULL, "second_work"));
         hwk_profile_delete(part);
     }
-    hwk_profile *none = hwk_profile_of_isolate(latest, isolate + 1000);
+    assert_null(hwk_profile_of_isolate(latest, isolate + 1000));
+    assert_non_null(strstr(hwk_last_error(), "no isolate"));
+    assert_null(hwk_profile_of_isolate(latest, hwk_tag_create("running")));
+    assert_null(hwk_profile_of_isolate(latest, 0));
+    hwk_profile *none = hwk_profile_of_isolate(latest, hwk_isolate_create("never entered"));
+    assert_null(hwk_profile_of_isolate(none, isolate));
     assert_int_equal(info_of(none).node_count, 1);
     assert_false(output_has(none, "folded", NULL, " "));
     hwk_profile_delete(none);
     hwk_profile_delete(latest);
     hwk_profile_delete(past);
+}
+
+static void *work_beside(void *unused) {
+    pthread_setname_np(pthread_self(), "beside");
+    second_work(60);
+    return unused;
+}
+
+static void a_cpuprofile_tells_of_the_threads_that_it_leaves_out(void **state) {
+    (void)state;
+    assert_ok(hwk_init(NULL));
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, work_beside, NULL), 0);
+    first_work(120);
+    pthread_join(thread, NULL);
+    hwk_profile *profile = hwk_history(0, 0);
+    assert_false(output_has(profile, "cpuprofile", NULL, "second_work"));
+    assert_non_null(strstr(hwk_last_warning(), "choose another with hwk_write_options.thread"));
+
+    struct buffer output = {0};
+    hwk_write_options options = {sizeof options, "cpuprofile", NULL, "beside"};
+    assert_ok(hwk_profile_write(profile, &options, append, &output));
+    assert_non_null(memmem(output.items, output.count, "second_work", strlen("second_work")));
+    assert_string_equal(hwk_last_warning(), "");
+    options.thread = "nobody";
+    assert_int_equal(hwk_profile_write(profile, &options, append, &output), HWK_ERROR_ARGUMENT);
+    array_deinit(&output);
+    hwk_profile_delete(profile);
+}
+
+static void a_quiet_isolate_is_not_told_of_what_others_lost(void **state) {
+    (void)state;
+    hwk_isolate busy = hwk_isolate_create("busy"), quiet = hwk_isolate_create("quiet");
+    hwk_class of_class = hwk_class_create("Block");
+    assert_ok(hwk_init(&(hwk_options){.size = sizeof(hwk_options),
+                                      .flags = HWK_HISTORY_PER_ISOLATE,
+                                      .history_samples = 100,
+                                      .allocation_interval = 1}));
+    static char blocks[200];
+    hwk_isolate outer = hwk_isolate_enter(busy);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        if (i == COUNT_OF(blocks) - 1)
+            hwk_isolate_enter(quiet);
+        hwk_allocated(of_class, &blocks[i], 1);
+    }
+    hwk_isolate_exit(outer);
+    hwk_profile *whole = hwk_history(0, 0);
+    hwk_profile *views[] = {hwk_profile_of_isolate(whole, quiet),
+                            hwk_profile_of_isolate(whole, busy), whole};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        assert_int_equal(info_of(views[i]).overwritten, i > 0);
+        assert_int_equal(output_has(views[i], "svg", "alloc-bytes", "overwritten"), i > 0);
+        hwk_profile_delete(views[i]);
+    }
 }
 
 static void bad_outputs_are_errors(void **state) {
@@ -236,7 +295,7 @@ static void bad_outputs_are_errors(void **state) {
     assert_int_equal(hwk_profile_save(profile, NULL, "/dev/null/a.hwk"), HWK_ERROR_OUTPUT);
     assert_non_null(strstr(hwk_last_error(), "/dev/null/a.hwk"));
     assert_int_equal(hwk_profile_save(profile, NULL, "/dev/null"), HWK_ERROR_ARGUMENT);
-    hwk_write_options options = {sizeof options, "svg", "joules"};
+    hwk_write_options options = {sizeof options, "svg", "joules", NULL};
     assert_int_equal(hwk_profile_save(profile, &options, "/dev/null"), HWK_ERROR_ARGUMENT);
     assert_non_null(strstr(hwk_last_error(), "joules"));
 
@@ -349,6 +408,8 @@ int main(void) {
         cmocka_unit_test(calls_fail_cleanly_before_init),
         cmocka_unit_test_teardown(structs_may_be_of_other_versions, shut_down),
         cmocka_unit_test_teardown(profiles_overlap_and_outlive_the_library, shut_down),
+        cmocka_unit_test_teardown(a_cpuprofile_tells_of_the_threads_that_it_leaves_out, shut_down),
+        cmocka_unit_test_teardown(a_quiet_isolate_is_not_told_of_what_others_lost, shut_down),
         cmocka_unit_test_teardown(bad_outputs_are_errors, shut_down),
         cmocka_unit_test_teardown(unloaded_code_keeps_its_names, shut_down),
         cmocka_unit_test_teardown(threads_may_race_and_nothing_is_left_open, shut_down),

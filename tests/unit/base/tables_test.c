@@ -48,8 +48,30 @@ static void cursor_stays_failed_after_a_short_read(void **state) {
     assert_true(cursor.failed);
 }
 
+typedef ARRAY(int) numbers;
+
+static void reserve_too_much(void *array) {
+    array_reserve((numbers *)array, SIZE_MAX / 2);
+}
+
+static void fail_twice(void *array) {
+    assert_false(try_with_memory(reserve_too_much, array));
+    out_of_memory();
+}
+
+static void an_array_that_cannot_grow_stays_as_it_was(void **state) {
+    (void)state;
+    numbers array = {0};
+    array_push(&array, 7);
+    size_t capacity = array.capacity;
+    assert_false(try_with_memory(fail_twice, &array));
+    assert_true(array.capacity == capacity && array.count == 1 && array.items[0] == 7);
+    array_deinit(&array);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_array_that_cannot_grow_stays_as_it_was),
         cmocka_unit_test(id_map_agrees_with_an_array),
         cmocka_unit_test(equal_strings_share_an_id),
         cmocka_unit_test(cursor_stays_failed_after_a_short_read),

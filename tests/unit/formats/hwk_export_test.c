@@ -87,6 +87,12 @@ static void zones_and_live_bytes_survive_any_filter(void **state) {
     assert_in_range(compared, 100, 300);
 }
 
+static bool write_as(const struct profile *profile, const char *format, const char *metric,
+                     FILE *stream, const char *name, struct error *error) {
+    return export_profile(profile, &(struct export_request){.format = format, .metric = metric},
+                          &(struct export_job){.stream = stream, .name = name}, error);
+}
+
 static void a_profile_is_written_by_the_names_of_format_and_metric(void **state) {
     (void)state;
     struct profile *profile = profile_create();
@@ -95,17 +101,17 @@ static void a_profile_is_written_by_the_names_of_format_and_metric(void **state)
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    assert_false(export_profile(profile, 0, "gif", NULL, stream, "a", &error));
-    assert_false(export_profile(profile, 0, NULL, NULL, stream, "a.gif", &error));
-    assert_false(export_profile(profile, 0, "svg", "joules", stream, "a", &error));
-    assert_false(export_profile(profile, 0, "cpuprofile", "zones", stream, "a", &error));
-    assert_true(export_profile(profile, 0, NULL, "alloc-bytes", stream, "a.folded", &error));
+    assert_false(write_as(profile, "gif", NULL, stream, "a", &error));
+    assert_false(write_as(profile, NULL, NULL, stream, "a.gif", &error));
+    assert_false(write_as(profile, "svg", "joules", stream, "a", &error));
+    assert_false(write_as(profile, "cpuprofile", "zones", stream, "a", &error));
+    assert_true(write_as(profile, NULL, "alloc-bytes", stream, "a.folded", &error));
     fclose(stream);
     assert_string_equal(text, "main;inl 524344\n");
 
     for (const struct export_format *format = export_formats; format->name; format++) {
         FILE *full = fopen("/dev/full", "we");
-        assert_false(export_profile(profile, 0, format->name, NULL, full, "a", &error));
+        assert_false(write_as(profile, format->name, NULL, full, "a", &error));
         assert_contains(error.message, "cannot write a");
         assert_true(ferror(full));
         fclose(full);

@@ -65,6 +65,11 @@ static void reset_stacks(struct source *source) {
     sink_emit(source->sink, EVENT_STACK_RESET);
 }
 
+static struct clip *cut(struct history *history, int64_t from_ns, int64_t to_ns) {
+    history_settle(history);
+    return excerpt_cut(history_excerpt(history, from_ns, to_ns));
+}
+
 static uint32_t isolate_of(const struct profile *profile, const struct sample *sample) {
     return profile->sites.items[sample_context(profile, sample).isolate].line;
 }
@@ -76,11 +81,18 @@ static size_t count_in_isolate(const struct profile *profile, uint32_t isolate) 
     return count;
 }
 
+static bool lacks(const struct clip *clip, uint32_t isolate) {
+    array_each (&clip->overwritten_isolates, number)
+        if (*number == isolate)
+            return true;
+    return false;
+}
+
 static void the_oldest_are_overwritten_but_not_in_a_running_clip(void **state) {
     (void)state;
     struct source source = start_source(100, false);
     add_samples(&source, 1, 2, 60);
-    struct clip *early = history_cut(source.history, 0, source.time_ns);
+    struct clip *early = cut(source.history, 0, source.time_ns);
     assert_false(early->overwritten);
     assert_int_equal(early->profile->samples.count, 60);
 
@@ -89,8 +101,8 @@ static void the_oldest_are_overwritten_but_not_in_a_running_clip(void **state) {
     history_stop_clip(source.history, running, source.time_ns);
     assert_int_equal(running->profile->samples.count, 500);
 
-    struct clip *all = history_cut(source.history, 0, source.time_ns);
-    struct clip *last = history_cut(source.history, source.time_ns - 9 * STEP_NS, source.time_ns);
+    struct clip *all = cut(source.history, 0, source.time_ns);
+    struct clip *last = cut(source.history, source.time_ns - 9 * STEP_NS, source.time_ns);
     history_destroy(source.history);
     assert_true(all->overwritten);
     assert_int_equal(all->profile->samples.count, 100);
@@ -110,15 +122,77 @@ static void a_busy_isolate_leaves_the_history_of_a_quiet_one(void **state) {
         add_samples(&source, 1, 2, 30);
         mark(&source, 1, MARK_ISOLATE, SECOND_ISOLATE);
         add_samples(&source, 1, 2, 300);
-        struct clip *clip = history_cut(source.history, 0, source.time_ns);
+        struct clip *clip = cut(source.history, 0, source.time_ns);
         assert_int_equal(count_in_isolate(clip->profile, FIRST_ISOLATE), per_isolate ? 30 : 0);
         assert_int_equal(count_in_isolate(clip->profile, SECOND_ISOLATE), 100);
-        assert_int_equal(clip->overwritten_for_all, !per_isolate);
-        assert_int_equal(clip->overwritten_isolates.count, 1);
-        assert_int_equal(clip->overwritten_isolates.items[0], per_isolate ? SECOND_ISOLATE : 0);
+        assert_int_equal(lacks(clip, FIRST_ISOLATE), !per_isolate);
+        assert_true(lacks(clip, SECOND_ISOLATE));
         clip_destroy(clip);
         history_destroy(source.history);
     }
+}
+
+static void add_zones(struct source *source, int count) {
+    for (int i = 0; i < count; i++) {
+        mark(source, 1, MARK_ZONE_BEGIN, ZONE);
+        mark(source, 1, MARK_ZONE_END, 0);
+    }
+}
+
+static void add_allocations(struct source *source, int count) {
+    for (int i = 0; i < count; i++) {
+        struct sample at = make_sample(source, 1, 1, 2);
+        sink_emit(source->sink, EVENT_ALLOCATION,
+                  .allocation = {at.time_ns, (uint64_t)at.time_ns, 8, 8, 1, 1, at.stack, 0});
+    }
+}
+
+static void an_isolate_lacks_only_what_was_its_own(void **state) {
+    (void)state;
+    enum { SAMPLES, ZONES, ALLOCATIONS, KINDS };
+    for (int test = 0; test < KINDS * 2 * 2; test++) {
+        int flood = test / 4;
+        bool per_isolate = test & 1, quiet_is_early = test & 2;
+        struct source source = start_source(100, per_isolate);
+        mark(&source, 1, MARK_ISOLATE, FIRST_ISOLATE);
+        add_zones(&source, quiet_is_early && flood != ALLOCATIONS);
+        add_allocations(&source, quiet_is_early && flood == ALLOCATIONS);
+        mark(&source, 1, MARK_ISOLATE, SECOND_ISOLATE);
+        add_samples(&source, 1, 2, flood == SAMPLES ? 300 : 0);
+        add_zones(&source, flood == ZONES ? 40000 : 0);
+        add_allocations(&source, flood == ALLOCATIONS ? 300 : 0);
+        mark(&source, 1, MARK_ISOLATE, FIRST_ISOLATE);
+        add_samples(&source, 1, 2, 3);
+        add_zones(&source, 1);
+        struct clip *clip = cut(source.history, 0, source.time_ns);
+        assert_true(clip->overwritten && lacks(clip, SECOND_ISOLATE));
+        // A shared ring's loss moves the clip's start past the early zone.
+        assert_int_equal(lacks(clip, FIRST_ISOLATE),
+                         quiet_is_early && (flood != SAMPLES || !per_isolate));
+        clip_destroy(clip);
+        history_destroy(source.history);
+    }
+}
+
+static void an_excerpt_stays_as_it_was_while_the_history_goes_on(void **state) {
+    (void)state;
+    struct source source = start_source(100, false);
+    add_zones(&source, 5);
+    add_samples(&source, 1, 7, 60);
+    history_settle(source.history);
+    struct excerpt *excerpt = history_excerpt(source.history, 0, source.time_ns);
+    add_samples(&source, 1, 3, 500);
+    add_zones(&source, 40000);
+    history_settle(source.history);
+    reset_stacks(&source);
+    struct clip *clip = excerpt_cut(excerpt);
+    assert_false(clip->overwritten);
+    assert_int_equal(clip->profile->tracks.items[1].zones, 5);
+    assert_int_equal(clip->profile->samples.count, 60);
+    array_each (&clip->profile->samples, sample)
+        assert_int_equal(stack_location(clip->profile, sample->stack)->address, 7);
+    clip_destroy(clip);
+    history_destroy(source.history);
 }
 
 static void a_clip_restates_what_held_at_its_start(void **state) {
@@ -132,7 +206,7 @@ static void a_clip_restates_what_held_at_its_start(void **state) {
     add_samples(&source, 1, 2, 1);
     add_samples(&source, 1, 2, 4);
     history_stop_clip(source.history, running, source.time_ns);
-    struct clip *clips[] = {running, history_cut(source.history, start_ns, source.time_ns)};
+    struct clip *clips[] = {running, cut(source.history, start_ns, source.time_ns)};
     for (size_t i = 0; i < COUNT_OF(clips); i++) {
         const struct profile *profile = clips[i]->profile;
         assert_int_equal(profile->samples.count, 4);
@@ -192,7 +266,7 @@ static void samples_keep_their_stacks_and_isolates(void **state) {
         run_round(&source, 1 + random_below(&seed, 2), &seed, 50);
     history_stop_clip(source.history, timed, source.time_ns);
     history_stop_clip(source.history, tree, source.time_ns);
-    struct clip *past = history_cut(source.history, 0, source.time_ns);
+    struct clip *past = cut(source.history, 0, source.time_ns);
     history_destroy(source.history);
 
     struct profile *laid = tally_lay_out(&tree->tallies, tree->profile, SAMPLE_PER_HIT);
@@ -235,6 +309,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_oldest_are_overwritten_but_not_in_a_running_clip),
         cmocka_unit_test(a_busy_isolate_leaves_the_history_of_a_quiet_one),
+        cmocka_unit_test(an_isolate_lacks_only_what_was_its_own),
+        cmocka_unit_test(an_excerpt_stays_as_it_was_while_the_history_goes_on),
         cmocka_unit_test(a_clip_restates_what_held_at_its_start),
         cmocka_unit_test(samples_keep_their_stacks_and_isolates),
         cmocka_unit_test(memory_stays_flat_as_threads_and_stacks_come_and_go),
