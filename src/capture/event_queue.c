@@ -11,6 +11,9 @@ enum { LARGE_BATCH = 256 << 10, CONGESTED = 8 << 20, MOST_UNDELIVERED = 64 << 20
 // Names that wait this long are still quick to catch up with when the program ends.
 #define NAMING_DELAY (50 * NS_PER_MS)
 
+// The two threads share a count of bytes. Each changes it in steps, so as not to fight over it.
+enum { COUNTING_STEP = 32 << 10 };
+
 enum { MOST_STRINGS = 3 };
 
 // Owns its strings, frames and marks.
@@ -28,7 +31,7 @@ struct event_queue {
     struct module *shared_module;
     bool urgent, has_locations;
     int64_t submitted_ns;
-    size_t filled_bytes;
+    size_t filled_bytes, uncounted_bytes;
     atomic_size_t unnamed, undelivered_bytes;
 
     pthread_t thread;
@@ -102,6 +105,11 @@ static void free_frames(const struct event_location *location) {
     free((void *)location->frames);
 }
 
+static void count_taken(struct event_queue *queue) {
+    queue->undelivered_bytes += queue->uncounted_bytes;
+    queue->uncounted_bytes = 0;
+}
+
 static void take(struct sink *sink, const struct event *event) {
     struct event_queue *queue = container_of(sink, struct event_queue, input.sink);
     array_push(&queue->filling, (struct queued_event){*event, queue->shared_module});
@@ -118,7 +126,9 @@ static void take(struct sink *sink, const struct event *event) {
         copy->marks.texts = xmemdup(event->marks.texts, event->marks.texts_size);
     }
     queue->filled_bytes += size_of(event);
-    queue->undelivered_bytes += size_of(event);
+    queue->uncounted_bytes += size_of(event);
+    if (queue->uncounted_bytes >= COUNTING_STEP)
+        count_taken(queue);
     // A new module's debug information is best read while the program still runs.
     queue->urgent |=
         event->type == EVENT_MODULE || event->type == EVENT_FLUSH || event->type == EVENT_END;
@@ -138,6 +148,7 @@ static void share_module(struct collector_output *input, uint32_t id, struct mod
 
 static void deliver(struct event_queue *queue, batch *events) {
     struct sink *sink = naming_sink_input(queue->naming);
+    size_t delivered_bytes = 0;
     array_each (events, queued) {
         struct event *event = &queued->event;
         if (event->type == EVENT_MODULE)
@@ -153,7 +164,11 @@ static void deliver(struct event_queue *queue, batch *events) {
             free((void *)event->marks.marks);
             free((void *)event->marks.texts);
         }
-        queue->undelivered_bytes -= size_of(event);
+        delivered_bytes += size_of(event);
+        if (delivered_bytes >= COUNTING_STEP || queued == &array_last(events)) {
+            queue->undelivered_bytes -= delivered_bytes;
+            delivered_bytes = 0;
+        }
     }
     events->count = 0;
 }
@@ -184,6 +199,7 @@ static void *run(void *argument) {
 }
 
 void event_queue_deliver_here(struct event_queue *queue) {
+    count_taken(queue);
     deliver(queue, &queue->filling);
 }
 
@@ -193,6 +209,7 @@ void event_queue_submit(struct event_queue *queue) {
         return;
     queue->urgent = queue->has_locations = false;
     queue->filled_bytes = 0;
+    count_taken(queue);
     queue->submitted_ns = now_ns();
     if (!queue->started)
         queue->started = pthread_create(&queue->thread, NULL, run, queue) == 0;
@@ -203,8 +220,14 @@ void event_queue_submit(struct event_queue *queue) {
     pthread_mutex_lock(&queue->lock);
     while (queue->submitted.count && queue->undelivered_bytes > MOST_UNDELIVERED)
         pthread_cond_wait(&queue->changed, &queue->lock);
-    array_each (&queue->filling, queued)
-        array_push(&queue->submitted, *queued);
+    if (queue->submitted.count) {
+        array_each (&queue->filling, queued)
+            array_push(&queue->submitted, *queued);
+    } else {
+        batch empty = queue->submitted;
+        queue->submitted = queue->filling;
+        queue->filling = empty;
+    }
     queue->filling.count = 0;
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_broadcast(&queue->changed);
@@ -242,7 +265,7 @@ void event_queue_destroy(struct event_queue *queue) {
         pthread_mutex_unlock(&queue->lock);
         pthread_join(queue->thread, NULL);
     }
-    deliver(queue, &queue->filling);
+    event_queue_deliver_here(queue);
     array_deinit(&queue->filling);
     array_deinit(&queue->submitted);
     pthread_cond_destroy(&queue->changed);

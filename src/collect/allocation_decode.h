@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "collect/allocation_stack.h"
 #include "collect/name_list.h"
 #include "collect/tracker.h"
-#include "unwind/trail.h"
 #include "wire/allocations.h"
 #include "wire/marks.h"
 
@@ -15,25 +15,12 @@ struct marks_stream;
 struct allocation_context {
     uint64_t interval; // Of `record --alloc`, or 0.
     uint64_t count;
-    struct id_map frame_roles; // By module and address.
+    struct allocation_stacks stacks;
     bool any_hooks;
     struct name_list programs[HOOKS_STATE_COUNT], unhooked;
 };
 
 void allocation_context_deinit(struct allocation_context *context);
-
-// A stream's last stack, at a dense interval. A zeroed one is empty.
-struct allocation_history {
-    uint8_t *bytes; // ALLOCATION_MAX_STACK of them, with the stack at their end.
-    size_t size;
-    uint64_t end; // Its address in the program.
-    struct trail trail;
-    uint64_t space_version; // That the trail was made with.
-    ARRAY(uint32_t) stacks; // The ids for the trail's first steps...
-    uint32_t reset_count;   // ...until the stack table is reset.
-};
-
-void allocation_history_deinit(struct allocation_history *history);
 
 // For RECORD_ALLOCATION, RECORD_FREE and RECORD_HOOKS. False if the blob is damaged.
 bool decode_allocation(struct marks_reader *reader, struct marks_stream *stream,

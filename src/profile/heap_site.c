@@ -6,7 +6,7 @@
 enum { MOST_CALLERS = 64 };
 
 static bool has_prefix(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    return *text == *prefix && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static bool is_standard(const struct function *function) {

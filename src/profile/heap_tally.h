@@ -8,6 +8,9 @@ struct heap_tally {
     uint64_t samples;
     bool estimated;
     heap_rows locations; // By id: a location may get its name later.
+    // Ids count up and most blocks die young, so most never need hashing. These are by the low
+    // bits of the id, and move to `live` when another takes their place.
+    ARRAY(struct live_block) young;
     ARRAY(struct live_block) live;
     struct id_map number_of_block; // In `live`, from 1.
     // Frees that await their allocation. Some never get one, so the older ones are forgotten.

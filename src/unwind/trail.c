@@ -39,6 +39,7 @@ static bool walk_to_trail(struct trail *trail, struct walk *walk, uint64_t uncha
         struct place place = walk_place(walk);
         step->frame = (struct unwound_frame){
             rule.flags & RULE_ENTERED ? place.pc : place_address(place), walk->region.module};
+        step->rule = rule;
         trail->fresh.count++;
 
         enum step result =
@@ -67,5 +68,54 @@ bool trail_follow(struct trail *trail, const struct registers *registers,
     trail->kept = trail->steps.count;
     while (trail->fresh.count)
         array_push(&trail->steps, trail->fresh.items[--trail->fresh.count]);
+    return true;
+}
+
+static bool add_word(struct stack_signature *signature, uint64_t address, uint64_t value) {
+    if (signature->count == SIGNATURE_WORDS)
+        return false;
+    signature->words[signature->count++] = (struct signature_word){address, value};
+    return true;
+}
+
+bool trail_sign(const struct trail *trail, struct stack_signature *signature) {
+    if (!trail->steps.count || trail->steps.count > SIGNATURE_WORDS ||
+        trail->steps.items[0].rule.kind != RULE_ROOT)
+        return false;
+    const struct trail_step *step = &array_last(&trail->steps);
+    signature->sp = step->sp;
+    signature->pc = step->pc;
+    signature->fp = step->preserved[0];
+    signature->needs_fp = false;
+    signature->count = 0;
+    uint64_t fp_slot = 0; // Where the frame pointer was last restored from.
+    for (; step > trail->steps.items; step--) {
+        const struct rule *rule = &step->rule;
+        const struct trail_step *caller = step - 1;
+        bool by_fp = rule->base == REGISTER_FP;
+        if (rule->kind != RULE_SIMPLE || rule->flags || rule->return_register ||
+            (!by_fp && rule->base != REGISTER_SP) || (by_fp && !(step->known >> REGISTER_FP & 1)) ||
+            caller->sp !=
+                (by_fp ? step->preserved[0] : step->sp) + (uint64_t)(int64_t)rule->offset ||
+            (by_fp && fp_slot && !add_word(signature, fp_slot, step->preserved[0])) ||
+            !add_word(signature, caller->sp + (uint64_t)RETURN_ADDRESS_OFFSET, caller->pc))
+            return false;
+        signature->needs_fp |= by_fp && !fp_slot;
+        if (rule->saved[0])
+            fp_slot = caller->sp + (uint64_t)((int64_t)rule->saved[0] * WORD_SIZE);
+    }
+    return true;
+}
+
+bool signature_matches(const struct stack_signature *signature, uint64_t sp, uint64_t pc,
+                       uint64_t fp, const struct stack_memory *memory) {
+    if (signature->sp != sp || signature->pc != pc || (signature->needs_fp && signature->fp != fp))
+        return false;
+    for (uint32_t i = 0; i < signature->count; i++) {
+        uint64_t value;
+        if (!stack_read(memory, signature->words[i].address, &value) ||
+            value != signature->words[i].value)
+            return false;
+    }
     return true;
 }

@@ -1,4 +1,5 @@
-// Unwinds one thread's stacks in turn, each only up to where it joins the one before.
+// Unwinds one thread's stacks in turn, each only up to where it joins the one before, and tells how
+// to know a stack again without unwinding it.
 #pragma once
 
 #include "unwind/unwind.h"
@@ -8,6 +9,7 @@ struct trail_step {
     uint64_t sp, pc, preserved[PRESERVED_COUNT];
     uint32_t known;
     struct unwound_frame frame;
+    struct rule rule;
 };
 
 // A zeroed trail is empty.
@@ -27,3 +29,23 @@ void trail_deinit(struct trail *trail);
 // code or a wrong rule.
 bool trail_follow(struct trail *trail, const struct registers *registers,
                   const struct stack_memory *memory, struct code_map *map, uint64_t unchanged_from);
+
+enum { SIGNATURE_WORDS = 64 };
+
+// The few values that decide a stack's frames: mostly its return addresses.
+struct stack_signature {
+    uint64_t sp, pc;
+    bool needs_fp;
+    uint64_t fp;
+    uint32_t count;
+    struct signature_word {
+        uint64_t address, value;
+    } words[SIGNATURE_WORDS];
+};
+
+// False for a stack that is deep or incomplete, or has a rule that is not plain.
+bool trail_sign(const struct trail *trail, struct stack_signature *signature);
+
+// Whether these unwind to the frames that were signed, given the same code.
+bool signature_matches(const struct stack_signature *signature, uint64_t sp, uint64_t pc,
+                       uint64_t fp, const struct stack_memory *memory);

@@ -2,19 +2,22 @@
 
 #include "runtime/alloc/scratch.h"
 
-enum { BUCKET_SLOTS = 8, FIRST_LEVEL_BITS = 9 };
+enum { BUCKET_SLOTS = 8, FIRST_LEVEL_BITS = 9, LEVEL_FOR_MANY = 5 };
 
 struct block_bucket {
     _Atomic uintptr_t addresses[BUCKET_SLOTS]; // 0 where free.
     uint64_t serials[BUCKET_SLOTS];
 };
 
-// Each level has its own hash, so that what crowds one bucket spreads out in the next.
+// Blocks that are close in memory get buckets that are close, which spares cache misses. Each level
+// has its own hash, so that what crowds one bucket spreads out in the next.
 static struct block_bucket *bucket_of(struct block_bucket *buckets, unsigned level,
                                       uintptr_t address) {
-    uint64_t hash = (address + level) * 0x9e3779b97f4a7c15u;
+    enum { BUCKET_SPAN = 16 * BUCKET_SLOTS, RUN_SPAN = 64 * BUCKET_SPAN };
+    uint64_t run = address / RUN_SPAN * RUN_SPAN + address % 16;
+    uint64_t hash = (run + 16 * (uint64_t)level) * 0x9e3779b97f4a7c15u;
     hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93u;
-    return &buckets[hash >> (64 - FIRST_LEVEL_BITS - level)];
+    return &buckets[((hash >> 32) + address / BUCKET_SPAN) % (1u << (FIRST_LEVEL_BITS + level))];
 }
 
 static struct block_bucket *make_level(struct block_table *table, unsigned level) {
@@ -36,18 +39,41 @@ static void change_filter(struct block_table *table, uintptr_t address, int chan
     }
 }
 
+static void raise_top(struct block_table *table, unsigned level) {
+    unsigned top = table->top_level;
+    while (top < level && !atomic_compare_exchange_weak(&table->top_level, &top, level)) {
+    }
+}
+
+void block_table_expect_many(struct block_table *table) {
+    raise_top(table, LEVEL_FOR_MANY);
+}
+
+static bool put_in_level(struct block_table *table, unsigned level, uintptr_t address,
+                         uint64_t serial) {
+    struct block_bucket *buckets = make_level(table, level);
+    struct block_bucket *bucket = buckets ? bucket_of(buckets, level, address) : NULL;
+    for (int i = 0; bucket && i < BUCKET_SLOTS; i++) {
+        uintptr_t none = 0;
+        if (bucket->addresses[i] ||
+            !atomic_compare_exchange_strong(&bucket->addresses[i], &none, address))
+            continue;
+        bucket->serials[i] = serial;
+        change_filter(table, address, +1);
+        return true;
+    }
+    return false;
+}
+
 bool block_table_put(struct block_table *table, uintptr_t address, uint64_t serial) {
-    for (unsigned level = 0; level < BLOCK_LEVELS && make_level(table, level); level++) {
-        struct block_bucket *bucket = bucket_of(table->levels[level], level, address);
-        for (int i = 0; i < BUCKET_SLOTS; i++) {
-            uintptr_t none = 0;
-            if (bucket->addresses[i] ||
-                !atomic_compare_exchange_strong(&bucket->addresses[i], &none, address))
-                continue;
-            bucket->serials[i] = serial;
-            change_filter(table, address, +1);
+    unsigned top = table->top_level;
+    for (unsigned level = top + 1; level-- > 0;)
+        if (put_in_level(table, level, address, serial))
             return true;
-        }
+    while (++top < BLOCK_LEVELS && make_level(table, top)) {
+        raise_top(table, top);
+        if (put_in_level(table, top, address, serial))
+            return true;
     }
     return false;
 }
@@ -55,7 +81,9 @@ bool block_table_put(struct block_table *table, uintptr_t address, uint64_t seri
 uint64_t block_table_take(struct block_table *table, uintptr_t address) {
     if (!address || !block_table_may_hold(table, address))
         return 0;
-    for (unsigned level = 0; level < BLOCK_LEVELS && table->levels[level]; level++) {
+    for (unsigned level = table->top_level + 1; level-- > 0;) {
+        if (!table->levels[level])
+            continue;
         struct block_bucket *bucket = bucket_of(table->levels[level], level, address);
         for (int i = 0; i < BUCKET_SLOTS; i++) {
             if (bucket->addresses[i] != address)

@@ -41,6 +41,8 @@ static int start_up(void) {
     if (!interval || interval > MOST_ALLOCATION_INTERVAL)
         return OFF;
     find_shortcuts();
+    if (interval == 1)
+        block_table_expect_many(&malloc_blocks);
     stack_protections++;
     marks.before_sandbox = report_sandbox;
     sampler_set_recorded_interval(interval);
