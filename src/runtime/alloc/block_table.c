@@ -2,7 +2,7 @@
 
 #include "runtime/alloc/scratch.h"
 
-enum { BUCKET_SLOTS = 8, FIRST_LEVEL_BITS = 9, LEVEL_FOR_MANY = 5 };
+enum { BUCKET_SLOTS = 8, FIRST_LEVEL_BITS = 9, LEVEL_FOR_MANY = 6 };
 
 struct block_bucket {
     _Atomic uintptr_t addresses[BUCKET_SLOTS]; // 0 where free.
@@ -46,17 +46,29 @@ static void raise_top(struct block_table *table, unsigned level) {
 }
 
 void block_table_expect_many(struct block_table *table) {
-    raise_top(table, LEVEL_FOR_MANY);
+    if (make_level(table, LEVEL_FOR_MANY))
+        raise_top(table, LEVEL_FOR_MANY);
+}
+
+// One bit for each slot that holds the value. It has no branches to guess wrong.
+static unsigned slots_holding(const struct block_bucket *bucket, uintptr_t address) {
+    unsigned slots = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < BUCKET_SLOTS; i++)
+        slots |= (unsigned)(bucket->addresses[i] == address) << i;
+    return slots;
 }
 
 static bool put_in_level(struct block_table *table, unsigned level, uintptr_t address,
                          uint64_t serial) {
-    struct block_bucket *buckets = make_level(table, level);
-    struct block_bucket *bucket = buckets ? bucket_of(buckets, level, address) : NULL;
-    for (int i = 0; bucket && i < BUCKET_SLOTS; i++) {
+    struct block_bucket *buckets = table->levels[level];
+    if (!buckets)
+        return false;
+    struct block_bucket *bucket = bucket_of(buckets, level, address);
+    for (unsigned slots = slots_holding(bucket, 0); slots; slots &= slots - 1) {
+        int i = __builtin_ctz(slots);
         uintptr_t none = 0;
-        if (bucket->addresses[i] ||
-            !atomic_compare_exchange_strong(&bucket->addresses[i], &none, address))
+        if (!atomic_compare_exchange_strong(&bucket->addresses[i], &none, address))
             continue;
         bucket->serials[i] = serial;
         change_filter(table, address, +1);
@@ -67,6 +79,7 @@ static bool put_in_level(struct block_table *table, unsigned level, uintptr_t ad
 
 bool block_table_put(struct block_table *table, uintptr_t address, uint64_t serial) {
     unsigned top = table->top_level;
+    make_level(table, top);
     for (unsigned level = top + 1; level-- > 0;)
         if (put_in_level(table, level, address, serial))
             return true;
@@ -85,14 +98,25 @@ uint64_t block_table_take(struct block_table *table, uintptr_t address) {
         if (!table->levels[level])
             continue;
         struct block_bucket *bucket = bucket_of(table->levels[level], level, address);
-        for (int i = 0; i < BUCKET_SLOTS; i++) {
-            if (bucket->addresses[i] != address)
-                continue;
-            uint64_t serial = bucket->serials[i];
-            atomic_store_explicit(&bucket->addresses[i], 0, memory_order_release);
-            change_filter(table, address, -1);
-            return serial;
-        }
+        __builtin_prefetch(bucket->serials);
+        unsigned slots = slots_holding(bucket, address);
+        if (!slots)
+            continue;
+        int i = __builtin_ctz(slots);
+        uint64_t serial = bucket->serials[i];
+        atomic_store_explicit(&bucket->addresses[i], 0, memory_order_release);
+        change_filter(table, address, -1);
+        return serial;
     }
     return 0;
+}
+
+void block_table_prefetch(struct block_table *table, uintptr_t address) {
+    unsigned top = table->top_level;
+    struct block_bucket *buckets = table->levels[top];
+    if (!buckets)
+        return;
+    const struct block_bucket *bucket = bucket_of(buckets, top, address);
+    __builtin_prefetch(bucket->addresses);
+    __builtin_prefetch(bucket->serials);
 }

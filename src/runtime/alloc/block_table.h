@@ -15,7 +15,7 @@ struct block_table {
     // Each has twice the buckets of the one before. A block goes in the largest that has room for
     // it, so most lookups end at their first.
     struct block_bucket *_Atomic levels[BLOCK_LEVELS];
-    _Atomic unsigned top_level; // Those up to it are mapped when a block first needs them.
+    _Atomic unsigned top_level; // The largest in use. Smaller ones may have been skipped.
     _Atomic uint8_t filter[BLOCK_FILTER_SIZE]; // Counts the blocks. At its maximum it sticks.
 };
 
@@ -38,6 +38,9 @@ static inline void block_table_flag(struct block_table *table, uintptr_t address
 
 // For a table that will hold most blocks, and would soon outgrow its small levels.
 void block_table_expect_many(struct block_table *table);
+
+// Lets the cache fetch what a put will need.
+void block_table_prefetch(struct block_table *table, uintptr_t address);
 
 // The address must not be in the table, and neither number may be 0. False without memory.
 bool block_table_put(struct block_table *table, uintptr_t address, uint64_t serial);
