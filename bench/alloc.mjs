@@ -10,11 +10,11 @@ const MOST_SLOWDOWN = 1.1;
 
 const bare = { name: 'Bare', wrap: (command) => command };
 
-function hotwickWith(setup, flag) {
+function hotwickWith(setup, ...flags) {
   return {
-    name: `Hotwick ${flag}, ${setup.name}`,
+    name: `Hotwick ${flags.join(' ') || 'without --alloc'}, ${setup.name}`,
     skip: setup.skip,
-    wrap: (command, output) => recordCommand(command, { ...setup, output, flags: [flag] }),
+    wrap: (command, output) => recordCommand(command, { ...setup, output, flags }),
   };
 }
 
@@ -48,7 +48,9 @@ export const alloc = {
   measure(quick) {
     progress('sampled');
     const subjects = engines().map((setup) => hotwickWith(setup, '--alloc'));
-    const sampled = compare(subjects, quick ? 1 : 21);
+    const floor = hotwickWith(engines().find(({ skip }) => !skip));
+    const rows = compare([floor, ...subjects], quick ? 1 : 21);
+    const sampled = rows.slice(1);
     progress('every block');
     const complete = compare([
       hotwickWith(engines().find(({ skip }) => !skip), '--alloc=1'),
@@ -57,11 +59,11 @@ export const alloc = {
         skip: missing('heaptrack'),
         wrap: (command, output) => ['heaptrack', '-o', output, ...command],
       },
-    ], quick ? 1 : 3);
+    ], quick ? 1 : 9);
 
     const table = markdownTable(
       ['Profiler', 'Rounds', 'Program', 'Middle half', 'Program and profiler'],
-      [...sampled, ...complete].map(({ name, rounds, program, whole }) =>
+      [...rows, ...complete].map(({ name, rounds, program, whole }) =>
         [name, rounds, times(median(program)), middleHalf(program), times(median(whole))]));
     return {
       text: `Median CPU time, over the bare program's. Hotwick samples the CPU too.\n\n${table}`,

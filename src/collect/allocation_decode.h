@@ -17,7 +17,7 @@ struct allocation_context {
     uint64_t count;
     struct allocation_stacks stacks;
     bool any_hooks;
-    struct name_list programs[HOOKS_STATE_COUNT], unhooked;
+    struct name_list programs[HOOKS_STATE_COUNT], unhooked, short_of_space;
 };
 
 void allocation_context_deinit(struct allocation_context *context);
@@ -25,6 +25,10 @@ void allocation_context_deinit(struct allocation_context *context);
 // For RECORD_ALLOCATION, RECORD_FREE and RECORD_HOOKS. False if the blob is damaged.
 bool decode_allocation(struct marks_reader *reader, struct marks_stream *stream,
                        enum record_kind kind, struct cursor blob);
+
+// For a program whose hooks stay off under `ulimit -v`. The process may be null.
+void allocation_note_standing_aside(struct allocation_context *context, struct process *process,
+                                    const char *name);
 
 // For each process, once all its records have been read.
 void allocation_check_process(struct allocation_context *context, const struct process *process);

@@ -9,6 +9,16 @@ void allocation_check_process(struct allocation_context *context, const struct p
         name_list_add(&context->unhooked, process->name);
 }
 
+void allocation_note_standing_aside(struct allocation_context *context, struct process *process,
+                                    const char *name) {
+    char whole_name[TASK_NAME_SIZE] = "";
+    memcpy(whole_name, name, sizeof whole_name - 1);
+    name_list_add(&context->short_of_space, whole_name);
+    context->any_hooks = true;
+    if (process)
+        process->has_allocation_hooks = true;
+}
+
 static void warn(struct tracker *tracker, const char *code, const struct name_list *names,
                  const char *format) {
     AUTO_FREE char *list = name_list_text(names);
@@ -27,6 +37,9 @@ void allocation_add_notes(struct allocation_context *context, struct tracker *tr
          "The allocations of %s are missing. --alloc cannot enter static, 32-bit or setuid "
          "programs, nor those started with a cleared environment, in a sandbox or in a new network "
          "namespace.");
+    warn(tracker, "alloc-address-space", &context->short_of_space,
+         "The allocations of %s are missing, because `ulimit -v` leaves too little room to record "
+         "them. Raise it to 256 MiB or more.");
     warn(tracker, "alloc-own-allocator", &context->programs[HOOKS_BEHIND_PROGRAM],
          "Allocations of %s are missing, because malloc is defined in the executable. Link the "
          "allocator as a shared library, or report blocks with hwk_allocated.");

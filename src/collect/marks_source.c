@@ -54,6 +54,10 @@ static void outlive(struct marks_source *source, const struct process *process) 
 
 static void admit(struct marks_source *source, const struct arrival *arrival) {
     struct tracker *tracker = source->context.tracker;
+    if (arrival->size == STANDING_ASIDE_SIZE)
+        allocation_note_standing_aside(&source->context.allocations,
+                                       tracker_find_process(tracker, arrival->pid),
+                                       arrival->hello.name);
     size_t chunks = (arrival->size - marks_size(0)) / MARKS_CHUNK_SIZE;
     if (arrival->size < marks_size(MARKS_MIN_CHUNKS) ||
         arrival->size != marks_size((uint32_t)chunks)) {

@@ -38,6 +38,10 @@ static inline bool allocation_is_dense(const struct wire_allocation *allocation)
     return allocation->interval <= ALLOCATION_DENSE_INTERVAL && !allocation->tid;
 }
 
+// Under a lower `ulimit -v` the hooks leave the address space to the program. They say so by
+// handing over memory of this size, which holds nothing.
+enum { ALLOCATION_LEAST_SPACE = 256 << 20, STANDING_ASIDE_SIZE = 1 };
+
 // RECORD_FREE holds a serial.
 
 // RECORD_HOOKS holds one of these as 32 bits. Each program sends it once under `record --alloc`.

@@ -88,6 +88,29 @@ for (const setup of engines()) {
     assert.ok(cut.length > 200);
   });
 
+  check('stacks that differ in one frame are kept apart', () => {
+    const counts = {};
+    const { file } = recordCase('paths', setup);
+    for (const { frames, us: count } of folded(file, ['--metric', 'alloc-count'])) {
+      if (frames.at(-1) !== 'tiny') continue;
+      const path = frames.filter((name) => name.startsWith('go_'))
+        .reduceRight((bits, name) => 2 * bits + (name === 'go_right'), 1);
+      const key = `${frames.includes('main') ? 'main' : 'threads'} ${path}`;
+      counts[key] = (counts[key] ?? 0) + count;
+    }
+    assert.deepEqual(counts, Object.fromEntries(Array.from({ length: 127 }, (_, i) => i + 1)
+      .flatMap((path) => [[`main ${path}`, path], [`threads ${path}`, 4 * path]])));
+  });
+
+  check('under a low limit on address space the hooks stand aside, and say so', () => {
+    const limited = (size) => record(['prlimit', `--as=${size}`, program('allocations'), 'cramped'],
+      { ...setup, flags: every });
+    const { stderr } = limited(32 << 20);
+    assert.match(stderr, /allocations\s+of\s+allocations\s+are\s+missing,\s+because\s+`ulimit\s+-v`/);
+    assert.doesNotMatch(stderr, /cannot\s+enter/);
+    assertSites(limited(256 << 20).file, { kept: [1, 20 << 20, 20 << 20] });
+  });
+
   check('zones, CPU samples and allocations together', () => {
     const zoned = program('zoned_allocations', { flags: [`-I${sourceDir}/include`] });
     const { file } = record([zoned], { ...setup, flags: [...every, '-F', '10000'] });
@@ -137,6 +160,12 @@ test('the peak has the blocks that were live then', () => {
   assert.deepEqual([heap.peak_bytes, heap.live_bytes], [3_000_000, 2908]);
   assert.deepEqual(heap.sites.filter((site) => site.peak_bytes).map(({ name }) => name),
     ['passing']);
+});
+
+// Some 6,200 samples.
+test('calls that fail do not bias the samples', () => {
+  const [count] = readSites(recordCase('failures', { flags: ['--alloc=4096'] }).file)('tiny');
+  assertNear(count, 200_000, 12_000, 'blocks');
 });
 
 test('the hooks go before what is preloaded already', () => {

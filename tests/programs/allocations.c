@@ -188,6 +188,53 @@ static void stacks(void) {
     descend(1000);
 }
 
+static volatile int turns[2];
+void wander(unsigned path);
+
+// Its frame has a frame pointer and a changing size, and the other's has neither.
+__attribute__((noinline)) void go_left(unsigned path) {
+    volatile char frame[1 + turns[0]++ % 3 * 16];
+    frame[0] = 0;
+    wander(path + (unsigned)frame[0]);
+}
+
+__attribute__((noinline)) void go_right(unsigned path) {
+    turns[1]++;
+    wander(path);
+}
+
+// The bits below the highest name the way, lowest first.
+__attribute__((noinline)) void wander(unsigned path) {
+    if (path == 1)
+        free(tiny(NULL, 1));
+    else
+        (path & 1 ? go_right : go_left)(path >> 1);
+}
+
+// Takes path N, N times. Many of these stacks differ in one frame, and have the same size.
+static void *take_paths(void *unused) {
+    for (unsigned round = 1; round < 128; round++)
+        for (unsigned path = round; path < 128; path++)
+            wander(path);
+    return unused;
+}
+
+static void paths(void) {
+    take_paths(NULL);
+    on_threads(take_paths);
+}
+
+static void failures(void) {
+    for (int i = 0; i < 200000; i++) {
+        CHECK(!huge(NULL, impossible) && !by_calloc(NULL, impossible * 4));
+        free(tiny(NULL, 128));
+    }
+}
+
+static void cramped(void) {
+    CHECK(kept(NULL, 20 << 20));
+}
+
 // The second plugin takes the address of the first.
 static void plugins(void) {
     for (int i = 0; i < 6; i++) {
@@ -222,6 +269,9 @@ int main(int argc, char **argv) {
     CASE(once);
     CASE(flood);
     CASE(stacks);
+    CASE(paths);
+    CASE(failures);
+    CASE(cramped);
     CASE(plugins);
     CASE(sandbox);
     return 2;

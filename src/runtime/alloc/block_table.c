@@ -45,11 +45,6 @@ static void raise_top(struct block_table *table, unsigned level) {
     }
 }
 
-void block_table_expect_many(struct block_table *table) {
-    if (make_level(table, LEVEL_FOR_MANY))
-        raise_top(table, LEVEL_FOR_MANY);
-}
-
 // One bit for each slot that holds the value. It has no branches to guess wrong.
 static unsigned slots_holding(const struct block_bucket *bucket, uintptr_t address) {
     unsigned slots = 0;
@@ -83,6 +78,8 @@ bool block_table_put(struct block_table *table, uintptr_t address, uint64_t seri
     for (unsigned level = top + 1; level-- > 0;)
         if (put_in_level(table, level, address, serial))
             return true;
+    if (table->holds_most && top < LEVEL_FOR_MANY)
+        top = LEVEL_FOR_MANY - 1;
     while (++top < BLOCK_LEVELS && make_level(table, top)) {
         raise_top(table, top);
         if (put_in_level(table, top, address, serial))

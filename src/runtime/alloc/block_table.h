@@ -16,6 +16,7 @@ struct block_table {
     // it, so most lookups end at their first.
     struct block_bucket *_Atomic levels[BLOCK_LEVELS];
     _Atomic unsigned top_level; // The largest in use. Smaller ones may have been skipped.
+    bool holds_most;            // Of all blocks. Once it has to grow, it skips the small levels.
     _Atomic uint8_t filter[BLOCK_FILTER_SIZE]; // Counts the blocks. At its maximum it sticks.
 };
 
@@ -35,9 +36,6 @@ static inline void block_table_flag(struct block_table *table, uintptr_t address
 }
 
 #pragma GCC visibility push(hidden)
-
-// For a table that will hold most blocks, and would soon outgrow its small levels.
-void block_table_expect_many(struct block_table *table);
 
 // Lets the cache fetch what a put will need.
 void block_table_prefetch(struct block_table *table, uintptr_t address);

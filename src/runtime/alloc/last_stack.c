@@ -7,7 +7,7 @@ struct last_stack {
     char bytes[ALLOCATION_MAX_STACK]; // The stack is at their end.
     size_t size;
     uintptr_t end;       // Its address in the program.
-    uint32_t generation; // Another one may have other readers.
+    uint64_t generation; // Another one may have other readers.
 };
 
 static struct last_stack *last_stacks[MARKS_MAX_THREADS];

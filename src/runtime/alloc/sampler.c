@@ -199,13 +199,14 @@ static __attribute__((noinline)) void consider(struct block_table *table, const 
     int saved_errno = errno;
     thread->muted = true;
     block_table_prefetch(table, (uintptr_t)block);
-    sampler_report_free(block_table_take(table, (uintptr_t)block));
     struct wire_allocation allocation = {++last_serial, size,     interval,      (uintptr_t)caller,
                                          class_name,    .tid = 0, .repeated = 0, *registers};
-    if (!write_allocation(&allocation))
+    if (write_allocation(&allocation)) {
+        sampler_restore(table, block, allocation.serial);
+    } else {
         count_one(marking_thread, COUNT_LOST_ALLOCATIONS);
-    else if (!block_table_put(table, (uintptr_t)block, allocation.serial))
-        count_one(marking_thread, COUNT_LOST_FREES);
+        sampler_report_free(block_table_take(table, (uintptr_t)block));
+    }
     thread->muted = false;
     errno = saved_errno;
 }

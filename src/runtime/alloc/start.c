@@ -2,9 +2,11 @@
 // allocation starts it.
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "runtime/alloc/hooks.h"
+#include "runtime/handover.h"
 #include "runtime/marks/marks.h"
 
 // Only glibc has this, and a musl program must still load.
@@ -34,15 +36,26 @@ static void report_sandbox(void) {
     sampler_report_hooks(HOOKS_SANDBOXED);
 }
 
+static void stand_aside(void) {
+    void *memory = resource_limit(RLIMIT_FSIZE) < STANDING_ASIDE_SIZE
+                       ? NULL
+                       : hand_over(&(struct wire_hello){0}, STANDING_ASIDE_SIZE);
+    if (memory)
+        (void)system_call(SYS_munmap, memory, STANDING_ASIDE_SIZE);
+}
+
 static int start_up(void) {
     find_all_next();
     find_operators();
     uint64_t interval = recorder_start();
     if (!interval || interval > MOST_ALLOCATION_INTERVAL)
         return OFF;
+    if (resource_limit(RLIMIT_AS) < ALLOCATION_LEAST_SPACE) {
+        stand_aside();
+        return OFF;
+    }
     find_shortcuts();
-    if (interval == 1)
-        block_table_expect_many(&malloc_blocks);
+    malloc_blocks.holds_most = interval == 1;
     stack_protections++;
     marks.before_sandbox = report_sandbox;
     sampler_set_recorded_interval(interval);

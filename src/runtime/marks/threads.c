@@ -2,15 +2,31 @@
 #include <limits.h>
 #include <pthread.h>
 
+#include "runtime/alloc/scratch.h"
 #include "runtime/marks/marks.h"
 
 __thread struct marking_thread *marking_thread __attribute__((tls_model("initial-exec")));
 
-static struct marking_thread threads[MARKS_MAX_THREADS];
+// Room for all would count against `ulimit -v`, so the rest is mapped once a thread needs it.
+enum { FIRST_THREADS = 64 };
+static struct marking_thread threads[FIRST_THREADS];
+static struct marking_thread *_Atomic later_threads;
+
 static struct marking_thread stand_in = {.busy = true};
 static pthread_key_t exit_key;
 
 enum { MOST_SUSPECTS = 64 };
+
+// Null without memory.
+static struct marking_thread *thread_in(uint32_t slot) {
+    if (slot < FIRST_THREADS)
+        return &threads[slot];
+    size_t size = (MARKS_MAX_THREADS - FIRST_THREADS) * sizeof *threads;
+    struct marking_thread *none = NULL, *made = later_threads ? NULL : scratch_map(size);
+    if (made && !atomic_compare_exchange_strong(&later_threads, &none, made))
+        (void)system_call(SYS_munmap, made, size);
+    return later_threads ? &later_threads[slot - FIRST_THREADS] : NULL;
+}
 
 static void reset(struct marking_thread *thread, uint32_t slot) {
     thread->at = thread->fast_limit = thread->end = NULL;
@@ -55,7 +71,7 @@ static uint32_t claim_abandoned_slot(void) {
     if (system_call(SYS_tgkill, system_call(SYS_getpid), tid, 0) != -ESRCH ||
         !atomic_compare_exchange_strong(owner, &tid, -1))
         return 0;
-    give_up_chunk(&threads[slot]);
+    give_up_chunk(thread_in(slot));
     return slot;
 }
 
@@ -63,6 +79,8 @@ static uint32_t claim_slot(void) {
     struct marks_memory *memory = marks.view.memory;
     for (uint32_t slot = 1; slot < MARKS_MAX_THREADS; slot++) {
         int32_t none = 0;
+        if (!thread_in(slot))
+            return 0;
         if (!memory->threads[slot].tid &&
             atomic_compare_exchange_strong(&memory->threads[slot].tid, &none, -1)) {
             raise_to(&memory->threads_used, slot);
@@ -111,7 +129,7 @@ struct marking_thread *attach_thread(void) {
     uint32_t slot = tid > 0 ? claim_slot() : 0;
     if (!slot)
         return &stand_in;
-    struct marking_thread *thread = &threads[slot];
+    struct marking_thread *thread = thread_in(slot);
     reset(thread, slot);
     thread->stream_off = marks.view.memory->stream_off;
     bool inherits = forked && pthread_equal(forking_thread, pthread_self());
