@@ -11,7 +11,7 @@ bool in_sandbox(void) {
 
 static void wait_for_handlers(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++)
-        while (runtime.threads[i].in_handler)
+        while (sampled_threads[i].in_handler)
             (void)system_call(SYS_sched_yield);
 }
 

@@ -22,7 +22,7 @@ static atomic_bool stopped;
 
 static struct sampled_thread *claim_slot(void) {
     for (unsigned i = 0; i < MAX_THREADS; i++) {
-        struct sampled_thread *thread = &runtime.threads[i];
+        struct sampled_thread *thread = &sampled_threads[i];
         if (thread->taken || atomic_exchange(&thread->taken, true))
             continue;
         thread->timer = NO_TIMER;
@@ -124,7 +124,7 @@ void start_main_thread(void) {
 
 void restart_thread_after_fork(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++) {
-        struct sampled_thread *thread = &runtime.threads[i];
+        struct sampled_thread *thread = &sampled_threads[i];
         thread->timer = NO_TIMER; // Timers are not inherited.
         thread->tid = thread->child_pid = 0;
         thread->in_handler = false;
@@ -136,22 +136,22 @@ void restart_thread_after_fork(void) {
 
 bool is_only_thread(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++)
-        if (runtime.threads[i].taken && &runtime.threads[i] != current_thread)
+        if (sampled_threads[i].taken && &sampled_threads[i] != current_thread)
             return false;
     return current_thread;
 }
 
 void report_thread_clocks(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++)
-        if (runtime.threads[i].tid > 0)
-            report_thread(WIRE_THREAD_CLOCK, &runtime.threads[i]);
+        if (sampled_threads[i].tid > 0)
+            report_thread(WIRE_THREAD_CLOCK, &sampled_threads[i]);
 }
 
 void stop_all_threads(void) {
     stopped = true;
     for (unsigned i = 0; i < runtime.slots_used; i++)
-        if (runtime.threads[i].tid > 0)
-            stop_timer(&runtime.threads[i]);
+        if (sampled_threads[i].tid > 0)
+            stop_timer(&sampled_threads[i]);
 }
 
 // pthread_getattr_np would give exact bounds, but it allocates. glibc puts a thread's descriptor
@@ -229,7 +229,7 @@ WRAP(int, thrd_create, (thrd_t * handle, void *start, void *argument)) {
 WRAP(int, mprotect, (void *address, size_t size, int protection)) {
     uintptr_t start = (uintptr_t)address, end = (start + size + CPU_PAGE_SIZE - 1) & -CPU_PAGE_SIZE;
     for (unsigned i = 0; !(protection & PROT_READ) && i < runtime.slots_used; i++) {
-        struct sampled_thread *thread = &runtime.threads[i];
+        struct sampled_thread *thread = &sampled_threads[i];
         if (start < thread->stack_top && end > thread->stack_low && thread->tid)
             thread->stack_low = end;
     }

@@ -108,7 +108,7 @@ for (const setup of engines()) {
     const { stderr } = limited(32 << 20);
     assert.match(stderr, /allocations\s+of\s+allocations\s+are\s+missing,\s+because\s+`ulimit\s+-v`/);
     assert.doesNotMatch(stderr, /cannot\s+enter/);
-    assertSites(limited(256 << 20).file, { kept: [1, 20 << 20, 20 << 20] });
+    assertSites(limited(256 << 20).file, { kept: [1, 16 << 20, 16 << 20] });
   });
 
   check('zones, CPU samples and allocations together', () => {

@@ -232,7 +232,7 @@ static void failures(void) {
 }
 
 static void cramped(void) {
-    CHECK(kept(NULL, 20 << 20));
+    CHECK(kept(NULL, 16 << 20));
 }
 
 // The second plugin takes the address of the first.

@@ -39,7 +39,7 @@ static bool take_signal(int number) {
 
 static void stop_timers(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++)
-        stop_timer(&runtime.threads[i]);
+        stop_timer(&sampled_threads[i]);
 }
 
 // SIGURG is ignored by default, so it does no harm if the program resets every signal.
@@ -58,8 +58,8 @@ int timers_signal(bool *displaced) {
 
 static void release_all(void) {
     for (unsigned i = 0; i < runtime.slots_used; i++) {
-        runtime.threads[i].timer = NO_TIMER;
-        runtime.threads[i].taken = false;
+        sampled_threads[i].timer = NO_TIMER;
+        sampled_threads[i].taken = false;
     }
     runtime.slots_used = first_free_slot = 0;
     if (runtime.ring.header && !handlers_running) {
@@ -119,13 +119,13 @@ static bool start_timer(struct sampled_thread *thread) {
 }
 
 int timers_add(int tid, uintptr_t stack_low, uintptr_t stack_top) {
-    while (first_free_slot < runtime.slots_used && runtime.threads[first_free_slot].taken)
+    while (first_free_slot < runtime.slots_used && sampled_threads[first_free_slot].taken)
         first_free_slot++;
     if (first_free_slot == MAX_THREADS || !runtime.signal)
         return -1;
     int slot = (int)first_free_slot;
     runtime.slots_used += first_free_slot == runtime.slots_used;
-    struct sampled_thread *thread = &runtime.threads[slot];
+    struct sampled_thread *thread = &sampled_threads[slot];
     thread->timer = NO_TIMER;
     thread->taken = true;
     thread->tid = tid;
@@ -141,8 +141,8 @@ int timers_add(int tid, uintptr_t stack_low, uintptr_t stack_top) {
 }
 
 void timers_remove(int slot) {
-    stop_timer(&runtime.threads[slot]);
-    runtime.threads[slot].taken = false;
+    stop_timer(&sampled_threads[slot]);
+    sampled_threads[slot].taken = false;
     if ((unsigned)slot < first_free_slot)
         first_free_slot = (unsigned)slot;
 }

@@ -63,12 +63,12 @@ struct runtime {
     atomic_bool forbidden[MAX_SYSTEM_CALL]; // By a seccomp filter that the program installed.
     atomic_uint lost_lists;
     atomic_uint slots_used;
-    struct sampled_thread threads[MAX_THREADS];
 };
 
 #pragma GCC visibility push(hidden)
 
 extern struct runtime runtime;
+extern struct sampled_thread sampled_threads[MAX_THREADS];
 // Null on a thread that the runtime did not see start.
 extern __thread struct sampled_thread *current_thread __attribute__((tls_model("initial-exec")));
 
@@ -101,8 +101,8 @@ static inline uint64_t signal_bit(int number) {
 typedef uint64_t __attribute__((may_alias)) signal_bits;
 
 static inline bool is_timer_signal(const siginfo_t *info) {
-    uintptr_t offset = (uintptr_t)info->si_value.sival_ptr - (uintptr_t)runtime.threads;
-    return info->si_code == SI_TIMER && offset < sizeof runtime.threads;
+    uintptr_t offset = (uintptr_t)info->si_value.sival_ptr - (uintptr_t)sampled_threads;
+    return info->si_code == SI_TIMER && offset < sizeof sampled_threads;
 }
 
 // Leaves out our signal, and those that the kernel or glibc never lets a program block.
