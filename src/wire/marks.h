@@ -215,6 +215,12 @@ static inline uint64_t read_cycles(void) {
     return __builtin_ia32_rdtsc();
 }
 
-static inline void read_cycle_halves(uint64_t *lower, uint64_t *upper) {
-    __asm__ volatile("rdtsc" : "=a"(*lower), "=d"(*upper));
+struct cycle_halves {
+    uint64_t lower, upper;
+};
+
+static inline struct cycle_halves read_cycle_halves(void) {
+    struct cycle_halves halves;
+    __asm__ volatile("rdtsc" : "=a"(halves.lower), "=d"(halves.upper));
+    return halves;
 }

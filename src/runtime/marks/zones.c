@@ -139,13 +139,12 @@ HOT bool has_fast_room(const struct marking_thread *thread) {
 // Appends the word with the time, unless the era has changed. Each instruction here and in the
 // callers shows in the cost of a zone.
 HOT bool append_fast(struct marking_thread *thread, uint32_t word) {
-    uint64_t lower, upper;
-    read_cycle_halves(&lower, &upper);
-    if (RARELY(upper + atomic_load_explicit(&marks.generation, memory_order_relaxed) !=
+    struct cycle_halves time = read_cycle_halves();
+    if (RARELY(time.upper + atomic_load_explicit(&marks.generation, memory_order_relaxed) !=
                thread->era))
         return false;
 
-    thread->at = marks_commit(thread->at, lower << WORD_TIME_SHIFT | word, 0);
+    thread->at = marks_commit(thread->at, time.lower << WORD_TIME_SHIFT | word, 0);
     return true;
 }
 

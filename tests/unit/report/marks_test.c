@@ -150,7 +150,7 @@ static void frames_stop_at_gaps_and_spans_at_processes(void **state) {
     assert_says(JSON(VIEW_FLAT, .thread = "main"), "'count':1,'unpaired':1,'mean_ms':20,");
     assert_says(JSON(VIEW_FLAT, .thread = "worker"), "'frames':[],'spans':[]");
     assert_says(JSON(VIEW_FLAT, 0), "{'name':'depth','count':4,'min':-4,'mean':2.5,'max':10,"
-                                    "'last':-4}],'marks':[{'name':'saved','count':1}]");
+                                    "'last':-4}],'instants':[{'name':'saved','count':1}]");
 }
 
 static void samples_know_their_zone_isolate_and_tags(void **state) {
