@@ -33,12 +33,12 @@ struct sampled_thread {
 
     int tid;
     atomic_int timer;
+    int exit_round;
     uintptr_t stack_low, stack_top;
     uintptr_t stack_proven; // All from here to the top has been read before.
     char *signal_stack;     // Stays with the slot.
     stack_t unfit_stack;    // The program's signal stack, if ours stands in for it.
     int64_t skipped_ns, lost_ns, user_clock_ns;
-    int exit_round;
 
     void *(*start)(void *);
     void *argument;
