@@ -19,3 +19,9 @@ void find_all_next(void) {
     for (struct next_function *function = first_next; function != end_of_next; function++)
         find_next(function);
 }
+
+// gcc's ASan aborts unless it is the first library. We replace nothing that it needs to be first
+// for.
+EXPORT(const char *, __asan_default_options, (void)) {
+    return "verify_asan_link_order=0";
+}

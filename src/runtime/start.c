@@ -118,9 +118,3 @@ WRAP(void, _exit, (int status)) {
     NEXT(_exit)(status);
     __builtin_unreachable();
 }
-
-// gcc's ASan aborts unless it is the first library. We replace nothing that it needs to be first
-// for.
-EXPORT(const char *, __asan_default_options, (void)) {
-    return "verify_asan_link_order=0";
-}
