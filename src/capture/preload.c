@@ -90,11 +90,28 @@ void preload_deinit(struct preload *preload) {
     free(preload->marks_settings);
 }
 
+static bool is_preloaded(const char *library) {
+    const char *list = getenv("LD_PRELOAD");
+    return list && strstr(list, library);
+}
+
+static void remove_from_preload(const char *library) {
+    if (!is_preloaded(library))
+        return;
+    AUTO_FREE char *list = xstrdup(getenv("LD_PRELOAD"));
+    char *start = strstr(list, library), *end = start + strcspn(start, " :");
+    while (start > list && !strchr(" :", start[-1]))
+        start--;
+    end += strspn(end, " :");
+    memmove(start, end, strlen(end) + 1);
+    setenv("LD_PRELOAD", list, true);
+}
+
 // Under another `hotwick record` ours is there already, and a process must have only one.
 static void add_to_preload(const struct preload *preload, const char *library, bool first) {
-    const char *others = getenv("LD_PRELOAD");
-    if (others && strstr(others, library))
+    if (is_preloaded(library))
         return;
+    const char *others = getenv("LD_PRELOAD");
     AUTO_FREE char *ours = xasprintf("%s/%s", preload->folder, library);
     AUTO_FREE char *list = others && *others
                                ? xasprintf("%s:%s", first ? ours : others, first ? others : ours)
@@ -115,10 +132,14 @@ void preload_apply(const struct preload *preload) {
     setenv(WIRE_LIBRARY_VARIABLE, marks, true);
     setenv(WIRE_MARKS_VARIABLE, preload->marks_settings, true);
     // The hooks must hide an allocator that is there already. The signal engine stays behind it.
-    if (preload->allocations)
+    // Their library holds the marks too, and two copies would each hand over memory.
+    if (preload->allocations) {
+        remove_from_preload(MARKS_LIBRARY);
         add_to_preload(preload, ALLOC_LIBRARY, true);
-    else if (preload->marks) // It would load the library anyway, but too late for its guards.
+    } else if (preload->marks && !is_preloaded(ALLOC_LIBRARY)) {
+        // The program would load it anyway, but too late for its guards.
         add_to_preload(preload, MARKS_LIBRARY, false);
+    }
     if (preload->signal_settings) {
         add_to_preload(preload, SIGNAL_LIBRARY, false);
         setenv(WIRE_VARIABLE, preload->signal_settings, true);
