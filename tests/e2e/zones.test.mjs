@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, assertNear, engines, folded, inNamespaces, program, record, reportJson, run,
-  timeUnder, zoneNests,
+  assertCpuTime, assertNear, engines, folded, hotwickCommand, inNamespaces, program, record,
+  reportJson, run, tempFile, timeUnder, zoneNests,
 } from './support/index.mjs';
 
 // The runtime sizes its buffers by this limit. They then hold about 200,000 zones.
@@ -137,9 +137,11 @@ test('zones in signal handlers are kept or counted', () => {
 });
 
 test('a thread marks on after jumps out of signal handlers', () => {
-  const { zones, stderr } = recordCase('timeouts');
-  assert.equal(zones.afterwards.count, 1);
-  assert.doesNotMatch(stderr, /overwritten/);
+  for (const flags of [[], ['--zone-clock', 'monotonic']]) { // The second has no fast path.
+    const { zones, stderr } = recordCase('timeouts', { flags });
+    assert.equal(zones.afterwards.count, 1);
+    assert.doesNotMatch(stderr, /overwritten/);
+  }
 });
 
 test('short threads pass their slots on, and mark in destructors', () => {
@@ -187,3 +189,29 @@ test('a zone across a carry of the cycle counter', () => {
   const us = zones.across.total_us;
   assert.ok(us >= 1000 && us <= printed.most_us + 5, `${us} of ${printed.most_us}`);
 });
+
+for (const flags of [[], ['--alloc=1']]) {
+  const how = flags.length ? 'with --alloc' : 'without --alloc';
+
+  test(`threads without a cycle counter lose their marks, and live, ${how}`, () => {
+    const { report } = recordCase('no_counter', { flags });
+    assert.deepEqual([counts(report.zones), report.lost_zones], [{ blind: 10 }, 31]);
+  });
+
+  test(`a child with ASan and options of its own, ${how}`, () => {
+    const child = program('spin', { flags: ['-fsanitize=address'] });
+    const prefix = run(['setarch', '-R', 'true'], { status: null }).status ? [] : ['setarch', '-R'];
+    record([program('zone_cases'), 'exec', ...prefix, 'env', 'ASAN_OPTIONS=detect_leaks=0', child,
+      '1'], { flags });
+  });
+
+  test(`a program with marks that runs hotwick record, ${how}`, () => {
+    const file = tempFile('inner.hwk'), cases = program('zone_cases');
+    const inner = [...hotwickCommand(), 'record', ...flags.length ? [] : ['--alloc=1'], '-o', file];
+    record([cases, 'exec', ...inner, '--', cases, 'kinds'],
+      { flags, env: { ASAN_OPTIONS: 'detect_leaks=0' } });
+    const report = reportJson(file);
+    assert.deepEqual(counts(report.zones), { outer: 1, early: 3, late: 7, switched: 5 });
+    if (!flags.length) assert.equal(report.allocations.lost, 0);
+  });
+}

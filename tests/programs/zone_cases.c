@@ -179,7 +179,7 @@ static void handlers(void) {
 static void timeouts(void) {
     make_zones(1);
     sigsetjmp(way_back, 1);
-    if (alarms < 50)
+    if (alarms < 2000)
         for (set_alarm(jump_from_handler, 100, 0);;)
             make_zones(100);
     HWK_ZONE("afterwards");
@@ -341,6 +341,34 @@ static void sandboxes(void) {
     mark_under_filter(SYS_reboot);
 }
 
+static void *mark_and_allocate(void *unused) {
+    for (int i = 0; i < 10; i++) {
+        HWK_ZONE("blind");
+        void *volatile block = malloc(100);
+        free(block);
+    }
+    return unused;
+}
+
+// Either call makes a read of the cycle counter fault.
+static void no_counter(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        mark_and_allocate(NULL);
+        if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0) // As under a container's filter.
+            CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+        mark_and_allocate(NULL);
+        syscall(SYS_exit, 0);
+    }
+    int status = 1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+
+    HWK_ZONE("across");
+    CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    mark_and_allocate(NULL);
+    on_thread(mark_and_allocate, NULL);
+}
+
 #define CASE(name) \
     { #name, name }
 
@@ -352,8 +380,10 @@ int main(int argc, char **argv) {
                  CASE(timeouts),       CASE(short_threads),  CASE(family),      CASE(threaded),
                  CASE(stop_collector), CASE(kill_collector), CASE(until_off),   CASE(many_names),
                  CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory), CASE(sandboxes),
-                 CASE(counter_carry)};
+                 CASE(counter_carry),  CASE(no_counter)};
     own_path = argv[0];
+    if (argc > 2 && strcmp(argv[1], "exec") == 0)
+        return execvp(argv[2], argv + 2);
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(cases[i].name, argv[1]) == 0) {
             cases[i].run();

@@ -195,7 +195,7 @@ static void put_isolate(enum record_kind kind, uint32_t name) {
 bool write_shared_blob(enum record_kind kind, const struct blob_part *parts, size_t count,
                        enum urgency urgency) {
     marks_connect();
-    if (!marks.view.memory)
+    if (!marks.view.memory || !can_read_clock())
         return false;
     pthread_mutex_lock(&lock);
     struct marking_thread *stream = code_stream();

@@ -19,6 +19,8 @@ static void before_seccomp(const struct sock_fprog *filter) {
         return;
     if (marks.before_sandbox)
         marks.before_sandbox();
+    if (!filter) // Strict mode also switches the cycle counter off.
+        give_up_clock();
     give_up_forbidden_calls(filter);
     char *settings = find_variable(WIRE_MARKS_VARIABLE);
     if (settings && *settings)
@@ -30,6 +32,8 @@ static void before_prctl(long option, long mode, long filter) {
         before_seccomp(NULL);
     else if ((int)option == PR_SET_SECCOMP && (int)mode == SECCOMP_MODE_FILTER && filter)
         before_seccomp((const struct sock_fprog *)filter);
+    else if ((int)option == PR_SET_TSC && (int)mode == PR_TSC_SIGSEGV)
+        give_up_clock();
 }
 
 WRAP(int, prctl, (long option, long a, long b, long c, long d)) {

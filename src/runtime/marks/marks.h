@@ -60,6 +60,7 @@ struct marks {
     _Atomic uint64_t generation; // Takes a step when every thread must start a new chunk.
     _Atomic uint32_t session;    // Changes when open zones must be forgotten.
     uint32_t clock;
+    atomic_bool clock_may_fault; // Some thread has had the cycle counter switched off.
     // Makes memory that `hotwick record` reads, with its reader bit set. Null in the embedding
     // library.
     bool (*share)(struct marks_view *view);
@@ -108,10 +109,17 @@ void remember_forking_thread(void);
 // Returns whether this thread is in an isolate or has a tag.
 bool forget_threads_after_fork(void);
 
+// Before the kernel switches off this thread's cycle counter, which libc's clocks read too. The
+// marks of the thread, and of those that inherit that, count as lost from then on.
+void give_up_clock(void);
+bool can_read_clock(void);
+
 // writer.c
 
 // Takes the thread for one record. False if it is in the middle of another.
 bool writer_enter(struct marking_thread *thread);
+// The same for a mark. If a signal handler jumps out of it, a later one near `frame` can tell.
+bool writer_enter_from(struct marking_thread *thread, uintptr_t frame);
 void writer_leave(struct marking_thread *thread);
 
 uint64_t writer_now(const struct marking_thread *thread);

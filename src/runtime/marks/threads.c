@@ -1,6 +1,7 @@
 // Gives a thread its slot with its first mark, and takes it back when the thread ends.
 #include <limits.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include "runtime/alloc/scratch.h"
 #include "runtime/marks/marks.h"
@@ -121,11 +122,25 @@ bool forget_threads_after_fork(void) {
     return any;
 }
 
+void give_up_clock(void) {
+    struct marking_thread *thread = marking_thread;
+    marks.clock_may_fault = true;
+    marking_thread = &stand_in;
+    if (writer_enter(thread))
+        writer_recover(thread);
+}
+
+bool can_read_clock(void) {
+    int state = 0;
+    return !marks.clock_may_fault ||
+           (system_call(SYS_prctl, PR_GET_TSC, &state) == 0 && state == PR_TSC_ENABLE);
+}
+
 struct marking_thread *attach_thread(void) {
     marking_thread = &stand_in; // For signal handlers, and for allocations by the calls below.
     atomic_signal_fence(memory_order_seq_cst);
     marks_connect();
-    int tid = marks.view.memory ? own_tid() : 0;
+    int tid = marks.view.memory && can_read_clock() ? own_tid() : 0;
     uint32_t slot = tid > 0 ? claim_slot() : 0;
     if (!slot)
         return &stand_in;

@@ -78,14 +78,18 @@ static void follow_generation(struct marking_thread *thread) {
     }
 }
 
-bool writer_enter(struct marking_thread *thread) {
+bool writer_enter_from(struct marking_thread *thread, uintptr_t frame) {
     if (!thread || thread->busy)
         return false;
-    thread->busy = true;
+    thread->busy = frame;
     atomic_signal_fence(memory_order_seq_cst);
     if (thread->generation != marks.generation)
         follow_generation(thread);
     return true;
+}
+
+bool writer_enter(struct marking_thread *thread) {
+    return writer_enter_from(thread, true);
 }
 
 void writer_leave(struct marking_thread *thread) {

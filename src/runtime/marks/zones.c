@@ -49,10 +49,7 @@ static inline bool is_comparable(const struct open_zone *zone, uintptr_t frame) 
 static bool enter(struct marking_thread *thread, uintptr_t frame) {
     if (thread->busy - frame + LEAST_SIGNAL_FRAME < 2 * LEAST_SIGNAL_FRAME)
         writer_recover(thread);
-    if (!writer_enter(thread))
-        return false;
-    thread->busy = frame;
-    return true;
+    return writer_enter_from(thread, frame);
 }
 
 // A zone is dead if its frame is deeper than the running one, or its variable is in use again.
