@@ -68,7 +68,9 @@ for (const setup of engines()) {
     });
 
     test('mlockall still fits its limit', () => {
-      assert.deepEqual(counts(recordCase('lock_memory', setup).report.zones), { locked: 1 });
+      // The signal engine's stack for each thread does count.
+      const name = setup.engine === 'perf' ? 'lock_after_crowd' : 'lock_memory';
+      assert.deepEqual(counts(recordCase(name, setup).report.zones), { locked: 1 });
     });
 
     test('a child\'s seccomp filter costs its marks at most', () => {

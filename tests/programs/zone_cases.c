@@ -311,11 +311,40 @@ static void counter_carry(void) {
     printf("{\"most_us\": %ld}\n", wall_us() - before);
 }
 
+static void *mark_in_crowd(void *barrier) {
+    HWK_MARK("crowd");
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+// More threads at once than the runtime has room for from the start.
+static void gather_crowd(void) {
+    enum { CROWD = 70, STACK_SIZE = 64 << 10 };
+    pthread_t threads[CROWD];
+    pthread_attr_t attributes;
+    pthread_barrier_t barrier;
+    pthread_attr_init(&attributes);
+    pthread_barrier_init(&barrier, NULL, CROWD);
+    char *stacks = malloc((size_t)CROWD * STACK_SIZE);
+    for (size_t i = 0; i < CROWD; i++) {
+        pthread_attr_setstack(&attributes, stacks + i * STACK_SIZE, STACK_SIZE);
+        CHECK(pthread_create(&threads[i], &attributes, mark_in_crowd, &barrier) == 0);
+    }
+    for (size_t i = 0; i < CROWD; i++)
+        pthread_join(threads[i], NULL);
+    free(stacks);
+}
+
 static void lock_memory(void) {
     HWK_ZONE("locked");
     CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){4 << 20, 4 << 20}) == 0);
     CHECK(getuid() != 0 || setuid(65534) == 0);
     CHECK(mlockall(MCL_CURRENT) == 0);
+}
+
+static void lock_after_crowd(void) {
+    gather_crowd();
+    lock_memory();
 }
 
 static void mark_under_filter(int deadly_call) {
@@ -376,11 +405,12 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(kinds),          CASE(one_clock),      CASE(unbalanced),  CASE(handlers),
-                 CASE(timeouts),       CASE(short_threads),  CASE(family),      CASE(threaded),
-                 CASE(stop_collector), CASE(kill_collector), CASE(until_off),   CASE(many_names),
-                 CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory), CASE(sandboxes),
-                 CASE(counter_carry),  CASE(no_counter)};
+    } cases[] = {
+        CASE(kinds),          CASE(one_clock),      CASE(unbalanced),      CASE(handlers),
+        CASE(timeouts),       CASE(short_threads),  CASE(family),          CASE(threaded),
+        CASE(stop_collector), CASE(kill_collector), CASE(until_off),       CASE(many_names),
+        CASE(zero_memory),    CASE(fill_memory),    CASE(lock_memory),     CASE(sandboxes),
+        CASE(counter_carry),  CASE(no_counter),     CASE(lock_after_crowd)};
     own_path = argv[0];
     if (argc > 2 && strcmp(argv[1], "exec") == 0)
         return execvp(argv[2], argv + 2);

@@ -8,10 +8,11 @@
 
 __thread struct marking_thread *marking_thread __attribute__((tls_model("initial-exec")));
 
-// Room for all would count against `ulimit -v`, so the rest is mapped once a thread needs it.
-enum { FIRST_THREADS = 64 };
-static struct marking_thread threads[FIRST_THREADS];
-static struct marking_thread *_Atomic later_threads;
+// Room for all would count against `ulimit -v` and mlockall's limit, so groups are mapped as
+// needed.
+enum { GROUP_THREADS = 64 };
+static struct marking_thread threads[GROUP_THREADS];
+static struct marking_thread *_Atomic groups[MARKS_MAX_THREADS / GROUP_THREADS] = {threads};
 
 static struct marking_thread stand_in = {.busy = true};
 static pthread_key_t exit_key;
@@ -20,13 +21,11 @@ enum { MOST_SUSPECTS = 64 };
 
 // Null without memory.
 static struct marking_thread *thread_in(uint32_t slot) {
-    if (slot < FIRST_THREADS)
-        return &threads[slot];
-    size_t size = (MARKS_MAX_THREADS - FIRST_THREADS) * sizeof *threads;
-    struct marking_thread *none = NULL, *made = later_threads ? NULL : scratch_map(size);
-    if (made && !atomic_compare_exchange_strong(&later_threads, &none, made))
-        (void)system_call(SYS_munmap, made, size);
-    return later_threads ? &later_threads[slot - FIRST_THREADS] : NULL;
+    struct marking_thread *_Atomic *group = &groups[slot / GROUP_THREADS];
+    struct marking_thread *none = NULL, *made = *group ? NULL : scratch_map(sizeof threads);
+    if (made && !atomic_compare_exchange_strong(group, &none, made))
+        (void)system_call(SYS_munmap, made, sizeof threads);
+    return *group ? *group + slot % GROUP_THREADS : NULL;
 }
 
 static void reset(struct marking_thread *thread, uint32_t slot) {
