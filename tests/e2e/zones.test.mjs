@@ -192,7 +192,7 @@ test('a zone across a carry of the cycle counter', () => {
   assert.ok(us >= 1000 && us <= printed.most_us + 5, `${us} of ${printed.most_us}`);
 });
 
-for (const flags of [[], ['--alloc=1']]) {
+for (const flags of [[], ['--alloc=2']]) { // Unlike 1, this draws random numbers.
   const how = flags.length ? 'with --alloc' : 'without --alloc';
 
   test(`threads without a cycle counter lose their marks, and live, ${how}`, () => {

@@ -73,7 +73,8 @@ void sampler_set_embedded_interval(uint64_t interval) {
 // SplitMix64.
 static uint64_t next_random(struct sampling_thread *thread) {
     if (!thread->random)
-        thread->random = read_cycles() * 0xd6e8feb86659fd93u ^ (uintptr_t)thread;
+        thread->random =
+            (can_read_clock() ? read_cycles() : 0) * 0xd6e8feb86659fd93u ^ (uintptr_t)thread;
     uint64_t bits = thread->random += 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
