@@ -186,3 +186,23 @@ provide_node_modules() {
     npm ci --ignore-scripts --no-audit --no-fund >&2
     cp package-lock.json $installed
 }
+
+# Debian has no Dart, so this takes conda-forge's, where there is micromamba. Both get a home of
+# their own under build/dart, and leave the user's alone.
+provide_dart() {
+    local dir=$PWD/build/dart
+    if have dart || [[ -x $dir/bin/dart ]]; then
+        return
+    elif ! have micromamba; then
+        echo "dev: cannot install Dart without micromamba, so what needs it is skipped" >&2
+        return
+    fi
+    echo "dev: must install conda-forge's dart-sdk into build/dart" >&2
+    rm -rf "$dir"
+    mkdir -p "$dir"/{bin,home}
+    HOME=$dir/home micromamba create --quiet --yes --root-prefix "$dir/home/mamba" \
+        --prefix "$dir/sdk" --override-channels --channel conda-forge dart-sdk=3.12 >&2
+    HOME=$dir/home "$dir/sdk/bin/dart" --disable-analytics >/dev/null
+    printf '#!/usr/bin/env bash\nHOME=%q exec %q "$@"\n' "$dir/home" "$dir/sdk/bin/dart" >"$dir/bin/dart"
+    chmod +x "$dir/bin/dart"
+}
