@@ -6,7 +6,7 @@
 
 #include "api/session.h"
 #include "base/output_file.h"
-#include "formats/export.h"
+#include "report/export_table.h"
 
 // What a failed write raises, to the program's death.
 static const int write_signals[] = {SIGPIPE, SIGXFSZ};

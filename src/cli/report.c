@@ -118,10 +118,7 @@ static bool take_option(struct request *request, int option, const char *value,
         report->least_share = percent / 100;
         return request->has_min_share;
     case OPTION_SOURCE_MAP:
-        if (*value == '=' || !strchr(value, '='))
-            return error_set(error, "--source-map takes OLD=NEW, not '%s'", value);
-        array_push(&report->source_maps, value);
-        return true;
+        return source_map_add(&report->source_maps, value, error);
     case OPTION_JSON:
         request->json = true;
         return true;

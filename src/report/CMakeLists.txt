@@ -1,1 +1,1 @@
-hotwick_layer(report hotwick_profile)
+hotwick_layer(report hotwick_formats)

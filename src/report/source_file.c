@@ -98,3 +98,10 @@ void source_file_deinit(struct source_file *source) {
     free(source->bytes);
     array_deinit(&source->lines);
 }
+
+bool source_map_add(source_maps *maps, const char *value, struct error *error) {
+    if (*value == '=' || !strchr(value, '='))
+        return error_set(error, "--source-map takes OLD=NEW, not '%s'", value);
+    array_push(maps, value);
+    return true;
+}

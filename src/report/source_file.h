@@ -1,10 +1,17 @@
 // The text of a source file that a profile names.
 #pragma once
 
+#include "base/error.h"
 #include "profile/profile.h"
 
 // Each is "OLD=NEW": paths that start with the folder OLD are sought under NEW. The longest wins.
-typedef ARRAY(const char *) source_maps;
+typedef struct source_maps {
+    const char **items;
+    size_t count, capacity;
+} source_maps;
+
+// Borrows the value of a --source-map.
+bool source_map_add(source_maps *maps, const char *value, struct error *error);
 
 enum source_status {
     SOURCE_CURRENT,

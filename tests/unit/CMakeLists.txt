@@ -17,6 +17,10 @@ foreach(source ${tests})
     add_test(NAME unit.${layer}.${name} COMMAND ${layer}_${name}_test)
 endforeach()
 
+# These go through every export format.
+target_link_libraries(formats_hwk_export_test PRIVATE hotwick_report)
+target_link_libraries(formats_hwk_read_test PRIVATE hotwick_report)
+
 # This one drives the runtime's own writer.
 target_sources(collect_marks_test PRIVATE
     $<TARGET_OBJECTS:hotwick_marking> ${PROJECT_SOURCE_DIR}/src/runtime/handler/state.c)

@@ -1,6 +1,6 @@
 // A selection that is written as a file must give, without filters, what it gave with them.
-#include "formats/export.h"
 #include "formats/recordings.h"
+#include "report/export_table.h"
 
 static int compare_lines(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);

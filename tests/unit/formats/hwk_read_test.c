@@ -1,7 +1,7 @@
-#include "formats/export.h"
 #include "formats/hwk_encode.h"
 #include "formats/hwk_layout.h"
 #include "formats/recordings.h"
+#include "report/export_table.h"
 
 enum { FIRST_BLOCK = sizeof(struct hwk_file_header) };
 
