@@ -23,6 +23,20 @@
 #define MARKER_QUEUED "[waiting for CPU]" // Ready to run, while others ran.
 #define MARKER_WAITING "[waiting]"        // Asleep at a place that was not seen.
 
+// The codes of the notes by which a source says what it does not know. No output may make that up:
+// see `lacks` and `values` in struct profile.
+#define NOTE_TREE_ONLY "tree-only" // Samples have made-up instants.
+#define NOTE_SUMMED "summed" // The same, and each is a sum of unknown many, so there is no rate.
+#define NOTE_HEAP_TOTALS "heap-totals"     // Allocations are sums with made-up instants: no peak.
+#define NOTE_HEAP_SNAPSHOT "heap-snapshot" // The same, and what had been freed is missing.
+// With one of these, weights are not CPU time.
+#define NOTE_WALL_TIME "wall-time" // Running and waiting alike, though the kind is SAMPLE_CPU.
+#define NOTE_COUNTS "counts"       // Plain numbers, times PLAIN_WEIGHT. The text says of what.
+#define NOTE_NO_UNIT "no-unit"     // The same, but they may well be microseconds.
+
+// So a plain number keeps its value in a format that has only microseconds.
+enum { PLAIN_WEIGHT = 1000 };
+
 // The values of these enums are stored in files.
 enum function_kind {
     FUNCTION_NAMED,
@@ -59,7 +73,7 @@ struct event_frame {
 
 // Comes first.
 struct event_start {
-    const char *engine;  // "perf" or "signal".
+    const char *engine;  // "perf" or "signal", or the format that was imported.
     const char *command; // Quoted as for a shell.
     int64_t time_ns;
     int64_t epoch_ns;  // CLOCK_REALTIME at time_ns.

@@ -13,7 +13,8 @@ enum metric {
     METRIC_LIVE_BYTES, // Not yet freed at the end of the window.
 };
 
-enum unit { UNIT_NS, UNIT_BYTES, UNIT_COUNT };
+// UNIT_PLAIN is a number times PLAIN_WEIGHT. Only profile_unit gives it.
+enum unit { UNIT_NS, UNIT_BYTES, UNIT_COUNT, UNIT_PLAIN };
 
 // As --metric takes them, by metric. Ends with null.
 extern const char *const metric_names[];

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 const char *path_basename(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
@@ -174,6 +176,45 @@ static void add_note(struct profile *profile, struct event_note note) {
     note.code = keep(profile, note.code);
     note.text = keep(profile, note.text);
     array_push(&profile->notes, note);
+
+    struct lacks *lacks = &profile->lacks;
+    lacks->sample_count |= strcmp(note.code, NOTE_SUMMED) == 0;
+    lacks->instants |= lacks->sample_count || strcmp(note.code, NOTE_TREE_ONLY) == 0;
+    lacks->freed_blocks |= strcmp(note.code, NOTE_HEAP_SNAPSHOT) == 0;
+    lacks->heap_instants |= lacks->freed_blocks || strcmp(note.code, NOTE_HEAP_TOTALS) == 0;
+    if (strcmp(note.code, NOTE_WALL_TIME) == 0)
+        profile->values = VALUES_WALL_TIME;
+    else if (strcmp(note.code, NOTE_COUNTS) == 0)
+        profile->values = VALUES_COUNTS;
+    else if (strcmp(note.code, NOTE_NO_UNIT) == 0)
+        profile->values = VALUES_NO_UNIT;
+}
+
+bool profile_is_imported(const struct profile *profile) {
+    const char *engine = profile->start.engine;
+    return *engine && strcmp(engine, "perf") != 0 && strcmp(engine, "signal") != 0;
+}
+
+int64_t profile_duration_ns(const struct profile *profile) {
+    int64_t ns = profile->end.time_ns - profile->start.time_ns;
+    // Made-up instants lie nanoseconds apart, so that each can have its own tags.
+    int64_t least_ns = profile->lacks.instants || profile->lacks.heap_instants ? NS_PER_MS : 1;
+    return profile_is_imported(profile) && ns < least_ns ? -1 : ns;
+}
+
+enum unit profile_unit(const struct profile *profile, enum metric metric) {
+    return !metric_is_derived(metric) && profile->values >= VALUES_COUNTS ? UNIT_PLAIN
+                                                                          : metric_unit(metric);
+}
+
+const char *profile_noun(const struct profile *profile, enum metric metric) {
+    if (profile_unit(profile, metric) == UNIT_PLAIN)
+        return "values";
+    if (metric == METRIC_CPU && profile->values == VALUES_WALL_TIME)
+        return metric_noun(METRIC_WALL);
+    if (profile->lacks.freed_blocks && metric_unit(metric) != UNIT_NS)
+        return metric == METRIC_ALLOC_COUNT ? "live objects" : metric_noun(METRIC_LIVE_BYTES);
+    return metric_noun(metric);
 }
 
 static void take(struct sink *sink, const struct event *event) {

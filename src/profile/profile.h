@@ -8,8 +8,16 @@
 #include "profile/metric.h"
 #include "profile/track.h"
 
-// The code of the note on a profile whose samples have made-up instants.
-#define NOTE_TREE_ONLY "tree-only"
+// What the notes of event.h say that the source did not know.
+struct lacks {
+    bool instants;      // Of samples. No timeline or window can be made of them.
+    bool sample_count;  // And so the rate.
+    bool heap_instants; // And so the peak.
+    bool freed_blocks;  // Only the live figures are known.
+};
+
+// What the weights of samples are.
+enum values { VALUES_CPU_TIME, VALUES_WALL_TIME, VALUES_COUNTS, VALUES_NO_UNIT };
 
 // Function 0 is "(root)".
 enum { ROOT_FUNCTION = 0 };
@@ -37,6 +45,8 @@ struct profile {
     struct sink sink;
 
     enum metric metric; // What samples weigh. METRIC_CPU, except in a selection's stand-in.
+    enum values values;
+    struct lacks lacks;
     struct event_start start;
     struct event_end end; // Its time is never before the last sample's or mark's.
     bool complete;        // EVENT_END arrived.
@@ -78,6 +88,16 @@ uint32_t profile_pass_allocation(struct profile *profile,
 
 // Drops samples, allocations and stacks. Only valid right after EVENT_STACK_RESET.
 void profile_forget_stacks(struct profile *profile);
+
+// Whether it came from another tool's format, so that advice on recording does not apply.
+bool profile_is_imported(const struct profile *profile);
+
+// -1 if it is unknown.
+int64_t profile_duration_ns(const struct profile *profile);
+
+// The unit and the name of a metric's amounts in this profile: for format_amount, and for people.
+enum unit profile_unit(const struct profile *profile, enum metric metric);
+const char *profile_noun(const struct profile *profile, enum metric metric);
 
 static inline const struct frame *location_frames(const struct profile *profile,
                                                   const struct location *location) {

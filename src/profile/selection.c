@@ -149,10 +149,14 @@ static int64_t instant_after(int64_t start_ns, int64_t offset_ns) {
 static bool narrow_window(struct selection *selection, const struct filter *filter,
                           struct error *error) {
     const struct profile *profile = selection->profile;
-    array_each (&profile->notes, note)
-        if ((filter->from_ns || filter->has_to) && strcmp(note->code, NOTE_TREE_ONLY) == 0)
-            return error_set(error, "--from and --to need the times of samples, but only the call "
-                                    "tree was kept; start the profile with HWK_KEEP_SAMPLES");
+    bool timeless = profile->lacks.instants ||
+                    (profile->lacks.heap_instants &&
+                     (!profile->samples.count || metric_unit(filter->metric) != UNIT_NS));
+    if ((filter->from_ns || filter->has_to) && timeless)
+        return error_set(error, "--from and --to need the times of samples, but %s",
+                         profile_is_imported(profile) ? "this profile holds only sums"
+                                                      : "only the call tree was kept; start the "
+                                                        "profile with HWK_KEEP_SAMPLES");
     if (filter->from_ns)
         selection->from_ns = instant_after(profile->start.time_ns, filter->from_ns);
     if (filter->has_to)
