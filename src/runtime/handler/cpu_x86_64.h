@@ -35,7 +35,7 @@ static inline void cpu_copy(void *destination, const void *source, size_t size) 
 }
 
 static inline void cpu_prefetch_for_writing(const void *address) {
-    __asm__("prefetchw %a0" : : "p"(address));
+    __asm__("prefetchw (%0)" : : "r"(address));
 }
 
 static inline uintptr_t cpu_stack_pointer(const ucontext_t *context) {
