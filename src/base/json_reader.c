@@ -263,7 +263,10 @@ static void drop_consumed(struct json_reader *reader) {
 
 static void end_text(struct json_reader *reader) {
     struct json_place place = place_before(reader, reader->chunk.count);
-    bool whole = !reader->open.count && yajl_complete_parse(reader->parser) == yajl_status_ok;
+    // The line end makes yajl notice an unclosed string after the document.
+    bool whole = !reader->open.count &&
+                 yajl_parse(reader->parser, (const uint8_t *)"\n", 1) == yajl_status_ok &&
+                 yajl_complete_parse(reader->parser) == yajl_status_ok;
     reader->ended = true;
     if (whole)
         return;

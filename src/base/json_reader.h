@@ -9,9 +9,6 @@ enum {
     JSON_MAX_STRING = 128 << 20, // The bytes of one string, key or number.
 };
 
-// The memory of one tree. That is 2 to 5 times its text as a rule, and 24 times at worst.
-#define JSON_MAX_VALUE (UINT64_C(2) << 30)
-
 // A whole document, to be released with free. A failure reads "line 3, byte 70: CAUSE".
 struct json_value *json_parse(const void *bytes, size_t size, struct error *error);
 

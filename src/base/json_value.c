@@ -103,3 +103,23 @@ struct json_place json_place(const struct json_value *value) {
 struct json_value *json_copy(const struct json_value *value) {
     return value ? xmemdup(value, value->extent) : NULL;
 }
+
+bool json_object_add(struct buffer *object, const struct json_value *member) {
+    if (object->count + member->extent > JSON_MAX_VALUE)
+        return false;
+    array_extend(object, json_record_size(0, sizeof(struct json_place)));
+    buffer_add(object, member, member->extent);
+    ((struct json_value *)(void *)object->items)->size++;
+    return true;
+}
+
+const struct json_value *json_object_finish(struct buffer *object, struct json_place place) {
+    array_extend(object, json_record_size(0, sizeof place));
+    size_t size = object->count + json_record_size(0, 0);
+    array_extend(object, size);
+    struct json_value *value = (void *)object->items;
+    value->type = JSON_OBJECT;
+    value->extent = (uint32_t)size;
+    memcpy(value->bytes + 1, &place, sizeof place);
+    return value;
+}

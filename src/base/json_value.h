@@ -10,6 +10,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/buffer.h"
+
+// The memory of one tree. That is 2 to 5 times its text as a rule, and 24 times at worst.
+#define JSON_MAX_VALUE (UINT64_C(2) << 30)
+
 enum json_type {
     JSON_ABSENT, // The type of a null pointer. In a block, it ends an array or object.
     JSON_NULL,
@@ -138,3 +143,8 @@ struct json_place json_place(const struct json_value *value);
 
 // A tree of its own, to be released with free. Null for null.
 struct json_value *json_copy(const struct json_value *value);
+
+// Makes an object out of copies of other objects' members. The buffer starts zeroed, and owns the
+// result. Adding fails once the object would exceed JSON_MAX_VALUE.
+bool json_object_add(struct buffer *object, const struct json_value *member);
+const struct json_value *json_object_finish(struct buffer *object, struct json_place place);

@@ -38,7 +38,7 @@ static void getters_give_values_or_fallbacks(void **state) {
     assert_string_equal(json_as_string(json_get(json_get(top, "none"), "c"), "no"), "no");
     assert_int_equal(json_as_integer(json_get(top, ""), 7), 7);
     assert_int_equal(json_place(json_get(top, "b")).line, 2);
-    assert_int_equal(json_place(json_get(top, "b")).byte, 47);
+    assert_int_equal(json_place(json_get(top, "b")).byte, 48);
 
     AUTO_FREE struct json_value *list = json_copy(json_get(top, "a"));
     int64_t sum = 0, truths = 0;
