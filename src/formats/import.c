@@ -20,11 +20,11 @@ static const struct {
     {"PERFILE2", "a perf.data file, which `perf report` reads; record with `hotwick record`"},
     {"\177ELF", "a program or library; to profile a program, run `hotwick record -- PROGRAM`"},
     {"#!", "a script; to profile it, run `hotwick record -- SCRIPT`"},
-    {"\x1f\x8b", "gzip data; unpack it first if it holds a recording (pprof files cannot be read)"},
-    {"\x28\xb5\x2f\xfd", "zstd data; unpack it first if it holds a recording"},
-    {"\3757zXZ", "xz data; unpack it first if it holds a recording"},
-    {"BZh", "bzip2 data; unpack it first if it holds a recording"},
-    {"PK\3\4", "a zip archive; unpack it first if it holds a recording"},
+    {"\x1f\x8b", "more gzip data; unpack it first if it holds a profile"},
+    {"\x28\xb5\x2f\xfd", "zstd data; unpack it first if it holds a profile"},
+    {"\3757zXZ", "xz data; unpack it first if it holds a profile"},
+    {"BZh", "bzip2 data; unpack it first if it holds a profile"},
+    {"PK\3\4", "a zip archive; unpack it first if it holds a profile"},
     {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
     {"{", "JSON, such as a .cpuprofile or a trace, which Hotwick cannot read"},
     {"[", "JSON, such as a trace, which Hotwick cannot read"},
@@ -58,18 +58,25 @@ static const char *describe_foreign(const uint8_t *head, size_t size) {
     return is_text(head, size) ? "text" : "binary data of an unknown kind";
 }
 
+static bool read_source(struct import_source *source, struct sink *sink, struct error *error) {
+    if (!import_source_check(source, error))
+        return false;
+    if (!source->head_size)
+        return error_set(error, "%s is empty", source->name);
+    for (size_t i = 0; i < COUNT_OF(importers); i++)
+        if (importers[i].recognise(source->head, source->head_size))
+            return importers[i].read(source, sink, error);
+    return error_set(error, "%s is not a profile that Hotwick reads: %s looks like %s",
+                     source->name, source->unpacked ? "unpacked, it" : "it",
+                     describe_foreign(source->head, source->head_size));
+}
+
 bool import_stream(FILE *stream, const char *name, struct sink *sink, struct error *error) {
     struct import_source source;
     import_source_init(&source, stream, name);
-    if (!import_source_check(&source, error))
-        return false;
-    if (!source.head_size)
-        return error_set(error, "%s is empty", name);
-    for (size_t i = 0; i < COUNT_OF(importers); i++)
-        if (importers[i].recognise(source.head, source.head_size))
-            return importers[i].read(&source, sink, error);
-    return error_set(error, "%s is not a Hotwick recording: it looks like %s", name,
-                     describe_foreign(source.head, source.head_size));
+    bool imported = read_source(&source, sink, error);
+    import_source_deinit(&source);
+    return imported;
 }
 
 bool import_file(const char *path, struct sink *sink, struct error *error) {

@@ -1,4 +1,5 @@
-// A file that is read once, from front to back, so that pipes work too.
+// A file that is read once, from front to back, so that pipes work too. Readers see its content:
+// gzip is unpacked, a byte-order mark is dropped, and UTF-16 and UTF-32 become UTF-8.
 #pragma once
 
 #include <stdint.h>
@@ -6,17 +7,27 @@
 
 #include "base/error.h"
 
+enum { IMPORT_HEAD_SIZE = 64 << 10 };
+
 struct import_source {
-    FILE *stream;
-    const char *name;  // For messages.
-    uint64_t offset;   // Of the next byte that import_source_read yields.
-    int read_errno;    // Not 0 once a read has failed.
-    uint8_t head[512]; // The first bytes, by which the format is found.
+    const char *name; // For messages.
+    uint64_t offset;  // Of the next byte that import_source_read yields.
+    // The first bytes, by which the format is found. They last until the first read. There are
+    // fewer than IMPORT_HEAD_SIZE only if that is all.
+    const uint8_t *head;
     size_t head_size;
+    bool unpacked; // It was gzip data.
+
+    FILE *stream;
+    uint64_t stream_bytes;
+    struct source_layer *top;
+    bool failed;
+    struct error failure;
 };
 
 // Borrows the stream and the name, and fills `head`.
 void import_source_init(struct import_source *source, FILE *stream, const char *name);
+void import_source_deinit(struct import_source *source);
 
 // Yields less than `size` only at the end of the file or after a failure.
 size_t import_source_read(struct import_source *source, void *destination, size_t size);

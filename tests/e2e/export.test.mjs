@@ -123,7 +123,7 @@ test('bad usage is explained', () => {
 
 test('bad input leaves an existing file alone', () => {
   const output = precious();
-  assert.match(refusal([precious(), '-f', 'svg', '-o', output]), /not a Hotwick recording/);
+  assert.match(refusal([precious(), '-f', 'svg', '-o', output]), /not a profile that Hotwick reads/);
   assert.match(refusal([small, '--thread', 'nobody', '-f', 'svg', '-o', output]), /no thread/);
   assertUntouched(output);
 });
