@@ -33,7 +33,7 @@ typedef enum hwk_status {
 
 /* Why the calling thread's latest failed call failed. Valid until its next call. */
 const char *hwk_last_error(void);
-/* What the calling thread's latest save or write had to leave out, or "". Valid as long. */
+/* What the calling thread's latest save, write or shutdown left out, or "". Valid as long. */
 const char *hwk_last_warning(void);
 const char *hwk_version(void);
 
@@ -47,6 +47,9 @@ enum {
     HWK_CPU_TIMED_ZONES = 4      /* Also read the thread's CPU clock, by a system call. */
 };
 
+/* Returns 0 to go on. */
+typedef int (*hwk_write_callback)(void *context, const void *bytes, size_t size);
+
 typedef struct hwk_options {
     size_t size;
     uint32_t engine;
@@ -55,13 +58,19 @@ typedef struct hwk_options {
     uint64_t history_samples; /* Default: 120,000. */
     uint64_t
         allocation_interval; /* Mean bytes between samples of hwk_allocated. Default: 512 KiB. */
+    /* Gets a Chrome trace of everything until hwk_shutdown, in pieces that end between events. It
+     * runs on a second background thread, and may block without holding up anything else. */
+    hwk_write_callback trace_callback;
+    void *trace_context;
 } hwk_options;
 
 /* Starts one background thread. From now on all threads are sampled into the history, and the marks
  * of <hotwick/zones.h> are on. The child of a fork starts out shut down. */
 hwk_status hwk_init(const hwk_options *options);
 
-/* Discards the history and running profiles. Finished profiles stay. hwk_init may follow. */
+/* Discards the history and running profiles. Finished profiles stay. hwk_init may follow.
+ * It completes the trace, unless one call of trace_callback keeps it waiting for two seconds. That
+ * call is then the last, and may still be running. hwk_last_warning says if the trace was cut. */
 void hwk_shutdown(void);
 
 /* Fails while a profile runs. */
@@ -154,9 +163,6 @@ typedef struct hwk_write_options {
     const char *metric; /* Default: "cpu". */
     const char *thread; /* Default: all; but for "cpuprofile" the busiest, with hwk_last_warning. */
 } hwk_write_options;
-
-/* Returns 0 to go on. */
-typedef int (*hwk_write_callback)(void *context, const void *bytes, size_t size);
 
 /* A failure leaves an existing file as it was. */
 hwk_status hwk_profile_save(hwk_profile *profile, const hwk_write_options *options,

@@ -15,6 +15,7 @@ enum { DEFAULT_HISTORY = 120000, MOST_HISTORY = 100000000, DEFAULT_ALLOCATION_BY
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t look_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct self_profiler *profiler;
+static struct self_trace *trace; // The profiler's, if it has one.
 
 // Freeing the parent's profiler would slow every fork. Leak checkers find it here.
 static struct self_profiler *volatile abandoned;
@@ -39,6 +40,7 @@ static void after_fork_in_child(void) {
         abandoned = profiler;
     }
     profiler = NULL;
+    trace = NULL;
     after_fork_in_parent();
 }
 
@@ -103,7 +105,12 @@ static int64_t period_of(uint64_t interval_ns) {
     return 0;
 }
 
-static hwk_status read_options(struct self_profiler_options *settings, const hwk_options *theirs) {
+struct settings {
+    struct self_profiler_options profiler;
+    struct self_trace_options trace;
+};
+
+static hwk_status read_options(struct settings *settings, const hwk_options *theirs) {
     static const enum engine_choice engines[] = {[HWK_ENGINE_AUTO] = ENGINE_AUTO,
                                                  [HWK_ENGINE_PERF] = ENGINE_PERF,
                                                  [HWK_ENGINE_SIGNAL] = ENGINE_SIGNAL};
@@ -119,7 +126,9 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
     if (options.history_samples > MOST_HISTORY)
         return api_fail(HWK_ERROR_ARGUMENT, "history_samples is %" PRIu64 ", and may be at most %d",
                         options.history_samples, MOST_HISTORY);
-    *settings = (struct self_profiler_options){
+    settings->trace =
+        (struct self_trace_options){options.trace_callback, options.trace_context, &look_lock};
+    settings->profiler = (struct self_profiler_options){
         .recording = {.engine = engines[options.engine],
                       .period_ns = period_of(options.interval_ns),
                       .monotonic_zones = options.flags & HWK_MONOTONIC_ZONES,
@@ -129,32 +138,43 @@ static hwk_status read_options(struct self_profiler_options *settings, const hwk
                                                  : DEFAULT_ALLOCATION_BYTES},
         .history_samples = options.history_samples ? options.history_samples : DEFAULT_HISTORY,
         .per_isolate = options.flags & HWK_HISTORY_PER_ISOLATE};
-    return settings->recording.period_ns ? HWK_OK : HWK_ERROR_ARGUMENT;
+    return settings->profiler.recording.period_ns ? HWK_OK : HWK_ERROR_ARGUMENT;
 }
 
-static hwk_status create_profiler(void *settings) {
+static hwk_status create_profiler(void *context) {
+    struct settings *settings = context;
     struct error error;
-    profiler = self_profiler_create(settings, &error);
-    return profiler ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+    if (settings->trace.callback)
+        settings->profiler.trace = self_trace_create(&settings->trace, &error);
+    if (settings->profiler.trace || !settings->trace.callback)
+        profiler = self_profiler_create(&settings->profiler, &error);
+    if (!profiler)
+        return api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+    trace = settings->profiler.trace;
+    if (trace)
+        self_trace_begin(trace);
+    return HWK_OK;
 }
 
-static hwk_status start_profiler(const hwk_options *options) {
-    struct self_profiler_options settings = {0};
-    if (read_options(&settings, options) != HWK_OK)
-        return HWK_ERROR_ARGUMENT;
-    settings.recording.control = api_control();
+static hwk_status start_profiler(struct settings *settings) {
+    settings->profiler.recording.control = api_control();
     HOLD(&session_lock);
     if (profiler)
         return api_fail(HWK_ERROR_STATE, "Hotwick is running already; call hwk_shutdown first");
     if (!watches_forks)
         return api_fail(HWK_ERROR_MEMORY, "there is no memory for a fork handler");
-    return api_try(create_profiler, &settings);
+    return api_try(create_profiler, settings);
 }
 
 hwk_status hwk_init(const hwk_options *options) {
-    hwk_status status = start_profiler(options);
+    struct settings settings = {0};
+    if (read_options(&settings, options) != HWK_OK)
+        return HWK_ERROR_ARGUMENT;
+    hwk_status status = start_profiler(&settings);
     if (status == HWK_OK)
         code_replay();
+    else if (settings.profiler.trace)
+        self_trace_finish(settings.profiler.trace);
     return status;
 }
 
@@ -163,10 +183,21 @@ static hwk_status destroy_profiler(void *doomed) {
     return HWK_OK;
 }
 
-void hwk_shutdown(void) {
+// Returns its trace, which is finished without the lock, since the callback may want that.
+static struct self_trace *stop_profiler(void) {
     HOLD(&session_lock);
+    struct self_trace *left = trace;
+    if (left && self_profiler_is_damaged(profiler))
+        self_trace_set_damaged(left);
     api_try(destroy_profiler, profiler);
     profiler = NULL;
+    trace = NULL;
+    return left;
+}
+
+void hwk_shutdown(void) {
+    struct self_trace *left = stop_profiler();
+    api_warn(left ? self_trace_finish(left) : "");
 }
 
 static hwk_status set_period(void *context) {

@@ -7,8 +7,19 @@
 
 #include "base/text.h"
 
-static void write_bytes(void *stream, const char *bytes, size_t size) {
-    fwrite_unlocked(bytes, 1, size, stream);
+static void write_bytes(void *context, const char *bytes, size_t size) {
+    struct json_writer *json = context;
+    if (json->buffer)
+        buffer_add(json->buffer, bytes, size);
+    else
+        fwrite_unlocked(bytes, 1, size, json->stream);
+}
+
+static void write_byte(struct json_writer *json, char byte) {
+    if (json->buffer)
+        array_push(json->buffer, (uint8_t)byte);
+    else
+        fputc_unlocked(byte, json->stream);
 }
 
 // yajl does not check all of its allocations.
@@ -29,11 +40,17 @@ static void release(void *unused, void *block) {
 void json_writer_init(struct json_writer *json, FILE *stream) {
     static const yajl_alloc_funcs allocator = {allocate, reallocate, release, NULL};
     *json = (struct json_writer){.stream = stream, .generator = yajl_gen_alloc(&allocator)};
-    yajl_gen_config(json->generator, yajl_gen_print_callback, write_bytes, stream);
+    yajl_gen_config(json->generator, yajl_gen_print_callback, write_bytes, json);
+}
+
+void json_writer_init_on_buffer(struct json_writer *json, struct buffer *buffer) {
+    json_writer_init(json, NULL);
+    json->buffer = buffer;
 }
 
 void json_writer_deinit(struct json_writer *json) {
-    fputc('\n', json->stream);
+    if (json->stream)
+        fputc('\n', json->stream);
     yajl_gen_free(json->generator);
     *json = (struct json_writer){0};
 }
@@ -51,22 +68,22 @@ static void write_string(struct json_writer *json, const char *text) {
 
 static void begin_value(struct json_writer *json, const char *key) {
     if (json->after_value)
-        fputc_unlocked(',', json->stream);
+        write_byte(json, ',');
     if (key) {
         write_string(json, key);
-        fputc_unlocked(':', json->stream);
+        write_byte(json, ':');
     }
     json->after_value = true;
 }
 
 static void begin_container(struct json_writer *json, const char *key, char bracket) {
     begin_value(json, key);
-    fputc_unlocked(bracket, json->stream);
+    write_byte(json, bracket);
     json->after_value = false;
 }
 
 static void end_container(struct json_writer *json, char bracket) {
-    fputc_unlocked(bracket, json->stream);
+    write_byte(json, bracket);
     json->after_value = true;
 }
 
@@ -102,9 +119,13 @@ void json_double(struct json_writer *json, const char *key, double value) {
         return;
     }
     char digits[32];
-    int size = snprintf(digits, sizeof digits, "%.15g", value);
+    snprintf(digits, sizeof digits, "%.15g", value);
+    json_digits(json, key, digits);
+}
+
+void json_digits(struct json_writer *json, const char *key, const char *digits) {
     begin_value(json, key);
-    yajl_gen_number(fresh_generator(json), digits, (size_t)size);
+    write_bytes(json, digits, strlen(digits));
 }
 
 void json_bool(struct json_writer *json, const char *key, bool value) {

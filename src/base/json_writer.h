@@ -8,15 +8,26 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "base/buffer.h"
+
+// It must not move while in use.
 struct json_writer {
     FILE *stream;
+    struct buffer *buffer; // In place of the stream.
     struct yajl_gen_t *generator;
     bool after_value;
 };
 
 void json_writer_init(struct json_writer *json, FILE *stream);
+// Appends to the buffer, which its owner may empty or add to at any time.
+void json_writer_init_on_buffer(struct json_writer *json, struct buffer *buffer);
 
-// Ends the line. The stream stays open.
+// Lets another value follow a complete one, with nothing between them.
+static inline void json_writer_restart(struct json_writer *json) {
+    json->after_value = false;
+}
+
+// Ends the line of a stream, which stays open.
 void json_writer_deinit(struct json_writer *json);
 
 void json_begin_object(struct json_writer *json, const char *key);
@@ -29,5 +40,7 @@ void json_string(struct json_writer *json, const char *key, const char *value);
 void json_integer(struct json_writer *json, const char *key, int64_t value);
 // Keeps 15 significant digits. Infinities and NaN become null.
 void json_double(struct json_writer *json, const char *key, double value);
+// The digits must be a JSON number.
+void json_digits(struct json_writer *json, const char *key, const char *digits);
 void json_bool(struct json_writer *json, const char *key, bool value);
 void json_null(struct json_writer *json, const char *key);

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "capture/queued_event.h"
 
 // In bytes. Marks wait in the program's memory beyond CONGESTED; all else, beyond MOST_UNDELIVERED.
 enum { LARGE_BATCH = 256 << 10, CONGESTED = 8 << 20, MOST_UNDELIVERED = 64 << 20 };
@@ -14,20 +15,10 @@ enum { LARGE_BATCH = 256 << 10, CONGESTED = 8 << 20, MOST_UNDELIVERED = 64 << 20
 // The two threads share a count of bytes. Each changes it in steps, so as not to fight over it.
 enum { COUNTING_STEP = 32 << 10 };
 
-enum { MOST_STRINGS = 3 };
-
-// Owns its strings, frames and marks.
-struct queued_event {
-    struct event event;
-    struct module *module;
-};
-
-typedef ARRAY(struct queued_event) batch;
-
 struct event_queue {
     struct collector_output input;
     struct naming_sink *naming;
-    batch filling;
+    event_batch filling;
     struct module *shared_module;
     bool urgent, has_locations;
     int64_t submitted_ns;
@@ -38,72 +29,9 @@ struct event_queue {
     bool started;
     pthread_mutex_t lock; // Guards the rest.
     pthread_cond_t changed;
-    batch submitted;
+    event_batch submitted;
     bool delivering, closing;
 };
-
-static size_t find_strings(struct event *event, const char **strings[MOST_STRINGS]) {
-    switch (event->type) {
-    case EVENT_START:
-        strings[0] = &event->start.engine;
-        strings[1] = &event->start.command;
-        return 2;
-    case EVENT_MODULE:
-        strings[0] = &event->module.path;
-        strings[1] = &event->module.build_id;
-        return 2;
-    case EVENT_NOTE:
-        strings[0] = &event->note.code;
-        strings[1] = &event->note.text;
-        return 2;
-    case EVENT_SITE:
-        strings[0] = &event->site.name;
-        strings[1] = &event->site.stream;
-        strings[2] = &event->site.file;
-        return 3;
-    case EVENT_PROCESS:
-        strings[0] = &event->process.name;
-        return 1;
-    case EVENT_THREAD:
-        strings[0] = &event->thread.name;
-        return 1;
-    default:
-        return 0;
-    }
-}
-
-static size_t size_of(const struct event *event) {
-    size_t more = event->type == EVENT_MARKS
-                      ? event->marks.count * sizeof(struct mark) + event->marks.texts_size
-                      : 0;
-    return sizeof(struct queued_event) + more;
-}
-
-static const char *copy_text(const char *text) {
-    return xstrdup(text ? text : "");
-}
-
-static struct event_frame *copy_frames(const struct event_location *location) {
-    struct event_frame *frames = xmemdup(location->frames, location->frame_count * sizeof *frames);
-    for (struct event_frame *frame = frames; frame < frames + location->frame_count; frame++) {
-        frame->file = copy_text(frame->file);
-        frame->function.name = copy_text(frame->function.name);
-        frame->function.file = copy_text(frame->function.file);
-        frame->function.deopt_reason = copy_text(frame->function.deopt_reason);
-    }
-    return frames;
-}
-
-static void free_frames(const struct event_location *location) {
-    for (uint32_t i = 0; i < location->frame_count; i++) {
-        const struct event_frame *frame = &location->frames[i];
-        free((void *)frame->file);
-        free((void *)frame->function.name);
-        free((void *)frame->function.file);
-        free((void *)frame->function.deopt_reason);
-    }
-    free((void *)location->frames);
-}
 
 static void count_taken(struct event_queue *queue) {
     queue->undelivered_bytes += queue->uncounted_bytes;
@@ -112,21 +40,11 @@ static void count_taken(struct event_queue *queue) {
 
 static void take(struct sink *sink, const struct event *event) {
     struct event_queue *queue = container_of(sink, struct event_queue, input.sink);
-    array_push(&queue->filling, (struct queued_event){*event, queue->shared_module});
-    struct event *copy = &array_last(&queue->filling).event;
-    const char **strings[MOST_STRINGS];
-    for (size_t i = find_strings(copy, strings); i-- > 0;)
-        *strings[i] = copy_text(*strings[i]);
-    if (event->type == EVENT_LOCATION) {
-        copy->location.frames = copy_frames(&event->location);
+    array_push(&queue->filling, queued_event_copy(event, queue->shared_module));
+    if (event->type == EVENT_LOCATION)
         queue->unnamed++;
-    }
-    if (event->type == EVENT_MARKS) {
-        copy->marks.marks = xmemdup(event->marks.marks, event->marks.count * sizeof(struct mark));
-        copy->marks.texts = xmemdup(event->marks.texts, event->marks.texts_size);
-    }
-    queue->filled_bytes += size_of(event);
-    queue->uncounted_bytes += size_of(event);
+    queue->filled_bytes += queued_event_size(event);
+    queue->uncounted_bytes += queued_event_size(event);
     if (queue->uncounted_bytes >= COUNTING_STEP)
         count_taken(queue);
     // A new module's debug information is best read while the program still runs.
@@ -146,25 +64,14 @@ static void share_module(struct collector_output *input, uint32_t id, struct mod
     container_of(input, struct event_queue, input)->shared_module = module;
 }
 
-static void deliver(struct event_queue *queue, batch *events) {
-    struct sink *sink = naming_sink_input(queue->naming);
+static void deliver(struct event_queue *queue, event_batch *events) {
     size_t delivered_bytes = 0;
     array_each (events, queued) {
-        struct event *event = &queued->event;
-        if (event->type == EVENT_MODULE)
-            naming_sink_add_module(queue->naming, event->module.id, queued->module);
-        sink->take(sink, event);
-        const char **strings[MOST_STRINGS];
-        for (size_t i = find_strings(event, strings); i-- > 0;)
-            free((void *)*strings[i]);
-        if (event->type == EVENT_LOCATION) {
-            free_frames(&event->location);
+        const struct event *event = &queued->event;
+        queued_event_deliver(queued, queue->naming);
+        if (event->type == EVENT_LOCATION)
             queue->unnamed--;
-        } else if (event->type == EVENT_MARKS) {
-            free((void *)event->marks.marks);
-            free((void *)event->marks.texts);
-        }
-        delivered_bytes += size_of(event);
+        delivered_bytes += queued_event_size(event);
         if (delivered_bytes >= COUNTING_STEP || queued == &array_last(events)) {
             queue->undelivered_bytes -= delivered_bytes;
             delivered_bytes = 0;
@@ -176,14 +83,14 @@ static void deliver(struct event_queue *queue, batch *events) {
 static void *run(void *argument) {
     struct event_queue *queue = argument;
     pthread_setname_np(pthread_self(), "hotwick-writer");
-    batch events = {0};
+    event_batch events = {0};
     pthread_mutex_lock(&queue->lock);
     while (queue->submitted.count || !queue->closing) {
         if (!queue->submitted.count) {
             pthread_cond_wait(&queue->changed, &queue->lock);
             continue;
         }
-        batch empty = events;
+        event_batch empty = events;
         events = queue->submitted;
         queue->submitted = empty;
         queue->delivering = true;
@@ -224,7 +131,7 @@ void event_queue_submit(struct event_queue *queue) {
         array_each (&queue->filling, queued)
             array_push(&queue->submitted, *queued);
     } else {
-        batch empty = queue->submitted;
+        event_batch empty = queue->submitted;
         queue->submitted = queue->filling;
         queue->filling = empty;
     }

@@ -12,6 +12,7 @@
 #include "capture/program.h"
 #include "capture/recording_file.h"
 #include "formats/hwk_write.h"
+#include "formats/trace_file.h"
 
 #define PROGRESS_INTERVAL (100 * NS_PER_MS)
 
@@ -24,7 +25,8 @@ struct recording {
     struct program program;
     struct preload preload;
     struct recording_file file;
-    struct hwk_writer *writer;
+    struct hwk_writer *writer; // One of these two.
+    struct trace_file *trace;
     struct naming_sink *naming;
     struct event_queue *queue;
     struct collector *collector;
@@ -35,15 +37,24 @@ struct recording {
 
 static void take_named_event(struct sink *sink, const struct event *event) {
     struct recording *recording = container_of(sink, struct recording, named_events);
-    struct sink *file = hwk_writer_sink(recording->writer),
-                *observer = recording->options->observer;
+    struct sink *file =
+        recording->trace ? trace_file_sink(recording->trace) : hwk_writer_sink(recording->writer);
+    struct sink *observer = recording->options->observer;
     file->take(file, event);
     observer->take(observer, event);
 }
 
+static bool check_writes(const struct recording *recording, struct error *error) {
+    return recording->trace ? trace_file_check(recording->trace, error)
+                            : hwk_writer_check(recording->writer, error);
+}
+
 static bool start_collecting(struct recording *recording, struct error *error) {
     const struct recording_options *options = recording->options;
-    recording->writer = hwk_writer_create(recording->file.descriptor, options->path);
+    if (options->as_trace)
+        recording->trace = trace_file_create(recording->file.descriptor, options->path);
+    else
+        recording->writer = hwk_writer_create(recording->file.descriptor, options->path);
     recording->naming = naming_sink_create(&recording->named_events, &options->symbols);
     recording->queue = event_queue_create(recording->naming);
     struct collector_options collector = options->collector;
@@ -54,7 +65,7 @@ static bool start_collecting(struct recording *recording, struct error *error) {
     if (!recording->collector)
         return false;
     event_queue_deliver_here(recording->queue); // A disk that is already full shows now.
-    return hwk_writer_check(recording->writer, error);
+    return check_writes(recording, error);
 }
 
 static int start_program(struct recording *recording, struct error *error) {
@@ -97,6 +108,7 @@ void recording_destroy(struct recording *recording) {
     naming_sink_destroy(recording->naming); // Before the collector, whose modules it borrows.
     collector_destroy(recording->collector);
     hwk_writer_destroy(recording->writer);
+    trace_file_destroy(recording->trace);
     recording_file_deinit(&recording->file);
     preload_deinit(&recording->preload);
     program_deinit(&recording->program);
@@ -164,12 +176,13 @@ bool recording_run(struct recording *recording, struct error *error) {
     wait_for_names(recording);
     if (!recording->published)
         *error = recording->publishing_error;
-    return recording->published && hwk_writer_check(recording->writer, error) &&
+    return recording->published && check_writes(recording, error) &&
            recording_file_confirm(&recording->file, error);
 }
 
 uint64_t recording_size(const struct recording *recording) {
-    return hwk_writer_size(recording->writer);
+    return recording->trace ? trace_file_size(recording->trace)
+                            : hwk_writer_size(recording->writer);
 }
 
 bool recording_program_runs_on(const struct recording *recording) {

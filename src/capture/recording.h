@@ -9,6 +9,7 @@ struct recording_options {
     struct collector_options collector; // Its `command` is filled in here.
     char *const *arguments;             // Unless the collector has a pid.
     const char *path;
+    bool as_trace;       // Writes a Chrome trace in place of a .hwk file.
     int64_t duration_ns; // 0 for no limit.
     struct symbol_options symbols;
     struct sink *observer; // Gets the named events too, on another thread.

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "formats/hwk_read.h"
+#include "formats/trace_write.h"
 
 static char *folder_of(const char *path) {
     AUTO_FREE char *copy = xstrdup(path);
@@ -35,10 +36,11 @@ static bool check_expendable(const char *path, struct error *error) {
     const char *extension = strrchr(path, '.');
     if (extension && strcmp(extension, ".hwk") == 0)
         return true;
-    uint8_t head[16];
+    uint8_t head[32];
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = file < 0 ? -1 : read(file, head, sizeof head);
-    return size == 0 || (size > 0 && hwk_recognise(head, (size_t)size)) ||
+    return size == 0 ||
+           (size > 0 && (hwk_recognise(head, (size_t)size) || trace_is_ours(head, (size_t)size))) ||
            error_set(error, "%s exists and is not a recording; remove it, or give -o another name",
                      path);
 }

@@ -22,12 +22,15 @@ struct self_profiler {
     pthread_mutex_t lock; // Guards the rest against the recording's thread.
     struct history *history;
     struct module_set *modules;
+    struct self_trace *trace;
 };
 
 static void take(struct sink *sink, const struct event *event) {
-    struct sink *next =
-        history_sink(container_of(sink, struct self_profiler, output.sink)->history);
+    struct self_profiler *profiler = container_of(sink, struct self_profiler, output.sink);
+    struct sink *next = history_sink(profiler->history);
     next->take(next, event);
+    if (profiler->trace)
+        self_trace_take(profiler->trace, event, profiler->modules);
 }
 
 static void share_module(struct collector_output *output, uint32_t id, struct module *module) {
@@ -52,6 +55,7 @@ struct self_profiler *self_profiler_create(const struct self_profiler_options *o
         .sink = {take}, .share_module = share_module, .is_congested = is_congested};
     pthread_mutex_init(&profiler->lock, NULL);
     profiler->modules = module_set_create();
+    profiler->trace = options->trace;
     profiler->history = history_create(
         &(struct history_options){options->history_samples, options->per_isolate, thread_is_alive});
     struct self_recording_options recording = options->recording;
@@ -67,6 +71,8 @@ struct self_profiler *self_profiler_create(const struct self_profiler_options *o
 void self_profiler_destroy(struct self_profiler *profiler) {
     if (!profiler)
         return;
+    if (profiler->trace && profiler->recording)
+        self_recording_sync(profiler->recording);
     if (self_recording_destroy(profiler->recording)) {
         history_destroy(profiler->history);
         module_set_release(profiler->modules);

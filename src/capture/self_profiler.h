@@ -3,11 +3,13 @@
 
 #include "capture/self_profile.h"
 #include "capture/self_recording.h"
+#include "capture/self_trace.h"
 
 struct self_profiler_options {
     struct self_recording_options recording; // Without `output` and `lock`.
     size_t history_samples;
     bool per_isolate;
+    struct self_trace *trace; // Gets all events too, unless null. It must outlive the profiler.
 };
 
 // The calls are made one at a time. Each may end in `out_of_memory`, with no lock held. The

@@ -1,19 +1,17 @@
 #include "capture/self_recording.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/own_threads.h"
+#include "capture/background_thread.h"
 
 enum request { NO_REQUEST, START, SYNC, SET_PERIOD, STOP };
 
@@ -21,9 +19,7 @@ struct self_recording {
     struct self_recording_options options;
     struct collector *collector;
     struct marks_view marks; // Without memory if there are none.
-    pthread_t thread;
-    pid_t tid;
-    bool is_uncounted; // See libc_thread_count.
+    struct background_thread thread;
     atomic_bool is_damaged;
 
     pthread_mutex_t mailbox; // Guards the rest.
@@ -132,7 +128,7 @@ static void post(struct self_recording *recording, enum request request) {
 
 static void *run(void *argument) {
     struct self_recording *recording = argument;
-    recording->tid = gettid();
+    recording->thread.tid = gettid();
     pthread_setname_np(pthread_self(), "hotwick");
     for (int64_t next_ns = 0;;) {
         struct round round = {recording, await_request(recording, next_ns), now_ns() + NS_PER_S};
@@ -159,47 +155,6 @@ static void await_answer(struct self_recording *recording) {
     while (recording->request)
         pthread_cond_wait(&recording->changed, &recording->mailbox);
     pthread_mutex_unlock(&recording->mailbox);
-    pthread_setcancelstate(cancelling, NULL);
-}
-
-// A process whose main thread has called pthread_exit ends when glibc's count of threads reaches
-// zero. Ours must not keep it alive, nor be the one to call exit, without its descriptors.
-static _Atomic unsigned *libc_thread_count;
-
-// Early, since this takes the loader's lock and our callers hold locks of their own.
-__attribute__((constructor(101))) static void find_libc_thread_count(void) {
-    libc_thread_count = dlvsym(RTLD_DEFAULT, "__nptl_nthreads", "GLIBC_PRIVATE");
-    if (!libc_thread_count)
-        (void)dlerror();
-}
-
-static bool start_thread(struct self_recording *recording, struct error *error) {
-    enum { LEAST_STACK = 1 << 20 }; // The program may have made the default small.
-    pthread_attr_t attributes;
-    size_t stack_size = 0;
-    pthread_attr_init(&attributes);
-    pthread_attr_getstacksize(&attributes, &stack_size);
-    if (stack_size < LEAST_STACK)
-        pthread_attr_setstacksize(&attributes, LEAST_STACK);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&recording->thread, &attributes, run, recording);
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = failure;
-    return !failure || error_set_errno(error, "cannot start the background thread");
-}
-
-// The kernel lists a thread for a moment after its join. The next recording would find it there,
-// and a program that needs to be single-threaded would not be.
-static void join_thread(const struct self_recording *recording) {
-    enum { STEP_US = 50, MOST_STEPS = 10000 };
-    int cancelling;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    pthread_join(recording->thread, NULL);
-    for (int i = 0; i < MOST_STEPS && own_thread_cpu_ns(recording->tid) >= 0; i++)
-        usleep(STEP_US);
     pthread_setcancelstate(cancelling, NULL);
 }
 
@@ -231,15 +186,14 @@ struct self_recording *self_recording_create(const struct self_recording_options
     pthread_cond_init(&recording->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
     pthread_mutex_init(&recording->mailbox, NULL);
-    if (open_marks(recording, error) && start_thread(recording, error)) {
+    if (open_marks(recording, error) &&
+        background_thread_start(&recording->thread, run, recording, error)) {
         await_answer(recording);
         if (recording->succeeded) {
-            recording->is_uncounted = libc_thread_count;
-            if (recording->is_uncounted)
-                --*libc_thread_count;
+            background_thread_uncount(&recording->thread);
             return recording;
         }
-        join_thread(recording);
+        background_thread_join(&recording->thread);
     }
     if (release(recording))
         out_of_memory();
@@ -249,11 +203,9 @@ struct self_recording *self_recording_create(const struct self_recording_options
 bool self_recording_destroy(struct self_recording *recording) {
     if (!recording)
         return true;
-    // During exit the count may be zero, and the thread's end must not bring it there again.
-    if (recording->is_uncounted && ++*libc_thread_count == 1)
-        ++*libc_thread_count;
+    background_thread_recount(&recording->thread);
     post(recording, STOP);
-    join_thread(recording);
+    background_thread_join(&recording->thread);
     return !release(recording);
 }
 

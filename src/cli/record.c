@@ -7,6 +7,7 @@
 #include "capture/recording.h"
 #include "cli/commands.h"
 #include "cli/symbol_flags.h"
+#include "report/export_table.h"
 #include "report/summary.h"
 #include "wire/allocations.h"
 
@@ -18,7 +19,8 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  -o, --output FILE     the recording (default: " DEFAULT_RECORDING "); an earlier\n"
-    "                        one is kept as FILE.old\n"
+    "                        one is kept as FILE.old. FILE.json is a Chrome trace\n"
+    "  -f, --format FORMAT   hwk, or trace, whatever the name of the file or pipe\n"
     "  -F, --frequency HZ    samples per second of CPU time (default: 997)\n"
     "  --engine ENGINE       auto (default), perf or signal; see `hotwick doctor`\n"
     "  --wall                also see where threads wait\n"
@@ -51,7 +53,7 @@ enum {
 struct request {
     struct recording_options recording;
     struct symbol_flags symbols;
-    bool wants_help;
+    bool wants_help, has_format;
 };
 
 static bool parse_signal(const char *text, int *number, struct error *error) {
@@ -66,6 +68,7 @@ static bool parse_signal(const char *text, int *number, struct error *error) {
 
 static bool take_option(struct request *request, int option, struct error *error) {
     static const char *const engines[] = {"auto", "perf", "signal", NULL};
+    static const char *const formats[] = {"hwk", "trace", NULL};
     static const char *const clocks[] = {"auto", "monotonic", NULL};
     struct recording_options *options = &request->recording;
     int64_t pid = 0, bytes = DEFAULT_ALLOCATION_INTERVAL;
@@ -80,6 +83,11 @@ static bool take_option(struct request *request, int option, struct error *error
         return strcmp(optarg, "-") != 0 ||
                error_set(error,
                          "the recording cannot go to standard output, which is the program's");
+    case 'f':
+        request->has_format = true;
+        valid = parse_choice("-f", optarg, formats, &choice, error);
+        options->as_trace = choice;
+        return valid;
     case 'F':
         return parse_integer("-F", optarg, 1, NS_PER_S, &options->collector.rate, error);
     case 'p':
@@ -119,6 +127,7 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
     static const struct option known[] = {
         {"help", no_argument, NULL, 'h'},
         {"output", required_argument, NULL, 'o'},
+        {"format", required_argument, NULL, 'f'},
         {"frequency", required_argument, NULL, 'F'},
         {"pid", required_argument, NULL, 'p'},
         {"engine", required_argument, NULL, OPTION_ENGINE},
@@ -131,12 +140,18 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
         {"signal", required_argument, NULL, OPTION_SIGNAL},
         {0},
     };
-    for (int option; (option = options_next(argc, argv, "+ho:F:p:", known, error)) != OPTIONS_END;)
+    for (int option;
+         (option = options_next(argc, argv, "+ho:f:F:p:", known, error)) != OPTIONS_END;)
         if (!take_option(request, option, error))
             return false;
     struct recording_options *options = &request->recording;
     options->arguments = argv + optind;
     options->symbols = request->symbols.options;
+    const struct export_format *named = export_format_of_path(options->path);
+    if (!request->has_format)
+        options->as_trace = named && named->write == trace_export;
+    if (options->as_trace && options->collector.allocation_interval)
+        return error_set(error, "a trace holds no allocations; record --alloc into a .hwk file");
     if (options->collector.pid && optind < argc)
         return error_set(error, "give either --pid or a command, not both");
     if (options->collector.pid && options->collector.allocation_interval)
@@ -167,6 +182,9 @@ static int record(struct recording_options *options, struct summary *summary) {
     summary_print(summary, written ? options->path : NULL, recording_size(recording), stderr);
     if (!written)
         print_error(&error);
+    if (written && options->as_trace && recording_size(recording) > MOST_VIEWER_BYTES)
+        print_message("warning: the trace is too big for viewers; `hotwick export` cuts a part "
+                      "out of it with --from and --to, --process or --thread");
     if (recording_program_runs_on(recording))
         print_message("the recording is complete; waiting for the program to end");
     status = recording_exit_status(recording);

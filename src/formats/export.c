@@ -59,3 +59,40 @@ int64_t advance_us(int64_t *total_ns, int64_t ns) {
     *total_ns += ns;
     return ns_to_us(*total_ns) - before_us;
 }
+
+static int compare_samples(const void *left, const void *right) {
+    const struct sample *a = *(const struct sample *const *)left;
+    const struct sample *b = *(const struct sample *const *)right;
+    if (a->time_ns != b->time_ns)
+        return a->time_ns < b->time_ns ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+sample_list export_samples(const struct selection *selection, bool in_time_order) {
+    sample_list samples = {0};
+    array_each (&selection->profile->samples, sample)
+        if (selection_has(selection, sample))
+            array_push(&samples, sample);
+    if (in_time_order)
+        array_sort(&samples, compare_samples);
+    return samples;
+}
+
+int64_t *export_starting_totals(const struct call_tree *tree) {
+    int64_t *totals = xcalloc(tree->nodes.count, sizeof *totals), total_ns = 0;
+    uint32_t depth = 0;
+    for (uint32_t node = 0; (node = call_tree_next(tree, node, &depth));) {
+        totals[node] = total_ns;
+        total_ns += tree->nodes.items[node].self_ns;
+    }
+    return totals;
+}
+
+bool export_check_size(double bytes, struct error *error) {
+    return bytes <= MOST_VIEWER_BYTES ||
+           error_set(
+               error,
+               "this export would take about %.0f MB, and viewers load at most %d; narrow it "
+               "with --from and --to, or with --process, --thread, --isolate, --tag or --zone",
+               bytes / 1e6, MOST_VIEWER_BYTES / 1000000);
+}

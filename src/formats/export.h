@@ -22,11 +22,14 @@ struct export_job {
     char remark[512];                  // Set by a format that has something to tell the user.
 };
 
+bool cpu_samples_write(struct export_job *job, struct error *error);
 bool cpuprofile_write(struct export_job *job, struct error *error);
 bool folded_write(struct export_job *job, struct error *error);
 bool hwk_export(struct export_job *job, struct error *error);
 bool pprof_write(struct export_job *job, struct error *error);
 bool svg_write(struct export_job *job, struct error *error);
+bool trace_export(struct export_job *job, struct error *error);
+bool trace_export_legacy(struct export_job *job, struct error *error);
 
 // What the formats share.
 
@@ -47,3 +50,15 @@ void warning_list_deinit(warning_list *warnings);
 // Adds a duration to a running total, and returns it in microseconds. Rounding the total rather
 // than each part keeps the error of any run of parts below one microsecond.
 int64_t advance_us(int64_t *total_ns, int64_t ns);
+
+// For each node, the own time of those before it in depth-first order. Running totals that start
+// there are rounded as in folded stacks. The array is the caller's.
+int64_t *export_starting_totals(const struct call_tree *tree);
+
+// The selected samples. The list is the caller's.
+typedef ARRAY(const struct sample *) sample_list;
+sample_list export_samples(const struct selection *selection, bool in_time_order);
+
+// A browser holds a JSON file as one string, and its strings end a little above this.
+enum { MOST_VIEWER_BYTES = 500000000 };
+bool export_check_size(double bytes, struct error *error);

@@ -82,6 +82,10 @@ static void flush(struct copier *copier) {
 }
 
 static void put(struct copier *copier, struct mark mark) {
+    const bool *isolates = copier->replay->selection->isolates;
+    if (mark.kind == MARK_ISOLATE && copier->replay->hides_isolates && isolates &&
+        !isolates[mark.site])
+        mark.site = 0;
     mark.site = mark_replay_site(copier->replay, mark.site);
     copier->time_ns = mark.time_ns;
     copier->batch[copier->count++] = mark;

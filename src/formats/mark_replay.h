@@ -11,6 +11,7 @@ struct mark_replay {
     struct sink *sink;
     uint32_t *sites; // By id in the profile, the new id; all 0 at first.
     uint32_t sent_sites;
+    bool hides_isolates; // Entering one that is not selected counts as entering none.
 };
 
 // Returns the site's new id, and emits it on its first use.

@@ -3,9 +3,6 @@
 #include "base/clock.h"
 #include "formats/export.h"
 
-// A pause is shown once it exceeds the next sample's length, or this.
-enum { MAX_SLACK_US = 10000 };
-
 struct layout {
     timeline spans;
     timeline gaps; // Idle so far. A binary heap with the shortest on top.
@@ -47,8 +44,7 @@ static void append(struct layout *layout, uint32_t node, int64_t length_us) {
 }
 
 static void place_seen(struct layout *layout, uint32_t node, int64_t end_us, int64_t length_us) {
-    int64_t slack_us = length_us < MAX_SLACK_US ? length_us : MAX_SLACK_US;
-    if (end_us - length_us - layout->cursor_us > slack_us)
+    if (timeline_shows_pause(end_us - length_us - layout->cursor_us, length_us))
         idle_until(layout, end_us - length_us);
     append(layout, node, length_us);
 }
@@ -75,40 +71,17 @@ static int compare(int64_t a, int64_t b) {
     return (a > b) - (a < b);
 }
 
-static int compare_samples(const void *left, const void *right) {
-    const struct sample *a = *(const struct sample *const *)left;
-    const struct sample *b = *(const struct sample *const *)right;
-    return a->time_ns != b->time_ns ? compare(a->time_ns, b->time_ns) : compare(a - b, 0);
-}
-
 static int compare_spans(const void *left, const void *right) {
     const struct span *a = left, *b = right;
     return a->start_us != b->start_us ? compare(a->start_us, b->start_us)
                                       : compare(a->length_us, b->length_us);
 }
 
-// Each node's running total starts where the nodes before it end. Rounding then gives every node
-// the same microseconds as in folded stacks.
-static int64_t *starting_totals(const struct call_tree *tree) {
-    int64_t *totals = xcalloc(tree->nodes.count, sizeof *totals), total_ns = 0;
-    uint32_t depth = 0;
-    for (uint32_t node = 0; (node = call_tree_next(tree, node, &depth));) {
-        totals[node] = total_ns;
-        total_ns += tree->nodes.items[node].self_ns;
-    }
-    return totals;
-}
-
 timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree) {
-    ARRAY(const struct sample *) samples = {0};
-    array_each (&selection->profile->samples, sample)
-        if (selection_has(selection, sample))
-            array_push(&samples, sample);
-    array_sort(&samples, compare_samples);
-
+    sample_list samples = export_samples(selection, true);
     struct time_range window = export_window(selection);
     struct layout layout = {.cursor_us = ns_to_us(window.from_ns)};
-    AUTO_FREE int64_t *totals = starting_totals(tree);
+    AUTO_FREE int64_t *totals = export_starting_totals(tree);
     for (size_t i = 0; i < samples.count; i++) {
         const struct sample *sample = samples.items[i];
         uint32_t node = tree->node_of_stack[sample->stack];

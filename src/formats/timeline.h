@@ -18,3 +18,9 @@ typedef ARRAY(struct span) timeline;
 
 // The tree must have been made from this selection. Free the result with array_deinit.
 timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree);
+
+// Whether a pause before a sample of this length is more than jitter.
+static inline bool timeline_shows_pause(int64_t pause_us, int64_t length_us) {
+    enum { MAX_SLACK_US = 10000 };
+    return pause_us > length_us || pause_us > MAX_SLACK_US;
+}

@@ -7,6 +7,9 @@ const struct export_format export_formats[] = {
     {"folded", {".folded", ".collapsed"}, false, false, folded_write},
     {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, true, false, pprof_write},
     {"cpuprofile", {".cpuprofile"}, false, false, cpuprofile_write},
+    {"trace", {".json"}, false, true, trace_export},
+    {"trace-legacy", {0}, false, true, trace_export_legacy},
+    {"cpusamples", {0}, false, false, cpu_samples_write},
     {"hwk", {".hwk"}, true, true, hwk_export},
     {0},
 };
@@ -33,8 +36,14 @@ const struct export_format *export_format_of_path(const char *path) {
 
 bool export_check(const struct export_format *format, enum metric metric, enum view view,
                   struct error *error) {
-    if (format->write == cpuprofile_write && metric_is_derived(metric))
-        return error_set(error, "cpuprofile holds sampled time, not %s; use svg, folded or pprof",
+    bool is_trace = format->write == trace_export || format->write == trace_export_legacy;
+    if (is_trace && metric == METRIC_ZONES)
+        return error_set(error, "a trace holds both stacks and zones; leave out --metric zones");
+    if ((format->write == cpuprofile_write || is_trace) && metric_is_derived(metric))
+        return error_set(error, "%s holds sampled time, not %s; use svg, folded or pprof",
+                         format->name, metric_noun(metric));
+    if (format->write == cpu_samples_write && metric != METRIC_CPU)
+        return error_set(error, "cpusamples holds CPU time, not %s; use svg, folded or pprof",
                          metric_noun(metric));
     if (view != VIEW_MERGED && format->write != svg_write)
         return error_set(error, "--view is for svg, not for %s", format->name);
