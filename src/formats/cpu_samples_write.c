@@ -208,7 +208,11 @@ bool cpu_samples_write_value(struct json_writer *json, const char *key,
 }
 
 bool cpu_samples_write(struct export_job *job, struct error *error) {
-    int64_t period_us = ns_to_us(job->selection->profile->start.period_ns);
+    const struct profile *profile = job->selection->profile;
+    if (profile->lacks.instants)
+        return error_set(error, "cpusamples needs the instant of each sample, which this profile "
+                                "lacks; use svg, folded or pprof");
+    int64_t period_us = ns_to_us(profile->start.period_ns);
     struct json_writer json;
     json_writer_init(&json, job->stream);
     bool written = cpu_samples_write_value(&json, NULL, job->selection,

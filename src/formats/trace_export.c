@@ -40,6 +40,10 @@ static bool export_trace(struct export_job *job, bool legacy, struct error *erro
     struct trace_writer *writer = trace_writer_create(&output.output, &options);
     replay_selection(job, REPLAY_FOR_VIEWER, trace_writer_sink(writer));
     trace_writer_destroy(writer);
+    if (job->selection->profile->lacks.instants)
+        snprintf(job->remark, sizeof job->remark,
+                 "this profile has a call tree but no instants, so viewers of traces will show no "
+                 "stacks; svg and pprof show them");
     return true;
 }
 

@@ -24,8 +24,9 @@ struct trace_writer *trace_writer_create(struct trace_output *output,
                                          const struct trace_options *options);
 void trace_writer_destroy(struct trace_writer *writer);
 
-// EVENT_START, EVENT_FLUSH and EVENT_END pass on all that came before. A NOTE_TREE_ONLY must come
-// before the first sample. A location that is sent again renames only the nodes still to come.
+// EVENT_START, EVENT_FLUSH and EVENT_END pass on all that came before. A note that instants are
+// made up must come before the first sample. A location that is sent again renames only the nodes
+// still to come.
 struct sink *trace_writer_sink(struct trace_writer *writer);
 
 // Whether a file that starts with these bytes came from this writer.

@@ -141,7 +141,7 @@ static struct trace_profile *find_profile(struct trace_writer *writer, uint32_t 
                  start_us(writer));
     end_data(writer);
     add_node(profile, 0, ROOT_FUNCTION);
-    if (!writer->tree_only)
+    if (!writer->definitions->lacks.instants)
         add_node(profile, ROOT_NODE, IDLE_FUNCTION);
     return profile;
 }
@@ -248,7 +248,7 @@ void trace_add_sample(struct trace_writer *writer, struct sample sample) {
     uint32_t node = find_node(writer, profile, sample.stack);
     const struct frame *leaf = stack_leaf(writer->definitions, sample.stack);
     bool in_own_file = leaf->file == writer->definitions->functions.items[leaf->function].file;
-    if (writer->tree_only)
+    if (writer->definitions->lacks.instants)
         sample.time_ns = profile->time_ns;
     else if (sample.kind != SAMPLE_WAIT || writer->options.shows_waits)
         lay_out(writer, profile, node, &sample);

@@ -22,3 +22,6 @@ target_link_libraries(tiny_jit PRIVATE hotwick_api)
 
 add_executable(forked_isolate forked_isolate.c)
 target_link_libraries(forked_isolate PRIVATE hotwick_api)
+
+add_executable(traced_program traced_program.c)
+target_link_libraries(traced_program PRIVATE hotwick_api)

@@ -14,9 +14,10 @@ export function missingBrowser() {
  * Opens a page for the time that `use` takes.
  * @template Result
  * @param {(page: import('playwright-core').Page) => Promise<Result>} use
+ * @param {string[]} [flags] Further flags for Chromium.
  * @returns {Promise<Result>}
  */
-export async function withPage(use) {
+export async function withPage(use, flags = []) {
   const { chromium } = await import('playwright-core');
   const browser = await chromium.launch({
     executablePath: findChromium(),
@@ -28,6 +29,7 @@ export async function withPage(use) {
       '--enable-unsafe-swiftshader', // WebGL without a GPU, for speedscope.
       '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
       '--no-proxy-server',
+      ...flags,
     ],
   });
   try {

@@ -1,0 +1,117 @@
+// Loads a Chrome trace in the programs that people open it with.
+import { once } from 'node:events';
+import fs from 'node:fs';
+import http from 'node:http';
+import net from 'node:net';
+import path from 'node:path';
+
+import { withPage } from './browser.mjs';
+import { findTool } from './tools.mjs';
+
+/** @typedef {import('playwright-core').Page} Page */
+
+async function listen(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return server.address().port;
+}
+
+/** Like withPage, in a browser that serves DevTools. @param {(page: Page, port: number) => any} use */
+export async function withDevTools(use) {
+  const probe = net.createServer();
+  const port = await listen(probe);
+  await once(probe.close(), 'close');
+  return withPage((page) => use(page, port),
+    [`--remote-debugging-port=${port}`, `--remote-allow-origins=http://127.0.0.1:${port}`]);
+}
+
+async function flameChartTracks() {
+  const { TimelinePanel } = await import('./panels/timeline/timeline.js');
+  const view = TimelinePanel.TimelinePanel.instance().getFlameChart();
+  const [chart, provider] = [view.getMainFlameChart(), view.getMainDataProvider()];
+  while (!provider.timelineData().entryLevels.length) {
+    await new Promise((resolve) => setTimeout(resolve, 50));
+  }
+  const { groups, entryLevels } = provider.timelineData();
+  let parent;
+  const tracks = groups.map((group, index) => {
+    if (!group.expanded) chart.toggleGroupExpand(index);
+    if (!group.style.nestingLevel) parent = group.name;
+    return { name: group.style.nestingLevel ? `${parent}/${group.name}` : parent, bars: [] };
+  });
+  entryLevels.forEach((level, index) => {
+    tracks[groups.findLastIndex((group) => group.startLevel <= level)]
+      .bars.push(provider.entryTitle(index));
+  });
+  return tracks;
+}
+
+/**
+ * @param {Page} page @param {number} port @param {string} file
+ * @returns {Promise<{name: string, bars: string[]}[]>} The tracks of the Performance panel.
+ */
+export async function devToolsTracks(page, port, file) {
+  // The panel needs something to inspect.
+  const home = `127.0.0.1:${port}`;
+  const target = await (await fetch(`http://${home}/json/new`, { method: 'PUT' })).json();
+  await page.addInitScript(() => {
+    globalThis.localStorage['screencast-enabled'] = 'false';
+    globalThis.localStorage['hide-shortcuts-dialog-for-test'] = 'true';
+  });
+  await page.goto(
+    `http://${home}/devtools/inspector.html?ws=${home}/devtools/page/${target.id}&panel=timeline`);
+  await page.locator('input[type=file]').first().setInputFiles(file);
+  return page.evaluate(flameChartTracks);
+}
+
+/** @returns {string | undefined} The copy of Perfetto's UI that comes with Dart's DevTools. */
+function findPerfetto() {
+  const dart = findTool('dart');
+  const folder = dart && path.join(path.dirname(fs.realpathSync(dart)),
+    'resources/devtools/assets/packages/perfetto_ui_compiled/dist');
+  return folder && fs.existsSync(folder) ? folder : undefined;
+}
+
+/** @returns {string | false} */
+export function missingPerfetto() {
+  return findPerfetto() ? false : 'the Dart SDK, which brings Perfetto, is not installed';
+}
+
+const types = { '.html': 'text/html', '.css': 'text/css', '.wasm': 'application/wasm' };
+
+async function runQuery(sql) {
+  const result = await [...globalThis.globals.engines.values()][0].getProxy('test').query(sql);
+  const rows = [];
+  for (const row = result.iter({}); row.valid(); row.next()) {
+    rows.push(result.columns().map((column) => row.get(column))
+      .map((value) => (typeof value === 'bigint' ? Number(value) : value)));
+  }
+  return rows;
+}
+
+/**
+ * Opens the file in Perfetto, and lets `use` ask its trace processor.
+ * @param {Page} page @param {string} file
+ * @param {(query: (sql: string) => Promise<any[][]>) => Promise<void>} use
+ */
+export async function withPerfetto(page, file, use) {
+  const server = http.createServer((request, response) => {
+    const { pathname } = new URL(request.url, 'http://localhost');
+    fs.readFile(path.join(findPerfetto(), pathname), (error, bytes) => {
+      const type = types[path.extname(pathname)] ?? 'text/javascript';
+      response.writeHead(error ? 404 : 200, { 'content-type': type }).end(bytes);
+    });
+  });
+  try {
+    const home = `http://127.0.0.1:${await listen(server)}`;
+    // The page would look for a trace processor on a port of this machine that is not ours.
+    await page.route((url) => url.origin !== home, (route) => route.abort());
+    await page.routeWebSocket(() => true, (socket) => socket.close());
+    await page.goto(`${home}/index.html`);
+    await page.locator('input.trace_file').setInputFiles(file);
+    await page.waitForFunction(() => globalThis.globals.state.engine?.ready);
+    await use((sql) => page.evaluate(runQuery, sql));
+  } finally {
+    server.closeAllConnections();
+    server.close();
+  }
+}
