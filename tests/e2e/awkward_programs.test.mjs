@@ -1,12 +1,14 @@
 // Each program with a `// hot:` line checks that it was not disturbed, and has that function hot.
+// So does each program with another runtime, linkage or allocator.
 import { test } from 'node:test';
 
-import { awkwardCases, awkwardRates, checkCase, engines } from './support/index.mjs';
+import {
+  awkwardCases, awkwardRuns, buildVariants, checkCase, sanitized,
+} from './support/index.mjs';
 
-for (const awkward of awkwardCases()) {
-  for (const setup of engines()) {
-    test(`${awkward.name}: ${setup.name}`, { skip: setup.skip || awkward.skip?.() }, () => {
-      for (const rate of awkwardRates) checkCase(awkward, setup, rate);
-    });
+for (const awkward of [...awkwardCases(), ...buildVariants()]) {
+  for (const { setup, rate } of awkwardRuns(sanitized)) {
+    test(`${awkward.name}: ${setup.name}`, { skip: setup.skip || awkward.skip?.() },
+      () => checkCase(awkward, setup, rate));
   }
 }

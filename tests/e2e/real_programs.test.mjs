@@ -8,15 +8,16 @@ import {
 
 const SLOWEST_TICK_US = 10_000;
 
-// A sanitizer needs to see each program and each setup, but not each pair of them.
+// Each program meets both engines as an ordinary user. Root only adds perf's samples of the kernel,
+// and a sanitizer needs to see each program and each engine, but not each pair of them.
 function setupsFor(index) {
   const usable = allSetups().filter(({ skip }) => !skip);
-  return sanitized ? [usable[index % usable.length]] : allSetups();
+  return sanitized ? [usable[index % 2]] : usable.filter(({ user }) => user === 'unprivileged');
 }
 
 for (const [index, real] of realPrograms.entries()) {
   for (const setup of setupsFor(index)) {
-    test(`${real.name}: ${setup.name}`, { skip: setup.skip || missing(real.path) }, () => {
+    test(`${real.name}: ${setup.name}`, { skip: missing(real.path) }, () => {
       const { report, kernel, totalUs, rooted, covered, strayStacks }
         = measureCoverage(real, setup);
       assert.equal(report.engine, setup.expectedEngine);

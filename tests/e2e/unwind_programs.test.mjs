@@ -5,7 +5,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  engines, folded, missing, program, programsDir, record, run, tempFile, timeWhere,
+  engines, folded, goEnvironment, missing, program, programsDir, record, run, tempFile, timeWhere,
 } from './support/index.mjs';
 
 const [perf] = engines();
@@ -68,7 +68,7 @@ for (const flags of ['', '-s -w', '-s -w -linkmode=external']) {
   test(`Go ${flags}`, { skip: perf.skip || missing('go') }, () => {
     const executable = tempFile('busy_goroutines');
     run(['go', 'build', '-ldflags', flags, '-o', executable,
-      path.join(programsDir, 'busy_goroutines.go')]);
+      path.join(programsDir, 'busy_goroutines.go')], { env: goEnvironment() });
     const stacks = folded(record([executable], perf).file);
     assertShare(stacks, /main\.leaf/, /^runtime\.goexit[^;]*;[^;]+;main\.middle;main\.leaf/, 0.98);
     assertShare(stacks, /^(?!.*(vdso|nanotime|time\.now))/, whole, 0.97);

@@ -3,11 +3,11 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 
-import { memoize, sanitized, tempDir, tempFile } from './files.mjs';
+import { memoize, tempDir, tempFile } from './files.mjs';
 import { folded, record, timeUnder, timeWhere } from './hotwick.mjs';
 import { run } from './processes.mjs';
 import { goEnvironment, program, programsDir } from './programs.mjs';
-import { refused } from './setups.mjs';
+import { engines, refused } from './setups.mjs';
 import { missing } from './tools.mjs';
 
 /**
@@ -23,8 +23,15 @@ import { missing } from './tools.mjs';
  * @property {(stacks: import('./hotwick.mjs').Stack[]) => void} [check]
  */
 
-/** The high rate is there to strain the runtime, which is the same in a sanitized build. */
-export const awkwardRates = sanitized ? [997] : [997, 10_000];
+/**
+ * How the tests record each case. The high rate is there to strain the runtime, which only the
+ * signal engine loads. Both engines have a side in the collector, which the sanitizers must see.
+ * @param {boolean} sanitized
+ */
+export function awkwardRuns(sanitized) {
+  return engines().filter(({ engine }) => sanitized || engine === 'signal')
+    .map((setup) => ({ setup, rate: sanitized ? 997 : 10_000 }));
+}
 
 /** HOT_US of modes.h, give or take a kernel tick for each piece of it. */
 const hotRange = [40_000, 130_000];
