@@ -21,6 +21,7 @@ if(HOTWICK_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_compile_options(hotwick_options INTERFACE ${sanitizers})
     target_link_options(hotwick_options INTERFACE ${sanitizers})
+    target_compile_definitions(hotwick_options INTERFACE HOTWICK_SANITIZED)
 endif()
 
 if(HOTWICK_FUZZ)

@@ -1,13 +1,39 @@
-# These start first and in this order, so that no core waits for a long test at the end.
-set(long_tests e2e.awkward_programs e2e.harmless e2e.real_programs symbols.dwarf
-    e2e.unwind_programs e2e.accounting e2e.deployment e2e.unwind_steps e2e.survival)
+find_program(NODE NAMES node nodejs REQUIRED)
 
-function(start_early_if_long test)
-    list(FIND long_tests ${test} position)
-    if(position GREATER_EQUAL 0)
-        math(EXPR cost "1000 - ${position}")
-        set_tests_properties(${test} PROPERTIES COST ${cost})
-    endif()
+# These start first and in this order, so that no core waits for a long test at the end.
+set(long_tests e2e.awkward_programs e2e.real_programs symbols.dwarf e2e.accounting e2e.harmless
+    e2e.export_cpuprofile e2e.deployment e2e.unwind_programs e2e.unwind_steps e2e.export_svg
+    e2e.harmless_tools e2e.survival)
+
+# `./dev test` runs a Node test once, in the sanitized build. One whose text has the word
+# `sanitized` runs in both builds. These run in the plain build alone: they judge the runtime
+# libraries, which no sanitizer sees, or the files that users install.
+set(plain_tests e2e.harmless_runtime e2e.harmless_tools e2e.install e2e.known_split
+    e2e.unwind_licence e2e.zones_header)
+
+# Each NAME.test.mjs in the current folder becomes the test GROUP.NAME.
+function(add_node_tests group)
+    file(GLOB sources CONFIGURE_DEPENDS *.test.mjs)
+    foreach(source ${sources})
+        get_filename_component(name ${source} NAME_WE)
+        set(test ${group}.${name})
+        add_test(NAME ${test} COMMAND ${NODE} --test --test-reporter=tap ${source})
+        set_tests_properties(${test} PROPERTIES TIMEOUT 600 ENVIRONMENT
+            "HOTWICK_BUILD=${PROJECT_BINARY_DIR};HOTWICK_SANITIZED=$<BOOL:${HOTWICK_SANITIZE}>")
+
+        file(STRINGS ${source} tells_builds_apart REGEX "[^a-z]sanitized([^a-z]|$)")
+        if(test IN_LIST plain_tests)
+            set_tests_properties(${test} PROPERTIES LABELS plain_only)
+        elseif(NOT tells_builds_apart)
+            set_tests_properties(${test} PROPERTIES LABELS sanitized_only)
+        endif()
+
+        list(FIND long_tests ${test} position)
+        if(position GREATER_EQUAL 0)
+            math(EXPR cost "1000 - ${position}")
+            set_tests_properties(${test} PROPERTIES COST ${cost})
+        endif()
+    endforeach()
 endfunction()
 
 add_subdirectory(unit)

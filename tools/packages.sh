@@ -29,12 +29,16 @@ needs_node() {
     tool node nodejs
 }
 
-needs_test() {
-    tool npm
-    tool g++
+needs_sanitizers() {
     tool clang
     tool ld.lld lld
     tool llvm-symbolizer llvm
+    library libclang-rt-dev libcmocka-dev
+}
+
+needs_test() {
+    tool npm
+    tool g++
     tool mold
     tool openssl
     tool dwz
@@ -47,9 +51,9 @@ needs_test() {
     tool make
     tool git
     tool strace
-    library libjemalloc2 libtcmalloc-minimal4 libclang-rt-dev
+    library libjemalloc2 libtcmalloc-minimal4
     tool redis-benchmark redis-tools
-    library libc6-dbg libcmocka-dev
+    library libc6-dbg
     # Ubuntu has Chromium only as a snap, which cannot read the tests' files.
     [[ -n ${CHROMIUM:-} ]] || have google-chrome || extra chromium
 }
@@ -60,16 +64,9 @@ needs_format() {
 }
 
 needs_lint() {
-    tool clang
     tool g++
     tool "$(pinned clang-tidy)" clang-tidy-14 clang-tidy
     tool shellcheck
-    library libcmocka-dev
-}
-
-needs_fuzz() {
-    tool clang
-    library libclang-rt-dev libcmocka-dev
 }
 
 needs_bench() {

@@ -5,12 +5,16 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  engines, folded, hotwick, install, memoize, record, run, sanitized, sourceDir, tempDir,
-  tempFile, timeUnder, timeWhere,
+  cmakeVariable, engines, folded, hotwick, install, memoize, record, run, sanitized, sourceDir,
+  tempDir, tempFile, timeUnder, timeWhere,
 } from './support/index.mjs';
 
 const examples = path.join(sourceDir, 'examples');
 const sanitizers = sanitized ? ['-fsanitize=address,undefined'] : [];
+// A sanitized library needs the sanitizers of the compiler that built it.
+const [cc, cxx] = cmakeVariable('CMAKE_C_COMPILER').includes('clang')
+  ? ['clang', 'clang++']
+  : ['gcc', 'g++'];
 const slices = 12;
 
 const prefix = memoize(() => {
@@ -35,7 +39,7 @@ function staticFlags() {
 
 function compile(name, flags) {
   const output = tempFile(name);
-  run(['gcc', '-O2', '-g', '-Wall', '-Wextra', '-Werror', ...sanitizers, '-pthread',
+  run([cc, '-O2', '-g', '-Wall', '-Wextra', '-Werror', ...sanitizers, '-pthread',
     path.join(examples, `${name}.c`), ...flags, '-o', output]);
   return output;
 }
@@ -43,7 +47,7 @@ function compile(name, flags) {
 const cmakeBuild = memoize(() => {
   const dir = tempDir();
   run(['cmake', '-S', examples, '-B', dir, '-GNinja', `-DCMAKE_PREFIX_PATH=${prefix()}`,
-    `-DCMAKE_EXE_LINKER_FLAGS=${sanitizers.join(' ')}`]);
+    `-DCMAKE_C_COMPILER=${cc}`, `-DCMAKE_EXE_LINKER_FLAGS=${sanitizers.join(' ')}`]);
   run(['cmake', '--build', dir]);
   return dir;
 });
@@ -148,7 +152,7 @@ test('a C++ program with zones and its own libiberty links with the static libra
       hwk_profile_delete(profile);
       return *demangled == 'f' ? status : 9;
     }`;
-  run(['g++', '-Wall', '-Wextra', '-Werror', ...sanitizers, '-xc++', '-', ...staticFlags(),
+  run([cxx, '-Wall', '-Wextra', '-Werror', ...sanitizers, '-xc++', '-', ...staticFlags(),
     '-liberty', '-Wl,--gc-sections', '-o', program], { input });
   assert.match(run([program, '-']).stdout, /from C\+\+/);
 });
@@ -175,7 +179,7 @@ test('the shared library may be loaded and closed, and survives a file size limi
       printf("%s, %d: %s", sample.isolate_name, status, CALL(hwk_last_error)());
       CALL(hwk_profile_delete)(profile);
     }`;
-  run(['gcc', ...sanitizers, '-xc', '-', ...pkgConfig('--cflags'), '-ldl', '-o', program],
+  run([cc, ...sanitizers, '-xc', '-', ...pkgConfig('--cflags'), '-ldl', '-o', program],
     { input });
   fs.writeFileSync(file, 'as it was');
   assert.equal(run([program, path.join(libDir(), 'libhotwick.so.0'), file]).stdout,

@@ -1,14 +1,12 @@
 // Only the two objects of libiberty that may be linked into any program are. See docs/symbols.md.
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 
-import { buildDir, run } from './support/index.mjs';
+import { buildDir, cmakeVariable, run } from './support/index.mjs';
 
 test("the demanglers need none of libiberty's other objects", () => {
-  const cache = fs.readFileSync(path.join(buildDir(), 'CMakeCache.txt'), 'utf8');
-  const library = cache.match(/^IBERTY_LIBRARY:\w+=(.*)$/m)[1];
+  const library = cmakeVariable('IBERTY_LIBRARY');
   const symbols = (...args) => run(['nm', '-AP', '--defined-only', ...args]).stdout.split('\n')
     .map((line) => line.match(/^(.*): (\S+) [TRD] /)).filter(Boolean);
   const linked = new Set(symbols(path.join(buildDir(), 'bin/hotwick')).map((match) => match[2]));

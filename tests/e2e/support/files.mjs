@@ -18,6 +18,12 @@ export function buildDir() {
   return path.resolve(process.env.HOTWICK_BUILD);
 }
 
+/** @param {string} name @returns {string} Its value in the build under test. */
+export function cmakeVariable(name) {
+  const cache = fs.readFileSync(path.join(buildDir(), 'CMakeCache.txt'), 'utf8');
+  return cache.match(new RegExp(`^${name}:\\w+=(.*)$`, 'm'))[1];
+}
+
 /** @returns {string} Where compiled programs are kept. They do not depend on the build. */
 export function cacheDir() {
   return path.resolve(process.env.HOTWICK_TEST_CACHE || path.join(buildDir(), 'tests/programs'));

@@ -199,7 +199,7 @@ static void names_the_threads_that_a_signal_must_spare(void **state) {
     (void)state;
     struct worker workers[] = {{"blocking", .blocks_signals = true},
                                {"small", .stack_size = 32 << 10}};
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HOTWICK_SANITIZED
     size_t count = 1; // ASan enlarges small stacks.
 #else
     size_t count = COUNT_OF(workers);
@@ -429,7 +429,7 @@ static void leaks_nothing_in_many_cycles_among_brief_threads(void **state) {
     assert_int_equal(count_lines("/proc/self/maps", "/"), files);
     assert_int_equal(count_lines("/proc/self/maps", "perf_event"), 0);
     assert_int_equal(count_lines("/proc/self/timers", "ID:"), 0);
-#ifndef __SANITIZE_ADDRESS__ // Which has a leak check of its own.
+#ifndef HOTWICK_SANITIZED // Which has a leak check of its own.
     assert_true(mallinfo2().uordblks < heap + (32 << 10));
     // libc keeps a stack and an arena for each thread that ran at once.
     assert_true(read_number_file("/proc/self/statm", 0) - pages < (256 << 20) / getpagesize());
