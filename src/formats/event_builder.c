@@ -380,13 +380,25 @@ static void warn_of_flaws(struct event_builder *builder) {
         sink_emit(builder->sink, EVENT_NOTE, .note = {NOTE_WARNING, "import-flaws", text});
 }
 
-void builder_finish(struct event_builder *builder, int64_t end_ns) {
-    reach(builder, end_ns);
+void builder_loss(struct event_builder *builder, uint64_t samples, struct event_mark_loss marks) {
+    if (samples)
+        sink_emit(builder->sink, EVENT_LOSS, .lost_samples = samples);
+    if (memcmp(&marks, &(struct event_mark_loss){0}, sizeof marks) != 0)
+        sink_emit(builder->sink, EVENT_MARK_LOSS, .mark_loss = marks);
+}
+
+void builder_end(struct event_builder *builder, struct event_end end) {
+    reach(builder, end.time_ns);
     struct mark ending = {.time_ns = builder->latest_ns, .kind = MARK_ZONE_UNFINISHED};
     for (uint32_t thread = 1; thread < builder->threads.count; thread++)
         while (builder->threads.items[thread].open_zones)
             builder_mark(builder, thread, ending, NULL);
     send_marks(builder);
     warn_of_flaws(builder);
-    sink_emit(builder->sink, EVENT_END, .end = {builder->latest_ns, -1, -1, -1});
+    end.time_ns = builder->latest_ns;
+    sink_emit(builder->sink, EVENT_END, .end = end);
+}
+
+void builder_finish(struct event_builder *builder, int64_t end_ns) {
+    builder_end(builder, (struct event_end){end_ns, -1, -1, -1});
 }

@@ -25,6 +25,12 @@ void builder_start(struct event_builder *builder, struct event_start start);
 // the latest event, so 0 will do.
 void builder_finish(struct event_builder *builder, int64_t end_ns);
 
+// The same, for an input that knows how the program ended.
+void builder_end(struct event_builder *builder, struct event_end end);
+
+// What the input says was lost while it was recorded.
+void builder_loss(struct event_builder *builder, uint64_t samples, struct event_mark_loss marks);
+
 // Counts a flaw under `what`, a literal such as "lines without a value were skipped".
 // The warning lists each as "WHAT: COUNT".
 void builder_flaw(struct event_builder *builder, const char *what, uint64_t count);

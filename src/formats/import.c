@@ -5,12 +5,14 @@
 
 #include "formats/hwk_layout.h"
 #include "formats/hwk_read.h"
+#include "formats/import_json.h"
 
 static const struct importer {
     bool (*recognise)(const uint8_t *head, size_t size);
     bool (*read)(struct import_source *source, struct sink *sink, struct error *error);
 } importers[] = {
     {hwk_recognise, hwk_read},
+    {json_recognise, json_import},
 };
 
 // Files that people are likely to try, by their first bytes.
@@ -26,8 +28,7 @@ static const struct {
     {"BZh", "bzip2 data; unpack it first if it holds a profile"},
     {"PK\3\4", "a zip archive; unpack it first if it holds a profile"},
     {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
-    {"{", "JSON, such as a .cpuprofile or a trace, which Hotwick cannot read"},
-    {"[", "JSON, such as a trace, which Hotwick cannot read"},
+    {"{", "damaged JSON: a key in double quotes must follow the first brace"},
     {"<", "markup, such as a flame graph or a web page; open it in a browser"},
 };
 

@@ -1,0 +1,51 @@
+#include "formats/cpuprofile_read.h"
+
+#include "formats/v8_profile.h"
+
+static const struct json_value *unwrap(const struct json_value *document) {
+    const struct json_value *inner = json_get(document, "profile");
+    return json_is_object(inner) ? inner : document;
+}
+
+// V8's heap profiles have a `head` too, with a callFrame in it. Its heap snapshots have `nodes`.
+bool cpuprofile_recognise(const struct json_value *document) {
+    const struct json_value *whole = unwrap(document), *nodes = json_get(whole, "nodes");
+    const struct json_value *head = json_get(whole, "head"), *first = json_first(nodes);
+    if (head)
+        return json_get(head, "functionName") || json_get(head, "hitCount");
+    return json_get(first, "callFrame") || json_get(first, "functionName") ||
+           json_get(whole, "timeDeltas") || (nodes && json_get(whole, "startTime"));
+}
+
+bool cpuprofile_read(const struct json_value *document, const char *name, struct sink *sink,
+                     struct error *error) {
+    const struct json_value *whole = unwrap(document);
+    static const char *const lists[] = {"nodes", "samples", "timeDeltas", "timestamps"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        enum json_type type = json_type(json_get(whole, lists[i]));
+        if (type > JSON_NULL && type != JSON_ARRAY)
+            return error_set(error, "%s is a damaged .cpuprofile: `%s` is not an array", name,
+                             lists[i]);
+    }
+    if (!json_get(whole, "head") && !json_count(json_get(whole, "nodes")))
+        return error_set(error, "%s is a damaged .cpuprofile: it has no nodes", name);
+
+    struct v8_import import = {.builder = builder_create(sink, name)};
+    struct v8_tree tree = {.import = &import};
+    struct v8_profile profile;
+    struct v8_extent extent = V8_NO_EXTENT;
+    v8_profile_init(&profile, &tree);
+    v8_profile_add_whole(&profile, whole);
+    v8_profile_settle(&profile, &extent);
+    builder_start(import.builder, v8_import_start(&import, extent, "cpuprofile"));
+    uint32_t process = builder_process(import.builder, 0, NULL);
+    v8_profile_emit(&profile, builder_thread(import.builder, process, 0, NULL), V8_NO_TIME);
+    builder_finish(import.builder,
+                   extent.first_ns > extent.last_ns ? 0 : extent.last_ns - import.origin_ns);
+
+    v8_profile_deinit(&profile);
+    v8_tree_deinit(&tree);
+    intern_table_deinit(&import.strings);
+    builder_destroy(import.builder);
+    return true;
+}

@@ -1,0 +1,28 @@
+// Reads a Chrome trace, or the Dart VM's Timeline, one event at a time and in any order.
+//
+// Events are held in a few bytes each until the end, since a later one may come before them all.
+// The order of calls: any number of adds, builder_start with trace_reader_settle's result,
+// trace_reader_emit, and builder_end with its result.
+#pragma once
+
+#include "base/json_value.h"
+#include "formats/event_builder.h"
+
+struct trace_reader;
+
+// Borrows the builder, which other readers may share.
+struct trace_reader *trace_reader_create(struct event_builder *builder);
+void trace_reader_destroy(struct trace_reader *reader);
+
+// What cannot be used counts as a flaw.
+void trace_reader_add_event(struct trace_reader *reader, const struct json_value *event);
+
+// The object around the events, for its `samples` and `stackFrames`.
+void trace_reader_add_members(struct trace_reader *reader, const struct json_value *document);
+
+// Whether nothing with a time has been added.
+bool trace_reader_is_empty(const struct trace_reader *reader);
+
+// The strings last as long as the reader.
+struct event_start trace_reader_settle(struct trace_reader *reader);
+struct event_end trace_reader_emit(struct trace_reader *reader);
