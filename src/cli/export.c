@@ -23,6 +23,7 @@ static const char help[] =
     "  trace        .json            stacks and zones, for Chrome DevTools and Perfetto\n"
     "  trace-legacy                  the same in V8's first form, with CpuProfileChunk\n"
     "  cpusamples                    the Dart VM's CpuSamples; add --isolate for one\n"
+    "  speedscope   .speedscope.json all threads and their zones, for speedscope\n"
     "  hwk          .hwk             a recording of just what the filters select\n"
     "\n" INPUT_HELP "\n"
     "Examples:\n"

@@ -55,6 +55,7 @@ bool input_take_option(struct input *input, int option, const char *value, struc
         filter->has_to = true;
         return parse_duration("--to", value, &filter->to_ns, error);
     case OPTION_METRIC:
+        input->has_metric = true;
         return parse_metric(value, &filter->metric, error);
     default:
         return symbol_flags_take(&input->symbols, option, value, error);
@@ -73,7 +74,8 @@ bool input_take_path(struct input *input, int argc, char **argv, struct error *e
 
 struct watched_sink {
     struct sink sink;
-    struct input *input;
+    const char *path;
+    struct profile *profile;
     struct progress progress;
     uint16_t events; // The clock is read each time this wraps, and for each batch of marks.
     uint64_t marks;
@@ -81,32 +83,27 @@ struct watched_sink {
 
 static void take_and_show_progress(struct sink *sink, const struct event *event) {
     struct watched_sink *watched = container_of(sink, struct watched_sink, sink);
-    struct profile *profile = watched->input->profile;
+    struct profile *profile = watched->profile;
     profile->sink.take(&profile->sink, event);
     if (event->type == EVENT_MARKS)
         watched->marks += event->marks.count;
     if (!++watched->events || event->type == EVENT_MARKS)
         progress_update(
-            &watched->progress, "Reading %s: %s samples%s", watched->input->path,
+            &watched->progress, "Reading %s: %s samples%s", watched->path,
             format_count(profile->samples.count + profile->allocations.count + watched->marks).text,
             watched->marks ? " and marks" : "");
 }
 
-static bool read_profile(struct input *input, struct error *error) {
-    input->profile = profile_create();
-    struct watched_sink watched = {.sink.take = take_and_show_progress, .input = input};
+struct profile *input_read(const char *path, struct error *error) {
+    struct profile *profile = profile_create();
+    struct watched_sink watched = {{take_and_show_progress}, path, .profile = profile};
     progress_init(&watched.progress);
-    struct sink *sink = watched.progress.enabled ? &watched.sink : &input->profile->sink;
-    bool read = import_file(input->path, sink, error);
+    bool read = import_file(path, watched.progress.enabled ? &watched.sink : &profile->sink, error);
     progress_deinit(&watched.progress);
-    return read;
-}
-
-static bool has_waiting(const struct profile *profile) {
-    array_each (&profile->samples, sample)
-        if (sample->kind == SAMPLE_WAIT)
-            return true;
-    return false;
+    if (read)
+        return profile;
+    profile_destroy(profile);
+    return NULL;
 }
 
 static bool has_zones(const struct profile *profile) {
@@ -117,23 +114,34 @@ static bool has_zones(const struct profile *profile) {
 }
 
 static void warn_of_missing_metric(const struct input *input) {
+    const struct profile *profile = input->profile;
     enum metric metric = input->filter.metric;
-    if (metric == METRIC_WALL && !has_waiting(input->profile))
-        print_message("warning: %s has no waiting time, so this shows CPU time alone; "
-                      "`hotwick record --wall` records both",
-                      input->path);
-    else if (metric == METRIC_ZONES && !has_zones(input->profile))
-        print_message("warning: %s has no zones; a program marks them with <hotwick/zones.h>",
-                      input->path);
-    else if (metric_unit(metric) != UNIT_NS && !input->profile->allocations.count)
-        print_message("warning: %s has no allocations; `hotwick record --alloc` samples them, and "
-                      "`--alloc=1` records all",
-                      input->path);
+    const char *missing, *remedy;
+    if (metric == METRIC_WALL && profile->values == VALUES_CPU_TIME &&
+        !profile_has_waiting(profile)) {
+        missing = "waiting time, so this shows CPU time alone";
+        remedy = "; `hotwick record --wall` records both";
+    } else if (metric == METRIC_ZONES && !has_zones(profile)) {
+        missing = "zones";
+        remedy = "; a program marks them with <hotwick/zones.h>";
+    } else if (metric_unit(metric) != UNIT_NS && !profile->allocations.count) {
+        missing = "allocations";
+        remedy = "; `hotwick record --alloc` samples them, and `--alloc=1` records all";
+    } else {
+        return;
+    }
+    print_message("warning: %s has no %s%s", input->path, missing,
+                  profile_is_imported(profile) ? "" : remedy);
 }
 
 bool input_load(struct input *input, struct error *error) {
-    if (!read_profile(input, error))
-        return false;
+    return (input->profile = input_read(input->path, error)) && input_select(input, error);
+}
+
+bool input_select(struct input *input, struct error *error) {
+    const struct profile *profile = input->profile;
+    if (!input->has_metric && profile->lacks.heap_instants && !profile->samples.count)
+        input->filter.metric = profile->lacks.freed_blocks ? METRIC_LIVE_BYTES : METRIC_ALLOC_BYTES;
     const struct symbol_options *symbols = &input->symbols.options;
     if ((symbols->folder_count || symbols->debuginfod) &&
         !rename_locations(input->profile, symbols))

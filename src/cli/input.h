@@ -53,6 +53,7 @@ struct input {
     const char *path;
     struct filter filter;
     struct symbol_flags symbols;
+    bool has_metric; // Without one, a profile of nothing but the heap shows its bytes.
     bool keep_quiet; // The command shows the profile's warnings itself.
 
     struct profile *profile;
@@ -69,3 +70,7 @@ bool input_take_path(struct input *input, int argc, char **argv, struct error *e
 
 // Reads the file with progress, prints its warnings, and fills `profile` and `selection`.
 bool input_load(struct input *input, struct error *error);
+
+// Its two halves, for a command that makes `profile` itself. The first gives null on failure.
+struct profile *input_read(const char *path, struct error *error);
+bool input_select(struct input *input, struct error *error);

@@ -20,6 +20,7 @@ static const struct command commands[] = {
     {"record", record_command, "Profile a program"},
     {"report", report_command, "Show where the time in a profile went"},
     {"export", export_command, "Write a flame graph, or a file for another tool"},
+    {"merge", merge_command, "Join several profiles into one"},
     {"doctor", doctor_command, "Show what this machine allows, and how to get more"},
     {"help", help_command, "Show the options of a command"},
 };

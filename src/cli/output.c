@@ -121,14 +121,34 @@ static void warn_of_missing_data(const struct output *output, const struct input
     if (metric_is_derived(selection->metric))
         print_message("warning: the selection has no %s, so the export shows none",
                       metric_noun(selection->metric));
+    else if (!selection->profile->samples.count && has_other_data(input->profile))
+        print_message("warning: the recording has no samples, so the export is empty; choose what "
+                      "it has with --metric zones or --metric alloc-bytes");
     else
         print_message("warning: %s", selection->profile->samples.count
                                          ? "no sample passes the filters, so the export is empty"
                                          : "the recording has no samples, so the export is empty");
 }
 
+static void warn_of_made_up_times(const struct output *output, const struct profile *profile) {
+    const char *format = output->format->name;
+    bool lists_samples =
+        output->format->write == cpuprofile_write || output->format->write == cpu_samples_write;
+    if (lists_samples && profile->lacks.instants)
+        print_message("warning: the profile has only sums, so the times of the samples in this %s "
+                      "are made up",
+                      format);
+    if ((lists_samples || strstr(format, "trace")) &&
+        profile_unit(profile, METRIC_CPU) == UNIT_PLAIN)
+        print_message("warning: %s holds only time, so the values are written as microseconds",
+                      format);
+}
+
 bool output_write(struct output *output, const struct input *input, struct error *error) {
+    if (!export_check(output->format, input->filter.metric, output->view, error))
+        return false; // The profile may have changed the default metric.
     warn_of_missing_data(output, input);
+    warn_of_made_up_times(output, input->profile);
     AUTO_FREE char *filters = describe_filters(&input->filter);
     struct export_job job = {.selection = &input->selection,
                              .filters = filters,

@@ -27,6 +27,7 @@ bool cpuprofile_write(struct export_job *job, struct error *error);
 bool folded_write(struct export_job *job, struct error *error);
 bool hwk_export(struct export_job *job, struct error *error);
 bool pprof_write(struct export_job *job, struct error *error);
+bool speedscope_write(struct export_job *job, struct error *error);
 bool svg_write(struct export_job *job, struct error *error);
 bool trace_export(struct export_job *job, struct error *error);
 bool trace_export_legacy(struct export_job *job, struct error *error);

@@ -3,9 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/folded_read.h"
 #include "formats/hwk_layout.h"
 #include "formats/hwk_read.h"
 #include "formats/import_json.h"
+#include "formats/pprof_read.h"
 
 static const struct importer {
     bool (*recognise)(const uint8_t *head, size_t size);
@@ -13,6 +15,8 @@ static const struct importer {
 } importers[] = {
     {hwk_recognise, hwk_read},
     {json_recognise, json_import},
+    {pprof_recognise, pprof_read},
+    {folded_recognise, folded_read},
 };
 
 // Files that people are likely to try, by their first bytes.

@@ -4,6 +4,8 @@
 
 #include "base/json_reader.h"
 #include "formats/cpuprofile_read.h"
+#include "formats/dart_read.h"
+#include "formats/speedscope_read.h"
 #include "formats/trace_read.h"
 
 // Formats that are held whole. Traces are read an event at a time.
@@ -12,6 +14,8 @@ static const struct {
     bool (*read)(const struct json_value *document, const char *name, struct sink *sink,
                  struct error *error);
 } formats[] = {
+    {dart_recognise, dart_read},
+    {speedscope_recognise, speedscope_read},
     {cpuprofile_recognise, cpuprofile_read},
 };
 

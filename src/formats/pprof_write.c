@@ -197,12 +197,20 @@ static int64_t *values_of(struct writer *writer, uint32_t stack, struct origin o
 }
 
 // Those for allocations are the four of Go's heap profiles, in their order.
-static struct sample_types sample_types_of(enum metric metric) {
+static struct sample_types sample_types_of(const struct profile *profile, enum metric metric) {
+    const char *time = metric_names[profile->values == VALUES_WALL_TIME ? METRIC_WALL : metric];
+    if (profile_unit(profile, metric) == UNIT_PLAIN)
+        return (struct sample_types){1, 0, {{"value", "count"}}};
+    if (!metric_is_derived(metric) && profile->lacks.sample_count)
+        return (struct sample_types){1, 0, {{time, "nanoseconds"}}};
+    if (metric_unit(metric) != UNIT_NS && profile->lacks.freed_blocks) // All is live.
+        return (struct sample_types){2,
+                                     metric != METRIC_ALLOC_COUNT,
+                                     {{"inuse_objects", "count"}, {"inuse_space", "bytes"}}};
     if (metric == METRIC_ZONES)
         return (struct sample_types){1, 0, {{"zones", "nanoseconds"}}};
     if (!metric_is_derived(metric))
-        return (struct sample_types){
-            2, 1, {{"samples", "count"}, {metric_names[metric], "nanoseconds"}}};
+        return (struct sample_types){2, 1, {{"samples", "count"}, {time, "nanoseconds"}}};
     return (struct sample_types){4,
                                  metric == METRIC_LIVE_BYTES ? 3 : metric == METRIC_ALLOC_BYTES,
                                  {{"alloc_objects", "count"},
@@ -212,13 +220,16 @@ static struct sample_types sample_types_of(enum metric metric) {
 }
 
 static void add_times(struct writer *writer, const struct selection *selection) {
+    bool plain = profile_unit(writer->profile, selection->metric) == UNIT_PLAIN;
+    int64_t total = 0;
     array_each (&writer->profile->samples, sample) {
         if (!selection_has(selection, sample))
             continue;
         struct origin origin = {sample->thread, 0, sample_context(writer->profile, sample)};
         int64_t *values = values_of(writer, sample->stack, origin);
         values[0] += writer->types.shown && sample->kind != SAMPLE_UNSEEN;
-        values[writer->types.shown] += sample->weight_ns;
+        values[writer->types.shown] +=
+            plain ? advance_us(&total, sample->weight_ns) : sample->weight_ns;
     }
 }
 
@@ -290,12 +301,13 @@ static void write_summary(struct writer *writer, const struct selection *selecti
     }
     bool is_heap = metric_unit(selection->metric) != UNIT_NS;
     Pprof__ValueType period = value_type(writer, is_heap ? "space" : types->of[types->shown].name,
-                                         is_heap ? "bytes" : "nanoseconds");
+                                         is_heap ? "bytes" : types->of[types->shown].unit);
     Pprof__Profile part = PPROF__PROFILE__INIT;
     if (is_heap)
         part.default_sample_type = string_index(writer, types->of[types->shown].name);
     part.time_nanos = start->epoch_ns ? start->epoch_ns + (window.from_ns - start->time_ns) : 0;
-    part.duration_nanos = window.to_ns - window.from_ns;
+    part.duration_nanos =
+        profile_duration_ns(writer->profile) < 0 ? 0 : window.to_ns - window.from_ns;
     part.period_type = &period;
     part.period = metric_is_derived(selection->metric) ? 0 : start->period_ns;
     write_part(writer, &part);
@@ -332,7 +344,7 @@ bool pprof_write(struct export_job *job, struct error *error) {
     struct writer writer = {
         .profile = profile,
         .stream = job->stream,
-        .types = sample_types_of(job->selection->metric),
+        .types = sample_types_of(profile, job->selection->metric),
         .written_locations = xcalloc(profile->locations.count, sizeof(bool)),
         .used_modules = xcalloc(profile->modules.count, sizeof(bool)),
     };

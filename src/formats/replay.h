@@ -9,4 +9,5 @@ enum replay_style {
     REPLAY_FOR_VIEWER,
 };
 
+// Each id is defined once and in order, and a free follows its allocation at once.
 void replay_selection(const struct export_job *job, enum replay_style style, struct sink *sink);

@@ -74,18 +74,21 @@ static void write_summary(const struct svg_page *page, const char *amount, int y
     uint64_t samples = 0;
     array_each (&profile->samples, sample)
         samples += sample->kind != SAMPLE_UNSEEN && selection_has(selection, sample);
-    const char *engine = metric_is_derived(selection->metric) ? "" : profile->start.engine;
-    AUTO_FREE char *source =
-        selection->metric == METRIC_ZONES
-            ? xstrdup("")
-            : xasprintf(" · %s sample%s%s%s%s", format_count(samples).text, plural(samples),
-                        *engine ? " · " : "", engine, *engine ? " engine" : "");
+    AUTO_FREE char *summary = xstrdup(amount);
     struct time_range window = export_window(selection);
-    const char *filters = page->job->filters;
-    AUTO_FREE char *summary =
-        xasprintf("%s %s %s%s%s%s", amount, selection->metric == METRIC_LIVE_BYTES ? "after" : "in",
-                  format_duration(window.to_ns - window.from_ns).text, source,
-                  *filters ? " · " : "", filters);
+    if (profile_duration_ns(profile) >= 0)
+        svg_append(&summary, " %s %s", selection->metric == METRIC_LIVE_BYTES ? "after" : "in",
+                   format_duration(window.to_ns - window.from_ns).text);
+    bool derived = metric_is_derived(selection->metric);
+    if (selection->metric != METRIC_ZONES &&
+        !(derived ? profile->lacks.heap_instants : profile->lacks.sample_count))
+        svg_append(&summary, " · %s sample%s", format_count(samples).text, plural(samples));
+    if (profile_is_imported(profile))
+        svg_append(&summary, " · source: %s", profile->start.engine);
+    else if (*profile->start.engine && !derived)
+        svg_append(&summary, " · %s engine", profile->start.engine);
+    if (*page->job->filters)
+        svg_append(&summary, " · %s", page->job->filters);
     fprintf(page->stream, "<text id=\"summary\" x=\"%d\" y=\"%d\">", SVG_MARGIN, y);
     svg_text(page->stream, summary, LINE_COLUMNS);
     fputs("</text>\n", page->stream);
@@ -148,7 +151,7 @@ void svg_page_begin(struct svg_page *page, const char *amount, const char *hint)
     fprintf(stream,
             "<svg id=\"boxes\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" data-noun=\"%s\"%s>\n",
             SVG_MARGIN, page->graph_y, SVG_GRAPH_WIDTH, (int)page->rows * SVG_ROW_HEIGHT,
-            svg_noun(page->job->selection->metric), page->partial ? " data-partial=\"\"" : "");
+            svg_noun(page), page->partial ? " data-partial=\"\"" : "");
 }
 
 void svg_page_box(const struct svg_page *page, const struct svg_box *box) {

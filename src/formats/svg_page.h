@@ -54,6 +54,13 @@ void svg_text(FILE *stream, const char *text, size_t columns);
 void svg_append(char **text, const char *format, ...) PRINTF_LIKE(2);
 void svg_append_place(char **text, const char *file, uint32_t line);
 
-static inline const char *svg_noun(enum metric metric) {
-    return metric_unit(metric) == UNIT_NS ? "time" : metric_noun(metric);
+static inline enum unit svg_unit(const struct svg_page *page) {
+    return profile_unit(page->job->selection->profile, page->job->selection->metric);
+}
+
+static inline const char *svg_noun(const struct svg_page *page) {
+    const struct selection *selection = page->job->selection;
+    if (svg_unit(page) == UNIT_PLAIN)
+        return "value";
+    return svg_unit(page) == UNIT_NS ? "time" : profile_noun(selection->profile, selection->metric);
 }

@@ -16,9 +16,9 @@ static const char *box_style(enum metric metric, const struct function *function
     return inlined ? "inlined" : "named";
 }
 
-static void append_amount(char **text, enum metric metric, int64_t amount, int64_t whole) {
-    svg_append(text, "%s (%s)", format_amount(metric_unit(metric), amount).text,
-               format_share(amount, whole).text);
+static void append_amount(char **text, const struct svg_page *page, int64_t amount) {
+    svg_append(text, "%s (%s)", format_amount(svg_unit(page), amount).text,
+               format_share(amount, page->whole).text);
 }
 
 static void append_source(char **text, const struct profile *profile,
@@ -45,9 +45,17 @@ static void begin_page(struct svg_page *page, int64_t total, const char *hint) {
         [METRIC_ALLOC_COUNT] = "allocated", [METRIC_LIVE_BYTES] = "still live",
     };
     enum metric metric = page->job->selection->metric;
+    const struct profile *profile = page->job->selection->profile;
+    const char *phrase = phrases[metric];
+    if (svg_unit(page) == UNIT_PLAIN)
+        phrase = "in all";
+    else if (metric == METRIC_CPU && profile->values == VALUES_WALL_TIME)
+        phrase = phrases[METRIC_WALL];
+    else if (metric_unit(metric) != UNIT_NS && profile->lacks.freed_blocks)
+        phrase = "live";
     const char *unit = total == 1 ? " block" : " blocks";
-    AUTO_FREE char *amount = xasprintf("%s%s %s", format_amount(metric_unit(metric), total).text,
-                                       metric == METRIC_ALLOC_COUNT ? unit : "", phrases[metric]);
+    AUTO_FREE char *amount = xasprintf("%s%s %s", format_amount(svg_unit(page), total).text,
+                                       metric == METRIC_ALLOC_COUNT ? unit : "", phrase);
     svg_page_begin(page, amount, hint);
 }
 
@@ -60,9 +68,9 @@ static void write_flame(const struct svg_page *page, const struct flame_box *box
     if (!box->depth)
         function.name = page->whole ? "all" : nothing(metric);
     AUTO_FREE char *details = xstrdup("total ");
-    append_amount(&details, metric, box->total_ns, page->whole);
+    append_amount(&details, page, box->total_ns);
     svg_append(&details, " · %s ", self_word(metric));
-    append_amount(&details, metric, box->self_ns, page->whole);
+    append_amount(&details, page, box->self_ns);
     if (box->inlined)
         svg_append(&details, " · inlined");
     append_source(&details, profile, &function);
@@ -75,11 +83,11 @@ static void write_merged(struct svg_page *page, const struct call_tree *tree) {
     bool of_zones = metric == METRIC_ZONES;
     struct flame_layout layout;
     flame_layout_init(&layout, tree);
-    AUTO_FREE char *hint = xasprintf("Width is %s; %s hang below.", svg_noun(metric),
+    AUTO_FREE char *hint = xasprintf("Width is %s; %s hang below.", svg_noun(page),
                                      of_zones ? "inner zones" : "callees");
     if (layout.omitted_ns)
         svg_append(&hint, " %s of %s or less are not drawn.", of_zones ? "Zones" : "Calls",
-                   format_amount(metric_unit(metric), layout.omitted_ns).text);
+                   format_amount(svg_unit(page), layout.omitted_ns).text);
     if (layout.elided)
         svg_append(&hint, " Past depth %d, only leaves are.", FLAME_MAX_DEPTH);
     page->rows = layout.depth + 1;
@@ -109,7 +117,7 @@ static void write_bar(const struct svg_page *page, struct bar bar, uint32_t row,
     const struct function *function = &profile->functions.items[bar.function];
     const char *name = row ? function->name : "all";
     AUTO_FREE char *amount = NULL;
-    append_amount(&amount, metric, bar.amount, page->whole);
+    append_amount(&amount, page, bar.amount);
     AUTO_FREE char *details = xasprintf("%s %s", row ? self_word(metric) : "total", amount);
     append_source(&details, profile, function);
     svg_page_box(page, &(struct svg_box){box_style(metric, function, false),
@@ -131,7 +139,7 @@ static void write_own(struct svg_page *page, const struct call_tree *tree) {
     AUTO_FREE char *hint =
         metric == METRIC_ZONES
             ? xstrdup("Width is own time, without inner zones, summed over all places.")
-            : xasprintf("Width is a function's own %s, without callees.", svg_noun(metric));
+            : xasprintf("Width is a function's own %s, without callees.", svg_noun(page));
     page->partial = count > MAX_BARS;
     if (page->partial)
         svg_append(&hint, " The last %s are not drawn.", format_count(count - MAX_BARS).text);

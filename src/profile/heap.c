@@ -121,7 +121,8 @@ void heap_init(struct heap *heap, const struct selection *selection) {
         add_block(&heap->all, block, selection->to_ns, heap->peak_ns);
         add_block(&heap->sites.items[function], block, selection->to_ns, heap->peak_ns);
         add_block(&heap->classes.items[namesake], block, selection->to_ns, heap->peak_ns);
-        heap->estimated |= allocation->count != 1;
+        // Each object of a snapshot was counted.
+        heap->estimated |= allocation->count != 1 && !profile->lacks.freed_blocks;
     }
     array_deinit(&blocks);
     rank_heap_rows(&heap->sites);

@@ -195,6 +195,13 @@ bool profile_is_imported(const struct profile *profile) {
     return *engine && strcmp(engine, "perf") != 0 && strcmp(engine, "signal") != 0;
 }
 
+bool profile_has_waiting(const struct profile *profile) {
+    array_each (&profile->samples, sample)
+        if (sample->kind == SAMPLE_WAIT)
+            return true;
+    return false;
+}
+
 int64_t profile_duration_ns(const struct profile *profile) {
     int64_t ns = profile->end.time_ns - profile->start.time_ns;
     // Made-up instants lie nanoseconds apart, so that each can have its own tags.

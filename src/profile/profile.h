@@ -92,6 +92,8 @@ void profile_forget_stacks(struct profile *profile);
 // Whether it came from another tool's format, so that advice on recording does not apply.
 bool profile_is_imported(const struct profile *profile);
 
+bool profile_has_waiting(const struct profile *profile);
+
 // -1 if it is unknown.
 int64_t profile_duration_ns(const struct profile *profile);
 

@@ -190,6 +190,11 @@ void print_caveats(const struct page *page, const struct digest *whole, bool of_
         .signal_engine = strcmp(whole->profile->start.engine, "signal") == 0,
     };
     mention_mark_losses(&caveats);
+    if (profile_is_imported(whole->profile)) { // Hotwick's ways to record are no remedy.
+        if (of_samples && !times_any(whole->all))
+            say(&caveats, xstrdup("The profile has no samples of running code."));
+        of_samples = false;
+    }
     if (of_samples) {
         mention_scarcity(&caveats);
         mention_losses(&caveats);

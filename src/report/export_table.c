@@ -7,6 +7,8 @@ const struct export_format export_formats[] = {
     {"folded", {".folded", ".collapsed"}, false, false, folded_write},
     {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, true, false, pprof_write},
     {"cpuprofile", {".cpuprofile"}, false, false, cpuprofile_write},
+    // Before "trace", whose extension ends its own.
+    {"speedscope", {".speedscope.json", ".speedscope"}, false, true, speedscope_write},
     {"trace", {".json"}, false, true, trace_export},
     {"trace-legacy", {0}, false, true, trace_export_legacy},
     {"cpusamples", {0}, false, false, cpu_samples_write},

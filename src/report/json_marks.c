@@ -123,13 +123,21 @@ void write_marks(struct json_writer *json, const struct report *report) {
     write_count(json, "late_zone_ends", profile->mark_loss.late_ends);
 }
 
-static void write_figures(struct json_writer *json, const struct heap_row *row) {
-    json_integer(json, "bytes", row->allocated.bytes);
-    json_integer(json, "count", row->allocated.count);
+static void write_if(struct json_writer *json, const char *key, bool known, int64_t value) {
+    if (known)
+        json_integer(json, key, value);
+    else
+        json_null(json, key);
+}
+
+static void write_figures(struct json_writer *json, struct lacks lacks,
+                          const struct heap_row *row) {
+    write_if(json, "bytes", !lacks.freed_blocks, row->allocated.bytes);
+    write_if(json, "count", !lacks.freed_blocks, row->allocated.count);
     json_integer(json, "live_bytes", row->live.bytes);
     json_integer(json, "live_count", row->live.count);
-    json_integer(json, "peak_bytes", row->peak.bytes);
-    json_integer(json, "peak_count", row->peak.count);
+    write_if(json, "peak_bytes", !lacks.heap_instants, row->peak.bytes);
+    write_if(json, "peak_count", !lacks.heap_instants, row->peak.count);
 }
 
 static void write_sites(struct json_writer *json, const struct profile *profile,
@@ -142,7 +150,7 @@ static void write_sites(struct json_writer *json, const struct profile *profile,
         json_begin_object(json, NULL);
         json_string(json, "name", profile->functions.items[sites->items[i].id].name);
         json_string(json, "label", function_label(&labels, sites->items[i].id));
-        write_figures(json, &sites->items[i]);
+        write_figures(json, profile->lacks, &sites->items[i]);
         json_end_object(json);
     }
     json_end_array(json);
@@ -159,14 +167,15 @@ void write_heap(struct json_writer *json, const struct report *report) {
     write_count(json, "lost", profile->mark_loss.allocations);
     write_count(json, "lost_frees", profile->mark_loss.frees);
     json_bool(json, "live_approximate", profile->mark_loss.frees > 0);
-    write_figures(json, &heap.all);
-    write_instant(json, "peak_at_us", profile, heap.peak_ns);
+    write_figures(json, profile->lacks, &heap.all);
+    write_if(json, "peak_at_us", !profile->lacks.heap_instants,
+             ns_to_us(heap.peak_ns - profile->start.time_ns));
     write_sites(json, profile, &heap.sites);
     json_begin_array(json, "classes");
     array_each (&heap.classes, row) {
         json_begin_object(json, NULL);
         json_string(json, "name", class_name(profile, row->id));
-        write_figures(json, row);
+        write_figures(json, profile->lacks, row);
         json_end_object(json);
     }
     json_end_array(json);

@@ -64,13 +64,18 @@ static void write_run(struct json_writer *json, const struct report *report) {
         json_null(json, "exit_status");
     else
         json_integer(json, "exit_status", profile->end.exit_status);
-    write_us(json, "duration_us", profile->end.time_ns - profile->start.time_ns);
+    write_us(json, "duration_us", profile_duration_ns(profile));
     write_us(json, "user_us", profile->end.user_ns);
     write_us(json, "system_us", profile->end.system_ns);
     json_integer(json, "lost", (int64_t)profile->lost_samples);
     write_rate(json, "requested_rate_hz", requested_rate_hz(profile));
 
     json_string(json, "metric", metric_names[report->selection->metric]);
+    static const char *const values[] = {[VALUES_CPU_TIME] = "cpu-time",
+                                         [VALUES_WALL_TIME] = NOTE_WALL_TIME,
+                                         [VALUES_COUNTS] = NOTE_COUNTS,
+                                         [VALUES_NO_UNIT] = NOTE_NO_UNIT};
+    json_string(json, "values", values[profile->values]);
     if (metric_is_derived(report->selection->metric)) {
         struct digest sampled;
         digest_init(&sampled, selection_recorded(report->selection));

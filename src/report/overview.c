@@ -8,6 +8,8 @@
 enum { KEY_WIDTH = 9 };
 
 double real_rate_hz(const struct digest *digest) {
+    if (digest->profile->lacks.sample_count || digest->profile->values >= VALUES_COUNTS)
+        return 0;
     return digest->sampled_ns ? (double)digest->samples * NS_PER_S / (double)digest->sampled_ns : 0;
 }
 
@@ -73,6 +75,9 @@ static void print_cpu(const struct page *page, const struct digest *whole) {
     else if (whole->all.cpu_ns > whole->sampled_ns)
         fprintf(page->stream, ", of %s in all", format_duration(whole->all.cpu_ns).text);
     fputc('\n', page->stream);
+}
+
+static void print_waiting(const struct page *page, const struct digest *whole) {
     if (whole->all.wait_ns) {
         print_key(page, "Waiting");
         fprintf(page->stream, "%s, summed over threads\n",
@@ -80,14 +85,19 @@ static void print_cpu(const struct page *page, const struct digest *whole) {
     }
 }
 
+static void print_count_and_rate(const struct page *page, const struct digest *whole) {
+    double rate = real_rate_hz(whole);
+    fputs(format_count(whole->samples).text, page->stream);
+    if (rate > 0)
+        fprintf(page->stream, " at %.*f Hz", rate < 0.95, rate);
+}
+
 static void print_sampling(const struct page *page, const struct digest *whole) {
     static const double tolerance = 0.03;
     double real = real_rate_hz(whole);
     double requested = requested_rate_hz(whole->profile);
     print_key(page, "Samples");
-    fputs(format_count(whole->samples).text, page->stream);
-    if (real > 0)
-        fprintf(page->stream, " at %.*f Hz", real < 0.95, real);
+    print_count_and_rate(page, whole);
     if (requested > 0 && (real < requested * (1 - tolerance) || real > requested * (1 + tolerance)))
         fprintf(page->stream, " (%.0f Hz asked for)", requested);
     if (*whole->profile->start.engine) {
@@ -98,10 +108,40 @@ static void print_sampling(const struct page *page, const struct digest *whole) 
     fputc('\n', page->stream);
 }
 
+// Says only what the file did.
+static void print_imported(const struct page *page, const struct digest *whole) {
+    const struct profile *profile = whole->profile;
+    print_key(page, "Source");
+    text_print(page->stream, profile->start.engine);
+    if (profile_duration_ns(profile) >= 0)
+        fprintf(page->stream, ", %s", format_duration(profile_duration_ns(profile)).text);
+    print_population(page->stream, profile);
+    fputs(profile->complete ? "\n" : ", cut short\n", page->stream);
+    if (!times_any(whole->all))
+        return;
+    static const char *const keys[] = {[VALUES_CPU_TIME] = "CPU",
+                                       [VALUES_WALL_TIME] = "Wall",
+                                       [VALUES_COUNTS] = "Total",
+                                       [VALUES_NO_UNIT] = "Total"};
+    print_header_line(page, keys[profile->values],
+                      format_amount(profile_unit(profile, METRIC_CPU), whole->all.cpu_ns).text);
+    print_waiting(page, whole);
+    if (profile->lacks.sample_count)
+        return;
+    print_key(page, "Samples");
+    print_count_and_rate(page, whole);
+    fputc('\n', page->stream);
+}
+
 void print_header(const struct page *page, const struct digest *whole) {
     print_command(page, whole->profile->start.command);
+    if (profile_is_imported(whole->profile)) {
+        print_imported(page, whole);
+        return;
+    }
     print_run(page, whole->profile);
     print_cpu(page, whole);
+    print_waiting(page, whole);
     print_sampling(page, whole);
 }
 
@@ -121,7 +161,7 @@ bool print_top_functions(const struct page *page, const struct digest *digest,
     bool apart = measure == MEASURE_CPU && digest->all.wait_ns;
     bool left_out = false;
     if (times_measure(digest->all, measure)) {
-        if (measure == MEASURE_CPU && !apart)
+        if ((measure == MEASURE_CPU && !apart) || digest->profile->values != VALUES_CPU_TIME)
             fputc('\n', page->stream);
         else
             page_title(page, "%s", apart ? "Running" : "Running and waiting");

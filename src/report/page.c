@@ -120,7 +120,8 @@ void page_title(const struct page *page, const char *format, ...) {
 const char *scale_name(struct scale scale) {
     if (scale.measure == MEASURE_WAIT)
         return "waiting time";
-    return metric_noun(scale.measure == MEASURE_WALL ? METRIC_WALL : scale.metric);
+    return scale.measure == MEASURE_WALL && scale.unit == UNIT_NS ? metric_noun(METRIC_WALL)
+                                                                  : scale.noun;
 }
 
 const char *frame_heading(struct scale scale) {
@@ -144,9 +145,11 @@ size_t share_cell(const struct page *page, struct scale scale, struct times time
 }
 
 static size_t amount_cell(const struct page *page, struct scale scale, int64_t amount) {
-    static const int widths[] = {
-        [UNIT_NS] = DURATION_WIDTH, [UNIT_BYTES] = BYTES_WIDTH, [UNIT_COUNT] = COUNT_WIDTH};
-    enum unit unit = metric_unit(scale.metric);
+    static const int widths[] = {[UNIT_NS] = DURATION_WIDTH,
+                                 [UNIT_BYTES] = BYTES_WIDTH,
+                                 [UNIT_COUNT] = COUNT_WIDTH,
+                                 [UNIT_PLAIN] = COUNT_WIDTH};
+    enum unit unit = scale.unit;
     return print_right(page, amount ? format_amount(unit, amount).text : "", widths[unit]);
 }
 

@@ -36,10 +36,15 @@ struct scale {
     enum measure measure;
     int64_t whole_ns;
     enum metric metric; // The profile's.
+    enum unit unit;
+    const char *noun; // For MEASURE_CPU.
 };
 
 static inline struct scale scale_of(const struct digest *digest, enum measure measure) {
-    return (struct scale){measure, times_measure(digest->all, measure), digest->profile->metric};
+    const struct profile *profile = digest->profile;
+    return (struct scale){measure, times_measure(digest->all, measure), profile->metric,
+                          profile_unit(profile, profile->metric),
+                          profile_noun(profile, profile->metric)};
 }
 
 // "CPU time", "waiting time", "allocated bytes" and so on.

@@ -248,12 +248,19 @@ struct heap_table {
 
 static void print_heap_row(struct row row, struct heap_table table, const struct heap_row *entry,
                            const char *name) {
+    const char *heading = table.of_classes ? "Class" : "Function";
+    if (table.labels->profile->lacks.freed_blocks) {
+        cell(&row, COUNT_WIDTH, "Live", format_size((uint64_t)entry->live.bytes));
+        cell(&row, NUMBER_WIDTH, "Objects", format_count((uint64_t)entry->live.count));
+        end_row(&row, heading, name);
+        return;
+    }
     cell(&row, COUNT_WIDTH, "Allocated", format_size((uint64_t)entry->allocated.bytes));
     cell(&row, NUMBER_WIDTH, "Blocks", format_count((uint64_t)entry->allocated.count));
     if (table.with_peak)
         cell(&row, NUMBER_WIDTH, "Live at peak", format_size((uint64_t)entry->peak.bytes));
     cell(&row, NUMBER_WIDTH, "Live at end", format_size((uint64_t)entry->live.bytes));
-    end_row(&row, table.of_classes ? "Class" : "Function", name);
+    end_row(&row, heading, name);
 }
 
 static void print_heap_rows(const struct page *page, struct heap_table table, const heap_rows *rows,
@@ -272,12 +279,14 @@ void print_heap(const struct page *page, const struct labels *labels, const stru
     if (!heap->samples)
         return;
     const struct profile *profile = labels->profile;
-    struct heap_table table = {labels, detail == HEAP_CLASSES, detail != HEAP_BRIEF};
+    bool summed = profile->lacks.heap_instants;
+    struct heap_table table = {labels, detail == HEAP_CLASSES, detail != HEAP_BRIEF && !summed};
     AUTO_FREE char *basis = xasprintf(", estimated from %s sample%s",
                                       format_count(heap->samples).text, plural(heap->samples));
     AUTO_FREE char *peak =
         xasprintf("; peak at %s", format_duration(heap->peak_ns - profile->start.time_ns).text);
-    page_title(page, "Allocations%s%s%s", heap->estimated ? basis : "", table.with_peak ? peak : "",
+    page_title(page, "%s%s%s%s", profile->lacks.freed_blocks ? "Heap snapshot" : "Allocations",
+               heap->estimated && !summed ? basis : "", table.with_peak ? peak : "",
                profile->mark_loss.frees ? "; live figures are approximate" : "");
     print_heap_row(start_row(page, true), table, &heap->all, "");
     print_heap_row(start_row(page, false), table, &heap->all, "(all)");

@@ -16,16 +16,16 @@ static void print_selection(const struct page *page, const struct report *report
                             const struct digest *whole) {
     struct scale scale = scale_of(whole, report->measure);
     int64_t ns = times_measure(report->selected.all, report->measure);
-    AUTO_FREE char *text =
-        xasprintf("%s, %s of all %s; shares in tables are of this", format_duration(ns).text,
-                  format_share(ns, scale.whole_ns).text, scale_name(scale));
+    AUTO_FREE char *text = xasprintf("%s, %s of all %s; shares in tables are of this",
+                                     format_amount(scale.unit, ns).text,
+                                     format_share(ns, scale.whole_ns).text, scale_name(scale));
     print_header_line(page, "Selected", text);
 }
 
 static void print_metric(const struct page *page, const struct report *report, bool narrowed) {
     enum metric metric = report->profile->metric;
     AUTO_FREE char *text =
-        xasprintf("%s: %s%s", metric_noun(metric),
+        xasprintf("%s: %s%s", profile_noun(report->profile, metric),
                   format_amount(metric_unit(metric), report->selected.all.cpu_ns).text,
                   narrowed ? " selected; shares in tables are of this" : "");
     print_header_line(page, "Metric", text);
@@ -36,9 +36,18 @@ static void print_left_out(const struct page *page, size_t count) {
         fprintf(page->stream, "  %s more; --limit 0 shows all.\n", format_count(count).text);
 }
 
+static bool has_only_classes(const struct profile *profile) {
+    array_each (&profile->allocations, allocation)
+        if (!allocation->class_site || profile->stacks.items[allocation->stack].caller)
+            return false;
+    return profile->lacks.freed_blocks;
+}
+
 static void print_flat_view(const struct page *page, const struct report *report) {
     if (report->profile->metric == METRIC_ZONES)
         return; // The table of zones says it all.
+    if (metric_is_derived(report->profile->metric) && has_only_classes(report->recording))
+        return; // So does that of classes.
     if (print_top_functions(page, &report->selected, &report->labels, report->measure,
                             report->options->ranking, report->options->limit))
         fputs("  More follow; --limit 0 shows all.\n", page->stream);
@@ -81,7 +90,7 @@ void print_function_heading(const struct page *page, const struct report *report
     int64_t whole_ns = times_measure(report->selected.all, report->measure);
     int64_t self_ns = times_measure(cost->self, report->measure);
     int64_t total_ns = times_measure(cost->total, report->measure);
-    enum unit unit = metric_unit(report->profile->metric);
+    enum unit unit = profile_unit(report->profile, report->profile->metric);
     AUTO_FREE char *time =
         xasprintf("%s self (%s), %s total (%s)", format_amount(unit, self_ns).text,
                   format_share(self_ns, whole_ns).text, format_amount(unit, total_ns).text,
@@ -106,7 +115,7 @@ static void print_calls_view(const struct page *page, const struct report *repor
     function_costs callees;
     list_calls(&report->selected, report->function, &callers, &callees);
     print_function_heading(page, report);
-    bool timed = metric_unit(report->profile->metric) == UNIT_NS;
+    bool timed = profile_unit(report->profile, report->profile->metric) == UNIT_NS;
     print_calls(page, report,
                 timed ? "Callers: its time when called from each"
                       : "Callers: its part when called from each",
@@ -137,16 +146,20 @@ static char *describe_group(const struct profile *profile, enum grouping groupin
         const struct event_process *process = &profile->processes.items[group->id];
         if (!process->pid)
             return xstrdup(*process->name ? process->name : "(no one process)");
+        if (!group->threads && profile_is_imported(profile))
+            return xasprintf("%s (pid %" PRId32 ")", process->name, process->pid);
         return xasprintf("%s (pid %" PRId32 ", %" PRIu32 " thread%s)", process->name, process->pid,
                          group->threads, plural(group->threads));
     }
     const struct event_thread *thread = &profile->threads.items[group->id];
     const struct event_process *process = &profile->processes.items[thread->process];
+    const char *name =
+        grouping == GROUP_BY_ISOLATE ? isolate_name(profile, group->id, 0) : thread->name;
+    name = *name ? name : "(unnamed)";
+    if (thread->tid && !process->pid)
+        return xasprintf("%s (tid %" PRId32 ")", name, thread->tid);
     if (thread->tid)
-        return xasprintf("%s (tid %" PRId32 ", pid %" PRId32 ")",
-                         grouping == GROUP_BY_ISOLATE ? isolate_name(profile, group->id, 0)
-                                                      : thread->name,
-                         thread->tid, process->pid);
+        return xasprintf("%s (tid %" PRId32 ", pid %" PRId32 ")", name, thread->tid, process->pid);
     if (process->pid)
         return xasprintf("%s (pid %" PRId32 ", no one thread)", process->name, process->pid);
     return xstrdup(*thread->name ? thread->name : "(no one thread)");
@@ -178,17 +191,19 @@ static void print_groups_view(const struct page *page, const struct report *repo
 
     fputc('\n', page->stream);
     page_style(page, STYLE_DIM);
-    if (metric_is_derived(scale.metric))
+    bool of_time = !metric_is_derived(scale.metric) && scale.unit == UNIT_NS;
+    bool of_wall = report->measure == MEASURE_WALL || report->profile->values == VALUES_WALL_TIME;
+    if (!of_time)
         time_heading(page, scale, "Total");
     else
-        time_heading(page, scale, report->measure == MEASURE_WALL ? "Wall" : "CPU");
+        time_heading(page, scale, of_wall ? "Wall" : "CPU");
     if (waits)
         waiting_heading(page, (struct scale){.measure = MEASURE_WALL});
     fprintf(page->stream, "  %s, and %s top %s", headings[groups.grouping],
             groups.grouping == GROUP_BY_TAGS ? "their" : "its",
-            scale.metric == METRIC_ZONES      ? "zones by own time"
-            : metric_is_derived(scale.metric) ? "functions"
-                                              : "functions by self time");
+            scale.metric == METRIC_ZONES ? "zones by own time"
+            : !of_time                   ? "functions"
+                                         : "functions by self time");
     page_style(page, STYLE_PLAIN);
     fputc('\n', page->stream);
     for (size_t i = 0; i < shown; i++) {

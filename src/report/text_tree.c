@@ -18,7 +18,7 @@ struct tree_printer {
 
 static void print_tree_headings(const struct tree_printer *printer) {
     const struct page *page = printer->page;
-    bool timed = metric_unit(printer->scale.metric) == UNIT_NS;
+    bool timed = printer->scale.unit == UNIT_NS;
     if (printer->scale.metric == METRIC_ZONES)
         page_title(page, "%s",
                    printer->top_down
@@ -126,7 +126,7 @@ void print_tree_view(const struct page *page, const struct report *report) {
     }
     if (pruned || root->pruned_children)
         fprintf(page->stream, "  Pruned is the %s of %s below %g%%; --min-share 0 shows all.\n",
-                metric_unit(printer.scale.metric) == UNIT_NS ? "time" : "share",
+                printer.scale.unit == UNIT_NS ? "time" : "share",
                 printer.top_down ? "callees" : "callers", 100 * least_share);
     array_deinit(&rows);
 }

@@ -1,0 +1,260 @@
+#include "formats/dart_read.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+#include "profile/times.h"
+
+enum { US_DIGITS = 3, MAX_OWNERS = 16 };
+
+struct held_sample {
+    struct sample sample;
+    struct context context;
+    size_t order;
+};
+
+struct dart_reader {
+    struct event_builder *builder;
+    ARRAY(struct held_sample) held;
+    ARRAY(int64_t) unseen_from_ns; // By isolate.
+};
+
+// A reply lists far more functions than its samples use, so each is converted when it is needed.
+struct listed_function {
+    const struct json_value *entry;
+    uint32_t location;
+};
+
+typedef ARRAY(struct listed_function) function_table;
+
+struct dart_reader *dart_reader_create(struct event_builder *builder) {
+    struct dart_reader *reader = xcalloc(1, sizeof *reader);
+    reader->builder = builder;
+    return reader;
+}
+
+void dart_reader_destroy(struct dart_reader *reader) {
+    if (!reader)
+        return;
+    array_deinit(&reader->held);
+    array_deinit(&reader->unseen_from_ns);
+    free(reader);
+}
+
+static const char *text_of(const struct json_value *object, const char *key) {
+    return json_as_string(json_get(object, key), "");
+}
+
+static uint32_t number_of(const struct json_value *object, const char *key) {
+    int64_t number = json_as_integer(json_get(object, key), 0);
+    return number > 0 && number <= INT32_MAX ? (uint32_t)number : 0;
+}
+
+// "Class.method.<anonymous closure>". A library is no part of a name.
+static char *qualified_name(const struct json_value *function) {
+    char *name = xstrdup(text_of(function, "name"));
+    const struct json_value *owner = json_get(function, "owner");
+    for (int depth = 0; owner && depth < MAX_OWNERS; owner = json_get(owner, "owner"), depth++) {
+        if (strstr(text_of(owner, "type"), "Library") || !*text_of(owner, "name"))
+            break;
+        AUTO_FREE char *inner = name;
+        name = xasprintf("%s.%s", text_of(owner, "name"), inner);
+    }
+    return name;
+}
+
+// A file: URI becomes a path, so that its source can be shown.
+static char *file_of(const char *uri) {
+    if (strncmp(uri, "file:///", strlen("file:///")) != 0)
+        return xstrdup(uri);
+    char *path = xstrdup(uri), *out = path;
+    for (const char *at = uri + strlen("file://"); *at; at++) {
+        bool escaped = *at == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]);
+        if (escaped) {
+            *out++ = (char)strtol((char[]){at[1], at[2], 0}, NULL, 16);
+            at += 2;
+        } else {
+            *out++ = *at;
+        }
+    }
+    *out = '\0';
+    return path;
+}
+
+// For a function or a class.
+static uint32_t add_definition(struct event_builder *builder, const struct json_value *definition,
+                               const char *resolved_uri) {
+    const struct json_value *place = json_get(definition, "location");
+    const char *script_uri = text_of(json_get(place, "script"), "uri");
+    bool is_local = strncmp(resolved_uri, "file:", strlen("file:")) == 0;
+    AUTO_FREE char *name = qualified_name(definition);
+    AUTO_FREE char *file = file_of(is_local || !*script_uri ? resolved_uri : script_uri);
+    struct function function = {.name = name,
+                                .file = file,
+                                .line = number_of(place, "line"),
+                                .column = number_of(place, "column")};
+    return builder_function(builder, function, 0);
+}
+
+static uint32_t marker(struct event_builder *builder, const char *name) {
+    return builder_function(builder, (struct function){.name = name}, 0);
+}
+
+static uint32_t location_of(struct event_builder *builder, function_table *functions,
+                            int64_t index) {
+    if ((uint64_t)index >= functions->count) {
+        builder_flaw(builder, "frames of missing functions became " MARKER_UNKNOWN, 1);
+        return marker(builder, MARKER_UNKNOWN);
+    }
+    struct listed_function *listed = &functions->items[index];
+    if (!listed->location)
+        listed->location = add_definition(builder, json_get(listed->entry, "function"),
+                                          text_of(listed->entry, "resolvedUrl"));
+    return listed->location;
+}
+
+static uint32_t stack_of(struct event_builder *builder, function_table *functions,
+                         const struct json_value *sample) {
+    ARRAY(uint32_t) path = {0};
+    json_each (json_get(sample, "stack"), index) {
+        uint32_t location = location_of(builder, functions, json_as_integer(index, -1));
+        array_push(&path, location);
+    }
+    if (json_as_bool(json_get(sample, "truncated"), false))
+        array_push(&path, marker(builder, MARKER_TRUNCATED));
+    uint32_t stack = 0;
+    while (path.count)
+        stack = builder_stack(builder, stack, path.items[--path.count]);
+    array_deinit(&path);
+    return stack;
+}
+
+static uint32_t site_named(struct event_builder *builder, enum site_kind kind, const char *name) {
+    return *name ? builder_site(builder, (struct event_site){.kind = kind, .name = name}) : 0;
+}
+
+static int64_t time_of(const struct json_value *object, const char *key) {
+    int64_t ns = json_as_scaled(json_get(object, key), US_DIGITS, -1);
+    return ns <= BUILDER_MAX_NS ? ns : -1;
+}
+
+bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value *reply,
+                             uint32_t isolate, struct error *error) {
+    struct event_builder *builder = reader->builder;
+    const struct json_value *samples = json_get(reply, "samples");
+    int64_t period_ns = time_of(reply, "samplePeriod");
+    if (!json_is_array(samples))
+        return error_set(error, "the CpuSamples reply has no list of samples");
+    if (period_ns <= 0 && json_count(samples))
+        return error_set(error, "the CpuSamples reply has no samplePeriod above 0");
+    if (number_of(reply, "sampleCount") > json_count(samples))
+        builder_flaw(builder, "samples are counted but not listed",
+                     number_of(reply, "sampleCount") - json_count(samples));
+
+    function_table functions = {0};
+    json_each (json_get(reply, "functions"), entry)
+        array_push(&functions, (struct listed_function){entry, 0});
+    uint32_t process = builder_process(builder, (int32_t)number_of(reply, "pid"), NULL);
+    array_extend(&reader->unseen_from_ns, (size_t)isolate + 1);
+    int64_t *unseen_from_ns = &reader->unseen_from_ns.items[isolate], from_ns = *unseen_from_ns;
+    json_each (samples, sample) {
+        int64_t time_ns = time_of(sample, "timestamp");
+        if (time_ns < 0)
+            builder_flaw(builder, "samples without a time were skipped", 1);
+        if (time_ns < from_ns)
+            continue;
+        *unseen_from_ns = MAX(*unseen_from_ns, time_ns + 1);
+        struct held_sample held = {.sample = {time_ns, period_ns}, .order = reader->held.count};
+        held.sample.stack = stack_of(builder, &functions, sample);
+        held.sample.thread =
+            builder_thread(builder, process, (int32_t)number_of(sample, "tid"), NULL);
+        held.context.isolate = isolate;
+        held.context.vm_tag = site_named(builder, SITE_TAG, text_of(sample, "vmTag"));
+        held.context.user_tag = site_named(builder, SITE_TAG, text_of(sample, "userTag"));
+        array_push(&reader->held, held);
+    }
+    array_deinit(&functions);
+    return true;
+}
+
+static int compare_held(const void *left, const void *right) {
+    const struct held_sample *a = left, *b = right;
+    int order = compare_descending(b->sample.time_ns, a->sample.time_ns);
+    return order ? order : compare_descending((int64_t)b->order, (int64_t)a->order);
+}
+
+void dart_reader_flush(struct dart_reader *reader) {
+    array_sort(&reader->held, compare_held);
+    array_each (&reader->held, held) {
+        builder_context(reader->builder, held->sample.thread, held->sample.time_ns, held->context);
+        builder_sample(reader->builder, held->sample);
+    }
+    reader->held.count = 0;
+}
+
+// The "accumulated" figures are left alone: the VM fills them with the current ones.
+void dart_reader_add_heap(struct dart_reader *reader, const struct json_value *reply,
+                          uint32_t thread, int64_t time_ns) {
+    struct event_builder *builder = reader->builder;
+    builder_note(builder, NOTE_INFO, NOTE_HEAP_SNAPSHOT,
+                 "A Dart allocation profile is a snapshot: the objects of each class that were on "
+                 "the heap at one moment, garbage included. It has no stacks, and does not say "
+                 "how much was allocated in all.");
+    json_each (json_get(reply, "members"), member) {
+        const struct json_value *class = json_get(member, "class");
+        struct event_allocation objects = {
+            .time_ns = time_ns,
+            .bytes = json_as_double(json_get(member, "bytesCurrent"), -1),
+            .count = json_as_double(json_get(member, "instancesCurrent"), -1),
+            .thread = thread};
+        if (objects.bytes < 0 || objects.count < 0) {
+            builder_flaw(builder, "classes without their current figures were skipped", 1);
+        } else if (objects.bytes > 0 || objects.count > 0) {
+            const char *name = text_of(class, "name");
+            objects.stack = builder_stack(builder, 0, add_definition(builder, class, ""));
+            objects.class_site = site_named(builder, SITE_CLASS, *name ? name : "(anonymous)");
+            builder_allocation(builder, objects, false);
+        }
+    }
+}
+
+static bool is_heap(const struct json_value *document) {
+    return json_equals(json_get(document, "type"), "AllocationProfile");
+}
+
+bool dart_recognise(const struct json_value *document) {
+    return is_heap(document) || json_equals(json_get(document, "type"), "CpuSamples") ||
+           (json_get(document, "samplePeriod") && json_get(document, "functions"));
+}
+
+// When the first sample began.
+static struct event_start start_of(const struct json_value *reply) {
+    int64_t period_ns = MAX(time_of(reply, "samplePeriod"), 0), first_ns = -1;
+    json_each (json_get(reply, "samples"), sample) {
+        int64_t time_ns = time_of(sample, "timestamp");
+        if (first_ns < 0 || (time_ns >= 0 && time_ns < first_ns))
+            first_ns = time_ns;
+    }
+    return (struct event_start){
+        .engine = "dart", .time_ns = MAX(first_ns - period_ns, 0), .period_ns = period_ns};
+}
+
+bool dart_read(const struct json_value *document, const char *name, struct sink *sink,
+               struct error *error) {
+    struct event_builder *builder = builder_create(sink, name);
+    struct dart_reader *reader = dart_reader_create(builder);
+    builder_start(builder, start_of(document));
+    struct error cause = {"the AllocationProfile reply has no list of members"};
+    bool read = json_is_array(json_get(document, "members"));
+    if (!is_heap(document)) // A reply does not say which isolate it is of.
+        read = dart_reader_add_samples(reader, document,
+                                       site_named(builder, SITE_ISOLATE, "isolate"), &cause);
+    else if (read)
+        dart_reader_add_heap(reader, document,
+                             builder_thread(builder, builder_process(builder, 0, ""), 0, ""), 0);
+    dart_reader_flush(reader);
+    builder_finish(builder, 0);
+    dart_reader_destroy(reader);
+    builder_destroy(builder);
+    return read || error_set(error, "%s: %s", name, cause.message);
+}
