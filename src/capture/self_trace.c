@@ -233,7 +233,8 @@ void self_trace_take(struct self_trace *trace, const struct event *event,
     struct module *module =
         event->type == EVENT_MODULE ? modules->modules.items[event->module.id] : NULL;
     struct addition addition = {trace, queued_event_copy(event, module)};
-    size_t queued_bytes = trace->queued_bytes += queued_event_size(event);
+    trace->queued_bytes += queued_event_size(event);
+    size_t queued_bytes = trace->queued_bytes;
     pthread_mutex_lock(&trace->lock);
     if (!try_with_memory(add_to_queue, &addition))
         cut(trace, no_memory);

@@ -15,7 +15,10 @@ async function listen(server) {
   return server.address().port;
 }
 
-/** Like withPage, in a browser that serves DevTools. @param {(page: Page, port: number) => any} use */
+/**
+ * Like withPage, in a browser that serves DevTools.
+ * @param {(page: Page, port: number) => any} use
+ */
 export async function withDevTools(use) {
   const probe = net.createServer();
   const port = await listen(probe);
