@@ -10,9 +10,9 @@ import {
   awkwardRecording, deepRecording, exported, selfTimes, smallRecording, sumByName,
 } from './support/exports.mjs';
 import {
-  findPprof, findTool, folded, hotwick, missing, missingBrowser, missingPprof, missingPublicFiles,
-  program, publicDir, reportJson, run, sourceDir, start, tempDir, tempFile, timeUnder, timeWhere,
-  withPage, workload,
+  findPprof, findTool, folded, goEnvironment, hotwick, missing, missingBrowser, missingPprof,
+  missingPublicFiles, publicDir, reportJson, run, sourceDir, start, tempDir, tempFile, timeUnder,
+  timeWhere, withPage, workload,
 } from './support/index.mjs';
 import { synthetic } from './support/synthetic.mjs';
 
@@ -135,7 +135,8 @@ test('the public files have their totals', { skip: missingPublicFiles() }, () =>
 
 test("Go's profiles read as in Go's pprof", { skip: missing('go') || missingPprof() }, () => {
   const folder = tempDir();
-  run([program('self_profiling'), folder]);
+  run(['go', 'run', path.join(sourceDir, 'tests/programs/self_profiling.go'), folder],
+    { env: goEnvironment() });
   const theirs = (name, flags) => {
     const top = run([...findPprof(), '-top', '-nodefraction=0', ...flags, path.join(folder, name)]);
     return sumByName([...top.stdout.matchAll(/^ *([1-9]\d*)[a-zB]* +\S+% +\S+% +\S+ +\S+% +(\S+)/gm)]
