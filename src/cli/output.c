@@ -132,13 +132,11 @@ static void warn_of_missing_data(const struct output *output, const struct input
 
 static void warn_of_made_up_times(const struct output *output, const struct profile *profile) {
     const char *format = output->format->name;
-    bool lists_samples =
-        output->format->write == cpuprofile_write || output->format->write == cpu_samples_write;
-    if (lists_samples && profile->lacks.instants)
-        print_message("warning: the profile has only sums, so the times of the samples in this %s "
-                      "are made up",
-                      format);
-    if ((lists_samples || strstr(format, "trace")) &&
+    bool is_cpuprofile = output->format->write == cpuprofile_write;
+    if (is_cpuprofile && profile->lacks.instants)
+        print_message(
+            "warning: the profile has only sums, so the times of its samples are made up");
+    if ((is_cpuprofile || strstr(format, "trace")) &&
         profile_unit(profile, METRIC_CPU) == UNIT_PLAIN)
         print_message("warning: %s holds only time, so the values are written as microseconds",
                       format);

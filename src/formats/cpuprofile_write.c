@@ -50,22 +50,34 @@ static int32_t choose_tid(struct export_job *job) {
     array_each (&candidates, candidate)
         if (candidate == candidates.items || is_busier(candidate, &best))
             best = *candidate;
+    const char *name = profile->threads.items[best.thread].name;
     if (candidates.count > 1)
         snprintf(job->remark, sizeof job->remark,
                  "a .cpuprofile holds one thread: this is the busiest, %.64s (%" PRId32
                  "), with %s of the time; choose another with %s",
-                 profile->threads.items[best.thread].name, best.tid,
-                 format_share(best.selected_ns, total_ns).text,
+                 *name ? name : "unnamed", best.tid, format_share(best.selected_ns, total_ns).text,
                  job->thread_option ? job->thread_option : "--thread");
     array_deinit(&candidates);
     id_map_deinit(&by_tid);
     return best.tid;
 }
 
+// As in a Dart VM's reply.
+static bool is_import_of_one_isolate(const struct profile *profile) {
+    uint32_t only = 0;
+    array_each (&profile->samples, sample) {
+        uint32_t isolate = context_at(profile, sample->thread, sample->time_ns).isolate;
+        if (!isolate || (only && isolate != only))
+            return false;
+        only = isolate;
+    }
+    return profile_is_imported(profile);
+}
+
 // Such a selection is one line of execution, whichever threads it ran on.
 static bool is_one_isolate(const struct selection *selection) {
     if (!selection->isolates)
-        return false;
+        return is_import_of_one_isolate(selection->profile);
     size_t count = 0;
     for (size_t id = 1; id < selection->profile->sites.count; id++)
         count += selection->isolates[id];

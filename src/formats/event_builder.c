@@ -36,7 +36,7 @@ struct event_builder {
     ARRAY(struct mark) marks;
     struct buffer texts;
 
-    int64_t latest_ns, total_ns;
+    int64_t latest_ns, total_ns, total_zone_ns;
     double total_bytes, total_count;
     uint64_t blocks;
 };
@@ -320,6 +320,7 @@ static bool follow_nesting(struct thread_state *state, uint32_t kind) {
 void builder_mark(struct event_builder *builder, uint32_t thread, struct mark mark,
                   const char *text) {
     struct thread_state *state = &builder->threads.items[thread];
+    uint64_t open_zones = state->open_zones;
     if (!follow_nesting(state, mark.kind)) {
         builder_flaw(builder, "ends without a begin were skipped", 1);
         return;
@@ -328,6 +329,14 @@ void builder_mark(struct event_builder *builder, uint32_t thread, struct mark ma
     if (mark.time_ns < state->time_ns) {
         builder_flaw(builder, "times that ran backwards were moved", 1);
         mark.time_ns = state->time_ns;
+    }
+    int64_t zone_ns;
+    if (__builtin_mul_overflow(mark.time_ns - state->time_ns, open_zones, &zone_ns) ||
+        zone_ns > BUILDER_MAX_NS - builder->total_zone_ns) {
+        builder_flaw(builder, "zones too long to add up were shortened", 1);
+        mark.time_ns = state->time_ns;
+    } else {
+        builder->total_zone_ns += zone_ns;
     }
     state->time_ns = mark.time_ns;
     context_apply(&state->context, &mark);

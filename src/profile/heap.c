@@ -129,6 +129,13 @@ void heap_init(struct heap *heap, const struct selection *selection) {
     rank_heap_rows(&heap->classes);
 }
 
+bool heap_has_only_classes(const struct profile *profile) {
+    array_each (&profile->allocations, allocation)
+        if (!allocation->class_site || profile->stacks.items[allocation->stack].caller)
+            return false;
+    return profile->lacks.freed_blocks;
+}
+
 void heap_deinit(struct heap *heap) {
     array_deinit(&heap->sites);
     array_deinit(&heap->classes);

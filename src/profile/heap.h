@@ -57,5 +57,8 @@ struct heap {
 void heap_init(struct heap *heap, const struct selection *selection);
 void heap_deinit(struct heap *heap);
 
+// For a snapshot whose stacks merely repeat its classes.
+bool heap_has_only_classes(const struct profile *profile);
+
 // Takes rows indexed by id, gives them their ids, drops the empty ones and ranks the rest.
 void rank_heap_rows(heap_rows *rows);

@@ -280,7 +280,8 @@ void print_heap(const struct page *page, const struct labels *labels, const stru
         return;
     const struct profile *profile = labels->profile;
     bool summed = profile->lacks.heap_instants;
-    struct heap_table table = {labels, detail == HEAP_CLASSES, detail != HEAP_BRIEF && !summed};
+    struct heap_table table = {labels, detail == HEAP_CLASSES || heap_has_only_classes(profile),
+                               detail != HEAP_BRIEF && !summed};
     AUTO_FREE char *basis = xasprintf(", estimated from %s sample%s",
                                       format_count(heap->samples).text, plural(heap->samples));
     AUTO_FREE char *peak =

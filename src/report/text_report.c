@@ -36,17 +36,10 @@ static void print_left_out(const struct page *page, size_t count) {
         fprintf(page->stream, "  %s more; --limit 0 shows all.\n", format_count(count).text);
 }
 
-static bool has_only_classes(const struct profile *profile) {
-    array_each (&profile->allocations, allocation)
-        if (!allocation->class_site || profile->stacks.items[allocation->stack].caller)
-            return false;
-    return profile->lacks.freed_blocks;
-}
-
 static void print_flat_view(const struct page *page, const struct report *report) {
     if (report->profile->metric == METRIC_ZONES)
         return; // The table of zones says it all.
-    if (metric_is_derived(report->profile->metric) && has_only_classes(report->recording))
+    if (metric_is_derived(report->profile->metric) && heap_has_only_classes(report->recording))
         return; // So does that of classes.
     if (print_top_functions(page, &report->selected, &report->labels, report->measure,
                             report->options->ranking, report->options->limit))

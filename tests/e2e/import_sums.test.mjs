@@ -95,13 +95,14 @@ test('ordinary variations read as a clean file does', () => {
   const clean = 'main;operator new(unsigned long) 3\n[unknown];b 4\n';
   const expected = { 'main;operator new(unsigned long)': 3, '[unknown];b': 4 };
   const speedscope = JSON.parse(fs.readFileSync(exported(fileWith(clean), 'speedscope'), 'utf8'));
-  const reordered = JSON.stringify(Object.fromEntries(Object.entries(speedscope).reverse()), null, 2);
+  const reordered = JSON.stringify(
+    Object.fromEntries(Object.entries(speedscope).reverse()), null, 2);
   const texts = [clean, clean.trim(), clean.replaceAll('\n', '\r\n'), clean.replaceAll('\n', '\r'),
     `\n\n${clean.replaceAll('\n', ' \n\n')}`, clean.replace(/ (\d)/g, '\t$1.0'), `\ufeff${clean}`];
   const pprof = gunzipSync(fs.readFileSync(exported(fileWith(clean), 'pprof')));
-  for (const content of [...texts, gzipSync(clean), Buffer.from(`\ufeff${clean}`, 'utf16le'),
+  for (const input of [...texts, gzipSync(clean), Buffer.from(`\ufeff${clean}`, 'utf16le'),
     pprof, reordered]) {
-    const { stdout, stderr } = hotwick(['export', '-', '-f', 'folded', '-o', '-'], { input: content });
+    const { stdout, stderr } = hotwick(['export', '-', '-f', 'folded', '-o', '-'], { input });
     assert.deepEqual(stdout.trim().split('\n').sort(),
       Object.entries(expected).map((pair) => pair.join(' ')).sort());
     assert.equal(stderr, '');
@@ -142,7 +143,9 @@ test("Go's profiles read as in Go's pprof", { skip: missing('go') || missingPpro
     return sumByName([...top.stdout.matchAll(/^ *([1-9]\d*)[a-zB]* +\S+% +\S+% +\S+ +\S+% +(\S+)/gm)]
       .map(([, value, function_]) => [function_, Number(value)]));
   };
-  const ours = (name, flags) => selfTimes(folded(path.join(folder, name), flags));
+  // A sample without a stack is in no row of theirs.
+  const ours = (name, flags) => selfTimes(folded(path.join(folder, name), flags)
+    .filter(({ frames }) => frames[0] !== '[unknown]'));
   assert.deepEqual(ours('cpu'), theirs('cpu', ['-unit=us']));
   assert.ok(timeUnder(folded(path.join(folder, 'cpu'), ['--tag', 'job=spin']), 'main.spin') > 0);
   assert.deepEqual(ours('goroutine'), theirs('goroutine', []));
@@ -176,8 +179,10 @@ test("a Dart VM's replies keep their figures", { skip: missing('dart') }, async 
   assert.equal(weigh.self_us, leaves.length * samplePeriod);
   assert.match(weigh.file, /^\/.*parcels\.dart$/);
   assert.ok(weigh.line >= 9);
+  assert.equal(timeWhere(folded(exported(file, 'cpuprofile'))), json.cpu_us);
   const tagged = samples.filter(({ userTag }) => userTag === 'weighing').length * samplePeriod;
-  for (const each of [file, exported(file, 'pprof'), exported(file, 'cpusamples', ['-f', 'cpusamples'])]) {
+  const reply = exported(file, 'json', ['-f', 'cpusamples']);
+  for (const each of [file, exported(file, 'pprof'), reply]) {
     assert.equal(timeWhere(folded(each, ['--tag', 'weighing'])), tagged);
   }
 

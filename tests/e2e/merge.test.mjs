@@ -45,7 +45,8 @@ test('any formats go in and out, through the filters', () => {
 
 test('zones, tags and allocations are kept', () => {
   const recording = (name) => synthetic([{ stack: ['main'], us: 1000 }], {
-    marks: [{ at: 0, kind: 'userTag', name }, { at: 0, kind: 'begin', name }, { at: 700, kind: 'end' }],
+    marks: [{ at: 0, kind: 'userTag', name }, { at: 0, kind: 'begin', name },
+      { at: 700, kind: 'end' }],
     allocations: [{ stack: ['main'], size: 7, at: 1, count: 1.5, className: name },
       { stack: ['main'], size: 9, at: 2, freedAt: 3 }],
   });
