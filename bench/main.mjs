@@ -6,6 +6,7 @@ import { hotwick, run } from '../tests/e2e/support/index.mjs';
 import { accuracy } from './accuracy.mjs';
 import { alloc } from './alloc.mjs';
 import { collector } from './collector.mjs';
+import { imports } from './import.mjs';
 import { latency } from './latency.mjs';
 import { memory } from './memory.mjs';
 import { profilers } from './profilers.mjs';
@@ -14,7 +15,7 @@ import { stolen } from './stolen.mjs';
 import { zones } from './zones.mjs';
 
 /** @type {Record<string, import('./results.mjs').Part>} */
-const parts = { stolen, latency, collector, memory, accuracy, zones, alloc };
+const parts = { stolen, latency, collector, memory, accuracy, zones, alloc, import: imports };
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);
