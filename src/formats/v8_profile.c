@@ -232,7 +232,8 @@ static void emit_untimed(const struct v8_profile *profile, uint32_t thread) {
     if (!pace.hits)
         return;
     if (!pace.length_ns)
-        builder_note(import->builder, NOTE_INFO, NOTE_COUNTS, "samples");
+        builder_note(import->builder, NOTE_INFO, NOTE_COUNTS,
+                     "The values are counts of samples: the profile has no length.");
     bool summed = !profile->samples.count && import->spelled_hits + pace.hits > MAX_SPELLED_HITS;
     builder_note(import->builder, NOTE_INFO, summed ? NOTE_SUMMED : NOTE_TREE_ONLY,
                  "The profile does not say when its samples were taken, so all weigh the same.");

@@ -60,7 +60,8 @@ function profilesIn(document) {
   return events.sort((a, b) => a.ts - b.ts).flatMap(({ name, pid, id, args }) => {
     if (name === 'CpuProfile') return [args.data.cpuProfile];
     if (name !== 'Profile') return [];
-    const chunks = events.filter((each) => each.name === 'ProfileChunk' && each.pid === pid && each.id === id)
+    const chunks = events
+      .filter((each) => each.name === 'ProfileChunk' && each.pid === pid && each.id === id)
       .map((each) => each.args.data ?? {});
     return [{
       startTime: args.data.startTime,
@@ -315,10 +316,15 @@ test('our own exports come back with the same figures', () => {
       mark(40000, 'isolate'),
       mark(41000, 'frame', 'frame'), mark(50000, 'begin', 'wait'), mark(200000, 'unfinished'),
     ] });
+  const figures = (input, flags) => {
+    const all = reportJson(input, flags);
+    all.modules.sort((a, b) => a.path.localeCompare(b.path));
+    return all;
+  };
   for (const format of ['trace', 'trace-legacy']) {
     const trace = exported(file, 'json', ['-f', format, '--metric', 'wall']);
     for (const flags of [['--by', 'isolate'], ['--by', 'tag', '--metric', 'wall']]) {
-      assert.deepEqual(reportJson(trace, flags), reportJson(file, flags), format);
+      assert.deepEqual(figures(trace, flags), figures(file, flags), format);
     }
   }
   const single

@@ -10,7 +10,7 @@
 
 static const char separator[] = {0, 'n', 'e', 'x', 't'};
 
-// Each apostrophe stands for a double quote.
+// Each apostrophe stands for a double quote, and each tilde for a zero.
 static const char *const seeds[] = {
     "{'nodes':[{'id':1,'callFrame':{'functionName':'(root)'},'children':[2]},{'id':2,'hitCount':2,"
     "'callFrame':{'functionName':'f\\ud83d\\ude00','url':'a.js','lineNumber':1,'scriptId':'7'},"
@@ -37,12 +37,26 @@ static const char *const seeds[] = {
     "{'ph':'b','ts':3,'mark':16,'site':2},{'ph':'E','ts':4,'tts':2,'mark':1},"
     "{'ph':'P','name':'ProfileChunk','ts':5,'args':{'data':{'nodes':[{'id':1,'callFrame':{}}],"
     "'hotwick':{'nodes':[1,0],'samples':[1,5,5,0,2]}}}},{'ph':'M','name':'hotwick_end','ts':9},",
+
+    "main;a b 12\r\n[kernel] 3.5\n",
+
+    "{'$schema':'https://www.speedscope.app/file-format-schema.json','shared':{'frames':["
+    "{'name':'a','line':1}]},'profiles':[{'type':'sampled','unit':'microseconds','startValue':0,"
+    "'endValue':9,'samples':[[0,0]],'weights':[2]},{'type':'evented','unit':'microseconds',"
+    "'events':[{'type':'O','frame':0,'at':1},{'type':'C','frame':0,'at':2}]}]}",
+
+    "{'type':'CpuSamples','samplePeriod':1000,'pid':1,'functions':[{'function':{'name':'f',"
+    "'owner':{'name':'C'}}}],'samples':[{'tid':1,'timestamp':2000,'vmTag':'v','stack':[0,0]}]}",
+
+    // pprof: a sample type, a sample, a location, a function and the strings.
+    "\x0a\x04\x08\x01\x10\x02\x12\x04\x08\x01\x10\x09\x22\x06\x08\x01\x22\x02\x08\x01"
+    "\x2a\x04\x08\x01\x10\x01\x32~\x32\x03\143pu\x32\x0bnanoseconds",
 };
 
 void fuzz_make_seed(struct buffer *seed) {
     for (size_t i = 0; i < COUNT_OF(seeds); i++) {
         for (const char *at = seeds[i]; *at; at++)
-            array_push(seed, (uint8_t)(*at == '\'' ? '"' : *at));
+            array_push(seed, (uint8_t)(*at == '\'' ? '"' : *at == '~' ? 0 : *at));
         buffer_add(seed, separator, sizeof separator);
     }
     // The first once more, as UTF-16 in gzip.
