@@ -164,7 +164,8 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
         if (time_ns < from_ns)
             continue;
         *unseen_from_ns = MAX(*unseen_from_ns, time_ns + 1);
-        struct held_sample held = {.sample = {time_ns, period_ns}, .order = reader->held.count};
+        struct held_sample held = {.sample = {.time_ns = time_ns, .weight_ns = period_ns},
+                                   .order = reader->held.count};
         held.sample.stack = stack_of(builder, &functions, sample);
         held.sample.thread =
             builder_thread(builder, process, (int32_t)number_of(sample, "tid"), NULL);

@@ -342,7 +342,7 @@ static void other_files_are_called_what_they_are(void **state) {
         {"hotwick record -- PROGRAM", BYTES("\177ELF\2\1")},
         {"gzip", BYTES("\x1f\x8b\x08" HWK_MAGIC)},
         {"JSON", BYTES("{\"nodes\":[]}")},
-        {"like text", BYTES("main;work 12\n")},
+        {"like text", BYTES("Dear reader,\n")},
         {"unknown kind", BYTES("\0\0\0\0")},
         {"binary mode", BYTES("\x89HWK\n\x1a\n\1\0")},
         {"binary mode", BYTES("\xef\xbf\xbdHWK\r\n\x1a\n\1\0")},
