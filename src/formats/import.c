@@ -33,6 +33,7 @@ static const struct {
     {"PK\3\4", "a zip archive; unpack it first if it holds a profile"},
     {"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
     {"{", "damaged JSON: a key in double quotes must follow the first brace"},
+    {"[", "text, or a JSON array of something other than trace events"},
     {"<", "markup, such as a flame graph or a web page; open it in a browser"},
 };
 
