@@ -68,6 +68,15 @@ struct json_writer *trace_begin_event(struct trace_writer *writer, const char *n
     return json;
 }
 
+// In a real process, both viewers would draw these among the program's own events.
+struct json_writer *trace_begin_devtools_event(struct trace_writer *writer, const char *name,
+                                               const char *category, int64_t time_ns) {
+    struct trace_place nowhere = {MARKS_TID_OFFSET, 0, time_ns};
+    struct json_writer *json = trace_begin_event(writer, name, category, "I", nowhere);
+    json_string(json, "s", "g");
+    return json;
+}
+
 void trace_end_event(struct trace_writer *writer) {
     json_end_object(&writer->json);
     if (writer->text.count >= PIECE_SIZE)
@@ -153,12 +162,12 @@ static void write_loss(struct trace_writer *writer, uint64_t samples,
 }
 
 // DevTools shows the stacks of a process only if that holds a page, which needs a valid URL.
-static void write_page(struct trace_writer *writer, const struct event_process *process,
-                       struct trace_place place) {
+static void write_page(struct trace_writer *writer, const struct event_process *process) {
     AUTO_FREE char *frame = xasprintf("%u", process->id);
     AUTO_FREE char *url = xasprintf("process:%d", process->pid);
-    struct json_writer *json = trace_begin_event(
-        writer, "TracingStartedInBrowser", "disabled-by-default-devtools.timeline", "I", place);
+    struct json_writer *json = trace_begin_devtools_event(writer, "TracingStartedInBrowser",
+                                                          "disabled-by-default-devtools.timeline",
+                                                          whole_run(writer).time_ns);
     json_begin_object(json, "args");
     json_begin_object(json, "data");
     json_begin_array(json, "frames");
@@ -181,7 +190,7 @@ static void write_process(struct trace_writer *writer, uint32_t id, bool is_new)
     struct trace_place place = {process->pid, process->pid, whole_run(writer).time_ns};
     trace_write_name(writer, "process_name", place, process->name);
     if (is_new && !writer->options.marks_only)
-        write_page(writer, process, place);
+        write_page(writer, process);
 }
 
 static void write_thread(struct trace_writer *writer, uint32_t id) {

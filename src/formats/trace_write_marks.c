@@ -61,6 +61,7 @@ void trace_name_track(struct trace_writer *writer, uint32_t thread) {
 static void write_async_id(struct json_writer *json, uint64_t id) {
     char text[24];
     snprintf(text, sizeof text, "0x%" PRIx64, id);
+    json_string(json, "id", text); // Perfetto 34 does not know the other.
     json_begin_object(json, "id2");
     json_string(json, "local", text);
     json_end_object(json);
@@ -91,8 +92,7 @@ static void write_bar(const struct pen *pen, const struct style *style, struct t
     char group[128];
     snprintf(group, sizeof group, "%.100s (%" PRId32 ")", thread->name, thread->tid);
     struct json_writer *json =
-        trace_begin_event(writer, "TimeStamp", "devtools.timeline", "I", place_at(pen, end_ns));
-    json_string(json, "s", "g"); // So that Perfetto keeps them apart from the thread's slices.
+        trace_begin_devtools_event(writer, "TimeStamp", "devtools.timeline", end_ns);
     json_begin_object(json, "args");
     json_begin_object(json, "data");
     json_string(json, "message", site_of(pen, bar.site)->name);

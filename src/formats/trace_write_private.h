@@ -77,10 +77,12 @@ struct trace_place {
 struct trace_place trace_place_of(const struct trace_writer *writer, uint32_t thread,
                                   int64_t time_ns);
 
-// Further members go between the two calls.
+// Further members go between a beginning and the end.
 struct json_writer *trace_begin_event(struct trace_writer *writer, const char *name,
                                       const char *category, const char *phase,
                                       struct trace_place place);
+struct json_writer *trace_begin_devtools_event(struct trace_writer *writer, const char *name,
+                                               const char *category, int64_t time_ns);
 void trace_end_event(struct trace_writer *writer);
 
 void trace_write_time(struct json_writer *json, const char *key, int64_t ns);

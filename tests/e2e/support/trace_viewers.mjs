@@ -24,7 +24,8 @@ export async function withDevTools(use) {
   const port = await listen(probe);
   await once(probe.close(), 'close');
   return withPage((page) => use(page, port),
-    [`--remote-debugging-port=${port}`, `--remote-allow-origins=http://127.0.0.1:${port}`]);
+    [`--remote-debugging-port=${port}`, `--remote-allow-origins=http://127.0.0.1:${port}`,
+      '--disable-accelerated-2d-canvas', '--disable-gpu-compositing']); // Quicker without a GPU.
 }
 
 async function flameChartTracks() {
@@ -114,6 +115,8 @@ export async function withPerfetto(page, file, use) {
     await page.waitForFunction(() => globalThis.globals.state.engine?.ready);
     await use((sql) => page.evaluate(runQuery, sql));
   } finally {
+    await page.goto('about:blank');
+    await page.unrouteAll();
     server.closeAllConnections();
     server.close();
   }
