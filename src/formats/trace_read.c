@@ -211,7 +211,7 @@ static struct trace_event split_event(const struct json_value *whole) {
             event.ts = member;
         else if (json_has_key(member, "dur"))
             event.dur = member;
-        else if (json_has_key(member, "id") || json_has_key(member, "id2"))
+        else if (json_has_key(member, "id2") || (!event.id && json_has_key(member, "id")))
             event.id = member;
         else if (json_has_key(member, "args"))
             event.args = member;

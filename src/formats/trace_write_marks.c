@@ -58,20 +58,22 @@ void trace_name_track(struct trace_writer *writer, uint32_t thread) {
                          writer->definitions->threads.items[thread].name);
 }
 
-static void write_async_id(struct json_writer *json, uint64_t id) {
-    char text[24];
-    snprintf(text, sizeof text, "0x%" PRIx64, id);
-    json_string(json, "id", text); // Perfetto 34 does not know the other.
+// Viewers pair by `id`, and Perfetto 34 by nothing else, so it must tell the names apart too.
+static void write_async_id(const struct pen *pen, const char *category, uint32_t site,
+                           uint64_t number) {
+    struct json_writer *json = &pen->writer->json;
+    const struct profile *definitions = pen->writer->definitions;
+    char text[80];
+    snprintf(text, sizeof text, "%s/%" PRIu32 "/%" PRIu32 "/%" PRIx64, category,
+             definitions->threads.items[pen->thread].process, definitions->namesakes.items[site],
+             number);
+    json_string(json, "id", text);
+    if (site_of(pen, site)->kind != SITE_SPAN)
+        return;
+    snprintf(text, sizeof text, "0x%" PRIx64, number);
     json_begin_object(json, "id2");
     json_string(json, "local", text);
     json_end_object(json);
-}
-
-// DevTools reads `args` without looking whether it is there.
-static void end_without_args(struct trace_writer *writer) {
-    json_begin_object(&writer->json, "args");
-    json_end_object(&writer->json);
-    trace_end_event(writer);
 }
 
 // An edge of a bar that stands for no mark.
@@ -79,8 +81,10 @@ static void write_edge(const struct pen *pen, const char *phase, const char *cat
                        uint32_t site, int64_t time_ns) {
     struct json_writer *json = trace_begin_event(pen->writer, site_of(pen, site)->name, category,
                                                  phase, place_at(pen, time_ns));
-    write_async_id(json, pen->thread);
-    end_without_args(pen->writer);
+    write_async_id(pen, category, site, pen->thread);
+    json_begin_object(json, "args"); // DevTools does not look whether it is there.
+    json_end_object(json);
+    trace_end_event(pen->writer);
 }
 
 static void write_bar(const struct pen *pen, const struct style *style, struct trace_bar bar,
@@ -143,7 +147,8 @@ static void write_mark(const struct pen *pen, const struct mark *mark, uint32_t 
     if (has_cpu_clock(mark->kind) && mark->integer)
         trace_write_time(json, "tts", mark->integer);
     if (*phase == 'b' || *phase == 'e')
-        write_async_id(json, site->kind == SITE_SPAN ? (uint64_t)mark->integer : pen->thread);
+        write_async_id(pen, style->category, named,
+                       site->kind == SITE_SPAN ? (uint64_t)mark->integer : pen->thread);
     json_begin_object(json, "args");
     if (style->ending)
         json_string(json, "ending", style->ending);

@@ -1,17 +1,15 @@
 // The .cpuprofile export: its form, its timeline, and what speedscope makes of it.
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
-import path from 'node:path';
 import { test } from 'node:test';
-import { pathToFileURL } from 'node:url';
 
 import {
   awkwardRecording, deepRecording, exported, selfTimes, smallRecording, sumByName,
 } from './support/exports.mjs';
 import {
-  assertNear, engines, folded, hotwick, missingBrowser, program, record, sourceDir, timeWhere,
+  assertNear, engines, folded, hotwick, missingBrowser, program, record, timeWhere,
   withPage,
 } from './support/index.mjs';
+import { speedscopeTimes } from './support/speedscope.mjs';
 import { synthetic, syntheticStartUs } from './support/synthetic.mjs';
 
 // Exports, and checks what must hold for every profile.
@@ -121,29 +119,11 @@ test('awkward names and a stack of 100,000 frames arrive whole', () => {
   assert.deepEqual(deep.spans, [['leaf', 3000], ['main', 1000]]);
 });
 
-// Loads the file, and has speedscope save what it understood. Gives self times by name.
-async function speedscopeTimes(page, file) {
-  const home = path.join(sourceDir, 'node_modules/speedscope/dist/release/index.html');
-  await page.goto(pathToFileURL(home).href);
-  await page.locator('input[type=file]').first().setInputFiles(file);
-  const [download] = await Promise.all([
-    page.waitForEvent('download'), page.getByText('Export').click()]);
-  const { shared, profiles } = JSON.parse(fs.readFileSync(await download.path(), 'utf8'));
-  assert.equal(profiles[0].unit, 'microseconds');
-  const [open, spans] = [[], []];
-  profiles[0].events.forEach(({ type, frame, at }, i, events) => {
-    if (open.length) spans.push([shared.frames[open.at(-1)].name, at - events[i - 1].at]);
-    if (type === 'O') open.push(frame);
-    else open.pop();
-  });
-  return sumByName(spans.filter(([name, us]) => us && name !== '(idle)'));
-}
-
 test('speedscope gives every function our time', { skip: missingBrowser() }, async () => {
   await withPage(async (page) => {
     for (const file of [smallRecording(), jitteryRecording()]) {
       assert.deepEqual(await speedscopeTimes(page, exported(file, 'cpuprofile')),
-        selfTimes(folded(file, ['--thread', 'main'])));
+        [selfTimes(folded(file, ['--thread', 'main']))]);
     }
   });
 });
@@ -156,7 +136,7 @@ for (const setup of engines()) {
       await withPage(async (page) => {
         for (const metric of ['cpu', 'wall']) {
           const flags = ['--thread', 'first worker', '--metric', metric];
-          const theirs = await speedscopeTimes(page, exported(file, 'cpuprofile', flags));
+          const [theirs] = await speedscopeTimes(page, exported(file, 'cpuprofile', flags));
           const ours = folded(file, flags);
           assert.ok(theirs.first_work > 0);
           assert.equal(Object.values(theirs).reduce((a, b) => a + b), timeWhere(ours));
