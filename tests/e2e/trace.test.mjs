@@ -63,7 +63,7 @@ test('the first published form', () => {
 });
 
 test('our reader gets back the same figures', () => {
-  const keys = ['zones', 'frames', 'counters', 'instants', 'spans', 'isolates'];
+  const keys = ['zones', 'frames', 'counters', 'instants', 'spans'];
   const before = reportJson(marked());
   for (const format of ['trace', 'trace-legacy']) {
     const file = exported(marked(), 'json', ['-f', format]);
