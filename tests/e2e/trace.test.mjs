@@ -42,7 +42,7 @@ test('a chunk goes at 100 samples or 10 nodes, and leaves out what is unknown', 
   const names = Array.from({ length: 8 }, (_, index) => `f${index}`);
   const stacks = [...names, ...Array(250).fill('f0')].map((name) => ({ stack: [name], us: 1000 }));
   const [{ chunks }] = profilesOf(traceOf(synthetic(stacks)));
-  assert.deepEqual(chunks.map(({ cpuProfile }) => [cpuProfile.nodes?.length, cpuProfile.samples.length]),
+  assert.deepEqual(chunks.map(({ cpuProfile: each }) => [each.nodes?.length, each.samples.length]),
     [[10, 8], [undefined, 100], [undefined, 100], [undefined, 51]]);
 
   const [main, worker] = profilesOf(traceOf(smallRecording()));
@@ -99,7 +99,8 @@ test('CpuSamples of one isolate', () => {
   });
   const seen = samples.map(({ tid, vmTag, userTag, stack }) => (
     [[tid, vmTag, userTag, ...stack.map((index) => functions[index].function.name)].join(), 1]));
-  assert.deepEqual(sumByName(seen), { '100,compiling,,parse,main': 10, '101,,batch,compress,run': 8 });
+  assert.deepEqual(sumByName(seen),
+    { '100,compiling,,parse,main': 10, '101,,batch,compress,run': 8 });
   assert.ok(functions.every(({ resolvedUrl }) => resolvedUrl));
 });
 
@@ -111,7 +112,8 @@ test('CpuSamples count true CPU time, whatever the samples weigh', () => {
   ]);
   const { sampleCount, samples, functions } = JSON.parse(write(file, 'cpusamples').stdout);
   assert.deepEqual([sampleCount, samples.length], [57, 57]);
-  assert.deepEqual(functions.map((each) => [each.function.name, each.exclusiveTicks, each.inclusiveTicks]),
+  const ticks = (each) => [each.function.name, each.exclusiveTicks, each.inclusiveTicks];
+  assert.deepEqual(functions.map(ticks),
     [['f', 10, 40], ['g', 30, 30], ['h', 12, 12], ['[kernel]', 5, 5]]);
 });
 
@@ -139,12 +141,14 @@ for (const setup of engines()) {
     assert.ok(fs.existsSync(`${output}.old`));
     const events = parseTrace(fs.readFileSync(output));
     assert.ok(viewerTimes(events).first_work > 0);
-    assertNear(sum(viewerTimes(events)), timeWhere(folded(output)), profilesOf(events).length, 'us');
+    assertNear(sum(viewerTimes(events)), timeWhere(folded(output)),
+      profilesOf(events).length, 'CPU time');
   });
 }
 
 test('record streams into a pipe, and reports a full disk', () => {
-  const command = recordCommand([program('spin'), '50'], { output: '/dev/fd/3', flags: ['-f', 'trace'] });
+  const command = recordCommand([program('spin'), '50'],
+    { output: '/dev/fd/3', flags: ['-f', 'trace'] });
   const { bytes } = run(['sh', '-c', '"$@" 3>&1 >/dev/null | cat', 'sh', ...command]);
   assert.ok(sum(viewerTimes(parseTrace(bytes))) > 0);
   const full = record(['true'], { output: '/dev/full', flags: ['-f', 'trace'], status: 125 });
@@ -172,7 +176,8 @@ for (const mode of ['plain', 'reentrant']) {
   test(`a callback gets named chunks while the program runs: ${mode}`, () => {
     const { bytes, zones, warning } = traced(mode);
     assert.equal(warning, '');
-    assert.equal(parseTrace(bytes).filter(({ name, mark }) => name === 'step' && mark === 1).length, zones);
+    const ends = parseTrace(bytes).filter(({ name, mark }) => name === 'step' && mark === 1);
+    assert.equal(ends.length, zones);
     const file = tempFile('streamed.json');
     fs.writeFileSync(file, bytes);
     assert.ok(timeUnder(folded(file), 'traced_work') > 0);
@@ -191,7 +196,8 @@ for (const [mode, reason] of [['refusing', /nonzero/], ['stuck', /did not return
 
 test('a tree-only profile streams nodes alone', () => {
   const profiles = profilesOf(parseTrace(traced('tree').bytes));
-  assert.ok(profiles.some(({ nodes }) => nodes.some((node) => node.callFrame.functionName === 'traced_work')));
+  assert.ok(profiles.flatMap(({ nodes }) => nodes)
+    .some(({ callFrame }) => callFrame.functionName === 'traced_work'));
   for (const chunk of profiles.flatMap(({ chunks }) => chunks)) {
     assert.ok(!chunk.cpuProfile?.samples && !chunk.timeDeltas);
   }

@@ -51,14 +51,14 @@ async function checkDevTools(page, port) {
   const shown = tracks.filter(({ bars }) => bars.length)
     .map(({ name, bars }) => [name, [...new Set(bars)]]);
   assert.deepEqual(Object.fromEntries(shown), {
-    'Timings': ['fetch'],
-    'main': ['main', 'parse', 'paint'],
+    Timings: ['fetch'],
+    main: ['main', 'parse', 'paint'],
     'main (100)/Frames': ['frame'],
     'main (100)/Instants': ['saved'],
     'main (100)/Isolate': ['script', 'other'],
     'main (100)/VM tag': ['compiling'],
     'main (100)/Zones': ['load', 'decode', 'jump'],
-    'worker': ['run', 'compress', 'hash'],
+    worker: ['run', 'compress', 'hash'],
     'worker (101)/Isolate': ['script'],
     'worker (101)/User tag': ['batch'],
     'worker (101)/Zones': ['pack', 'gone', 'wait'],
@@ -82,7 +82,8 @@ async function checkPerfetto(query) {
 }
 
 test('in a browser', { skip: missingBrowser() }, (t) => withDevTools(async (page, port) => {
-  await t.test('DevTools shows the stacks and marks of each thread', () => checkDevTools(page, port));
+  await t.test('DevTools shows the stacks and marks of each thread',
+    () => checkDevTools(page, port));
   await t.test('speedscope has a profile for each thread, with our times', async () => {
     assert.deepEqual(await speedscopeTimes(page, trace()), [timesOf('main'), timesOf('worker')]);
   });
