@@ -46,6 +46,7 @@ export default [
     },
   },
   { files: ['src/**/*.js'], languageOptions: { sourceType: 'script', globals: globals.browser } },
+  { files: ['viewer/**'], languageOptions: { globals: globals.browser } },
   // Tests hand functions to the browser, which runs them in the page.
   { files: ['tests/e2e/**'], languageOptions: { globals: { document: false, window: false } } },
 ];

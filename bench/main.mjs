@@ -9,13 +9,14 @@ import { collector } from './collector.mjs';
 import { imports } from './import.mjs';
 import { latency } from './latency.mjs';
 import { memory } from './memory.mjs';
+import { page } from './page.mjs';
 import { profilers } from './profilers.mjs';
 import { markdownTable, progress } from './results.mjs';
 import { stolen } from './stolen.mjs';
 import { zones } from './zones.mjs';
 
 /** @type {Record<string, import('./results.mjs').Part>} */
-const parts = { stolen, latency, collector, memory, accuracy, zones, alloc, import: imports };
+const parts = { stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page };
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);

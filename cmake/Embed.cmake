@@ -1,7 +1,8 @@
 # Gives the target each file's content as a C string: a.css becomes `const char a_css[]`.
 function(hotwick_embed target)
     foreach(file ${ARGN})
-        string(MAKE_C_IDENTIFIER ${file} name)
+        get_filename_component(name ${file} NAME)
+        string(MAKE_C_IDENTIFIER ${name} name)
         file(READ ${file} hex HEX)
         string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${hex}")
         file(CONFIGURE OUTPUT ${name}.c CONTENT "const char @name@[] = {@bytes@ 0};\n" @ONLY)

@@ -12,6 +12,7 @@ enum { DEFAULT_RATE = 997 };
 
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int view_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int merge_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

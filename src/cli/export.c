@@ -16,6 +16,7 @@ static const char help[] =
     "  -h, --help            show this help\n"
     "\n"
     "Formats:\n"
+    "  html         .html            the page of `hotwick view`, with its options\n"
     "  svg          .svg             a flame graph for any browser\n"
     "  folded       .folded          lines of `root;...;leaf AMOUNT`; time is in us\n"
     "  pprof        .pprof, .pb.gz   for `go tool pprof`\n"

@@ -19,6 +19,7 @@ static int help_command(int argc, char **argv);
 static const struct command commands[] = {
     {"record", record_command, "Profile a program"},
     {"report", report_command, "Show where the time in a profile went"},
+    {"view", view_command, "Explore a profile in the browser"},
     {"export", export_command, "Write a flame graph, or a file for another tool"},
     {"merge", merge_command, "Join several profiles into one"},
     {"doctor", doctor_command, "Show what this machine allows, and how to get more"},
@@ -39,6 +40,7 @@ static void print_help(FILE *stream) {
           "Examples:\n"
           "  hotwick record -- ./app --its-option       profile a program\n"
           "  hotwick report profile.hwk --top-down      see its call tree\n"
+          "  hotwick view profile.hwk                   explore it in the browser\n"
           "  hotwick export profile.hwk -o flame.svg    draw a flame graph\n"
           "  hotwick help record                        see all options of record\n",
           stream);

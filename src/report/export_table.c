@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "report/html_report.h"
+
 const struct export_format export_formats[] = {
+    {"html", {".html", ".htm"}, false, true, html_write},
     {"svg", {".svg"}, false, false, svg_write},
     {"folded", {".folded", ".collapsed"}, false, false, folded_write},
     {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, true, false, pprof_write},

@@ -1,5 +1,6 @@
 #include "report/source_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -10,7 +11,23 @@
 
 enum { LARGEST_SOURCE = 64 << 20 };
 
-static char *map_path(const char *path, const source_maps *maps) {
+// Script runtimes name their files by URL.
+static char *path_of_url(const char *url) {
+    static const char scheme[] = "file://";
+    if (strncmp(url, scheme, strlen(scheme)) != 0)
+        return xstrdup(url);
+    char *path = xstrdup(url), *out = path;
+    for (const char *at = url + strlen(scheme); *at; at++) {
+        bool escaped = *at == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]);
+        *out++ = (char)(escaped ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
+        at += escaped ? 2 : 0;
+    }
+    *out = '\0';
+    return path;
+}
+
+static char *map_path(const char *recorded_path, const source_maps *maps) {
+    AUTO_FREE char *path = path_of_url(recorded_path);
     const char *target = NULL;
     size_t replaced = 0;
     array_each (maps, map) {

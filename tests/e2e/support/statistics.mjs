@@ -29,3 +29,12 @@ export function cpuTimeMargin(trueUs) {
 export function assertCpuTime(actualUs, expectedUs, what) {
   assertNear(actualUs, expectedUs, cpuTimeMargin(expectedUs), `the time in ${what}`);
 }
+
+/** @param {number} seed @returns {(limit: number) => number} Whole numbers below the limit. */
+export function seededRandom(seed) {
+  let state = Math.imul(seed, 0x9e3779b9);
+  return (limit) => {
+    state = (Math.imul(state, 1664525) + 1013904223) | 0;
+    return Math.floor((state >>> 0) / 2 ** 32 * limit);
+  };
+}

@@ -1,0 +1,73 @@
+import fs from 'node:fs';
+import { pathToFileURL } from 'node:url';
+
+import { exported } from '../tests/e2e/support/exports.mjs';
+import { seededRandom, withPage } from '../tests/e2e/support/index.mjs';
+import { synthetic } from '../tests/e2e/support/synthetic.mjs';
+import { markdownTable, median, progress, worstCase } from './results.mjs';
+
+const THREADS = ['main', 'render', 'audio', 'loader'];
+const ms = (value) => `${value.toFixed(0)} ms`;
+
+/** Stacks 30 deep that share their outer parts, and zones three deep in frames of a hundred. */
+function bigRecording(count) {
+  const random = seededRandom(1), stacks = [['main']];
+  while (stacks.length < count / 20) {
+    const outer = stacks[random(stacks.length)].slice(0, 27);
+    stacks.push([...outer, ...Array.from({ length: 3 }, () => `function_${random(5000)}`)]);
+  }
+  const samples = Array.from({ length: count }, (_, index) => ({
+    stack: stacks[random(1 + random(stacks.length))],
+    us: 1000,
+    at: 250 * index + 1000 + random(1e5) / 1e3,
+    thread: THREADS[index % 4],
+  }));
+  const marks = [];
+  for (let zone = 0, at = 0; zone < count; zone += 4) {
+    const add = (kind, name) => marks.push({ at: at += random(25e4) / 1e3, kind, name });
+    for (const step of 'bbebbeee') add(...step === 'b' ? ['begin', `zone ${random(12)}`] : ['end']);
+    if (zone % 100 === 0) add('frame', 'frame');
+  }
+  return synthetic(samples, { marks });
+}
+
+async function timePage(page, file) {
+  const times = {};
+  const time = async (name, action) => {
+    const start = performance.now();
+    await action();
+    await page.evaluate('new Promise((done) => requestAnimationFrame(() => setTimeout(done)))');
+    times[name] = performance.now() - start;
+  };
+  await page.goto('about:blank');
+  await time('Open', async () => {
+    await page.goto(pathToFileURL(file).href);
+    await page.locator('[aria-selected=true]').waitFor();
+  });
+  const keys
+    = { 'Bottom-up': 'b', Functions: '2', Zones: '4', 'Slowest frame': 'n', Clear: 'Escape' };
+  for (const [name, key] of Object.entries(keys)) await time(name, () => page.keyboard.press(key));
+  return times;
+}
+
+/** @type {import('./results.mjs').Part} */
+export const page = {
+  title: 'The page',
+  async measure(quick) {
+    const count = quick ? 1e4 : 1e6, rounds = [];
+    progress('making the recording');
+    const recording = bigRecording(count), start = performance.now();
+    const file = exported(recording, 'html'), writing = performance.now() - start;
+    await withPage(async (tab) => {
+      while (rounds.length < (quick ? 1 : 5)) rounds.push(await timePage(tab, file));
+    });
+    const steps = Object.keys(rounds[0]), size = (fs.statSync(file).size / 1e6).toFixed(1);
+    return {
+      text: `${count} samples and as many zones make a page of ${size} MB in ${ms(writing)}. \
+These are medians of ${rounds.length} in headless Chromium, each up to the next picture.\n\n\
+${markdownTable(steps, [steps.map((step) => ms(median(rounds.map((each) => each[step]))))])}`,
+      targets: [worstCase('The page is usable within 2 s', `${rounds.length} openings`,
+        rounds.map(({ Open }) => Open), { atMost: 2000 }, ms)],
+    };
+  },
+};

@@ -1,0 +1,155 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "report/html_report.h"
+
+static const char help[] =
+    "Explore a profile in the browser.\n"
+    "\n"
+    "Usage: hotwick view [FILE] [OPTION...] [FILTER...]\n"
+    "\n"
+    "Writes one page that works offline, prints its path, and opens it with $BROWSER\n"
+    "or xdg-open if there is a display. FILE is " DEFAULT_RECORDING " unless given.\n"
+    "\n"
+    "Options:\n"
+    "  -o, --output OUT      where to write; FILE.html unless given\n"
+    "  --no-source           leave out the text of source files\n"
+    "  --source-map OLD=NEW  seek the sources of folder OLD in NEW; may be repeated\n"
+    "  -h, --help            show this help\n"
+    "\n" INPUT_HELP "\n"
+    "Examples:\n"
+    "  hotwick view\n"
+    "  hotwick view node.cpuprofile\n"
+    "  hotwick view --from 2 --to 5 --no-source -o for-a-colleague.html\n";
+
+struct request {
+    struct input input;
+    struct output output;
+    bool help;
+};
+
+static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
+    static const struct option options[] = {
+        PAGE_OPTIONS, {"help", no_argument, NULL, 'h'}, INPUT_OPTIONS, {0}};
+    for (int option; (option = options_next(argc, argv, "o:h", options, error)) != OPTIONS_END;)
+        if (option == 'h')
+            request->help = true;
+        else if (!output_take_option(&request->output, &request->input, option, optarg, error))
+            return false;
+    const char *path = request->output.path;
+    if (path && (!*path || strcmp(path, "-") == 0))
+        return error_set(error,
+                         "-o needs a file here; `hotwick export -f html -o -` prints a page");
+    return request->help || input_take_path(&request->input, argc, argv, error);
+}
+
+// Only a page of ours is replaced unasked.
+static bool is_free_for_page(const char *path) {
+    char head[512] = "";
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (file < 0)
+        return errno == ENOENT;
+    return read(file, head, sizeof head - 1) > 0 && strstr(head, HTML_GENERATOR);
+}
+
+// Beside the input if that can be, since browsers in sandboxes cannot see /tmp.
+static char *choose_path(const char *input, struct error *error) {
+    struct stat status;
+    if (strcmp(input, "-") != 0 && strncmp(input, "/dev/", 5) != 0 && stat(input, &status) == 0 &&
+        S_ISREG(status.st_mode)) {
+        char *beside = xasprintf("%s.html", input);
+        AUTO_FREE char *folder = xasprintf("%.*s.", (int)(path_basename(input) - input), input);
+        if (access(folder, W_OK) == 0 && is_free_for_page(beside))
+            return beside;
+        free(beside);
+    }
+    const char *folder = getenv("TMPDIR");
+    char *path = xasprintf("%s/hotwick-XXXXXX.html", folder && *folder ? folder : "/tmp");
+    AUTO_CLOSE int file = mkostemps(path, strlen(".html"), O_CLOEXEC);
+    if (file >= 0)
+        return path;
+    error_set_errno(error, "cannot write %s", path);
+    free(path);
+    return NULL;
+}
+
+static bool has_value(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
+// No shell sees the path, and since it is absolute it cannot pass for an option.
+static bool start_browser(const char *program, const char *path) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        posix_spawn_file_actions_addopen(&actions, descriptor, "/dev/null", O_RDWR, 0);
+    pid_t pid;
+    char *arguments[] = {(char *)program, (char *)path, NULL};
+    bool started = posix_spawnp(&pid, program, &actions, &attributes, arguments, environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return started;
+}
+
+static bool open_in_browser(const char *path) {
+    AUTO_FREE char *browsers = xstrdup(has_value("BROWSER") ? getenv("BROWSER") : "");
+    for (char *rest = browsers, *browser; (browser = strsep(&rest, ":"));)
+        if (*browser && start_browser(browser, path))
+            return true;
+    return (has_value("DISPLAY") || has_value("WAYLAND_DISPLAY")) &&
+           start_browser("xdg-open", path);
+}
+
+static bool show(struct request *request, struct error *error) {
+    struct input *input = &request->input;
+    struct output *output = &request->output;
+    if (output->path && !output_spares(output, input->path, error))
+        return false;
+    if (!input_load(input, error))
+        return false;
+    AUTO_FREE char *chosen = output->path ? NULL : choose_path(input->path, error);
+    if (!output->path && !chosen)
+        return false;
+    output->path = chosen ? chosen : output->path;
+    output->format = export_format_named("html");
+    if (!output_open(output, error) || !output_write(output, input, error))
+        return false;
+    AUTO_FREE char *path = xrealpath(output->path);
+    if (!path)
+        return error_set_errno(error, "cannot find %s", output->path);
+    if (isatty(STDOUT_FILENO))
+        text_print(stdout, path);
+    else
+        fputs(path, stdout);
+    putchar('\n');
+    fflush(stdout);
+    if (!open_in_browser(path))
+        print_message("found no browser here; the page works offline, so copy it to one");
+    return true;
+}
+
+int view_command(int argc, char **argv) {
+    struct request request = {0};
+    struct error error;
+    bool done = parse_request(&request, argc, argv, &error);
+    if (!done)
+        print_usage_error("view", &error);
+    else if (request.help)
+        fputs(help, stdout);
+    else if (done = show(&request, &error), !done)
+        print_error(&error);
+    output_deinit(&request.output);
+    input_deinit(&request.input);
+    return done ? 0 : STATUS_BAD_INPUT;
+}
