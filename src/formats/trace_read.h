@@ -15,7 +15,7 @@ struct trace_reader *trace_reader_create(struct event_builder *builder);
 void trace_reader_destroy(struct trace_reader *reader);
 
 // What cannot be used counts as a flaw.
-void trace_reader_add_event(struct trace_reader *reader, const struct json_value *event);
+void trace_reader_add_event(struct trace_reader *reader, const struct json_value *whole);
 
 // The object around the events, for its `samples` and `stackFrames`.
 void trace_reader_add_members(struct trace_reader *reader, const struct json_value *document);

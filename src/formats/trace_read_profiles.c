@@ -50,10 +50,11 @@ bool trace_add_profile_event(struct trace_reader *reader, const struct trace_eve
     const struct json_value *data = json_get(event->args, "data");
     const struct json_value *whole = json_get(data, "cpuProfile");
     bool is_old = json_equals(event->name, "CpuProfile");
-    if (is_old && json_is_object(whole)) {
-        v8_profile_add_whole(&add_profile(reader, trace_lane(reader, event))->profile, whole);
-    } else if (!json_equals(event->ph, "P")) {
+    bool is_whole = is_old && json_is_object(whole);
+    if (!is_whole && !json_equals(event->ph, "P"))
         return false;
+    if (is_whole) {
+        v8_profile_add_whole(&add_profile(reader, trace_lane(reader, event))->profile, whole);
     } else if (is_old || json_equals(event->name, "Profile")) {
         int64_t start_ns = v8_time(json_get(data, "startTime"));
         find_profile(reader, event, true)->profile.start_ns =

@@ -69,7 +69,7 @@ static void close_begin(struct pairing *pairing, size_t position, int64_t end_ns
 static void pair_end(struct pairing *pairing, const struct lane_mark *end, struct lane_mark *next) {
     struct event_builder *builder = pairing->reader->import.builder;
     size_t position = end->site ? *open_namesake(pairing->reader, end) : pairing->open.count;
-    if (position) {
+    if (position && pairing->open.count) {
         close_begin(pairing, position, end->time_ns);
     } else if (next && awaits_end(next) && next->time_ns == end->time_ns &&
                next->site == end->site) {

@@ -54,7 +54,7 @@ void v8_tree_add_nested(struct v8_tree *tree, const struct json_value *head);
 void v8_tree_add_frames(struct v8_tree *tree, const struct json_value *frames);
 
 // The line for the next of a node's `samples`, so that each line gets its ticks. 0 is unknown.
-uint32_t v8_tree_deal_line(struct v8_tree *tree, uint32_t node);
+uint32_t v8_tree_deal_line(struct v8_tree *tree, uint32_t index);
 
 // The builder's stack for a node at a line, or at 0. The builder must have started.
 uint32_t v8_tree_stack(struct v8_tree *tree, uint32_t node, uint32_t line);
