@@ -212,6 +212,9 @@ bool cpu_samples_write(struct export_job *job, struct error *error) {
     if (profile->lacks.instants)
         return error_set(error, "cpusamples needs the instant of each sample, which this profile "
                                 "lacks; use svg, folded or pprof");
+    if (profile->values != VALUES_CPU_TIME)
+        return error_set(error, "cpusamples holds CPU time, not %s; use svg, folded or pprof",
+                         profile_noun(profile, METRIC_CPU));
     int64_t period_us = ns_to_us(profile->start.period_ns);
     struct json_writer json;
     json_writer_init(&json, job->stream);
