@@ -101,9 +101,6 @@ static bool is_later(struct timespec time, int64_t epoch_ns) {
 
 void source_file_init(struct source_file *source, const char *recorded_path,
                       const source_maps *maps, const struct profile *profile) {
-    // V8 names scripts by their URL.
-    if (strncmp(recorded_path, "file:///", strlen("file:///")) == 0)
-        recorded_path += strlen("file://");
     *source = (struct source_file){.path = map_path(recorded_path, maps)};
     struct stat status = {0};
     source->cause = read_lines(source, &status);
