@@ -23,8 +23,8 @@ function sumByKey({ tree, self, total }, keyOf) {
   const path = [];
   for (let node = tree.firstChild[0]; node;) {
     const key = total[node] ? keyOf(node) : -1;
-    if (key >= 0 && !sums.has(key)) sums.set(key, { self: 0, total: 0, open: 0 });
-    const sum = sums.get(key);
+    let sum = key >= 0 ? sums.get(key) : undefined;
+    if (key >= 0 && !sum) sums.set(key, sum = { self: 0, total: 0, open: 0 });
     if (sum) sum.self += self[node];
     if (sum && !sum.open++) sum.total += total[node];
     path.push(sum);

@@ -43,16 +43,13 @@ class TableReader {
     this.rows = 0;
   }
 
-  /** @template {Float64Array | Uint32Array | Uint8Array} Column @param {Column} column */
+  /** @param {Uint32Array | Uint8Array} column Unlike `numbers`, this needs no floating point. */
   fill(column) {
     const { bytes } = this;
     let { at } = this;
     for (let row = 0; row < column.length; row++) {
       let byte = bytes[at++], value = byte & 127;
-      for (let scale = 128; byte > 127; scale *= 128) {
-        byte = bytes[at++];
-        value += (byte & 127) * scale;
-      }
+      for (let shift = 7; byte > 127; shift += 7) value |= ((byte = bytes[at++]) & 127) << shift;
       column[row] = value;
     }
     this.at = at;
@@ -65,11 +62,21 @@ class TableReader {
     return this.rows;
   }
 
-  numbers() { return this.fill(new Float64Array(this.rows)); }
+  numbers() {
+    const { bytes } = this, column = new Float64Array(this.rows);
+    let { at } = this;
+    for (let row = 0; row < column.length; row++) {
+      let byte = bytes[at++], value = byte & 127;
+      for (let scale = 128; byte > 127; scale *= 128) value += ((byte = bytes[at++]) & 127) * scale;
+      column[row] = value;
+    }
+    this.at = at;
+    return column;
+  }
 
-  ids() { return this.fill(new Uint32Array(this.rows)); }
+  ids() { return /** @type {Uint32Array} */ (this.fill(new Uint32Array(this.rows))); }
 
-  flags() { return this.fill(new Uint8Array(this.rows)); }
+  flags() { return /** @type {Uint8Array} */ (this.fill(new Uint8Array(this.rows))); }
 
   times() {
     const column = this.numbers();
@@ -141,13 +148,20 @@ function linkTree(parent) {
   return { parent, firstChild, nextSibling, depth };
 }
 
+/** @param {string} text @returns {Uint8Array} */
+function decodeBase64(text) {
+  // Ten times faster, where there is one.
+  if ('fromBase64' in Uint8Array) return /** @type {any} */ (Uint8Array).fromBase64(text);
+  const decoded = atob(text), bytes = new Uint8Array(decoded.length);
+  for (let i = 0; i < decoded.length; i++) bytes[i] = decoded.charCodeAt(i);
+  return bytes;
+}
+
 /** @param {string} id */
 async function unpack(id) {
-  const text = atob(byId(id).textContent ?? '');
+  const packed = decodeBase64(byId(id).textContent ?? '');
   byId(id).remove();
-  const packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+  const stream = new Response(packed).body?.pipeThrough(new DecompressionStream('gzip'));
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 

@@ -52,10 +52,15 @@ export class ScrollCanvas {
     this.content = element('div', {}, this.canvas);
     this.paint = paint;
     this.pending = false;
+    this.paintedSize = '';
     box.append(this.content);
     box.addEventListener('scroll', () => this.repaintSoon());
     box.addEventListener('pointerleave', () => showTip(null));
-    new ResizeObserver(() => this.repaintSoon()).observe(box);
+    new ResizeObserver(() => this.paintedSize === this.size || this.repaintSoon()).observe(box);
+  }
+
+  get size() {
+    return `${this.box.clientWidth} ${this.box.clientHeight} ${devicePixelRatio}`;
   }
 
   repaintSoon() {
@@ -71,6 +76,7 @@ export class ScrollCanvas {
   begin(height) {
     const { canvas, box } = this;
     this.content.style.height = `${height}px`;
+    this.paintedSize = this.size;
     const width = box.clientWidth, shown = Math.min(box.clientHeight, height);
     canvas.width = Math.round(width * devicePixelRatio);
     canvas.height = Math.round(shown * devicePixelRatio);

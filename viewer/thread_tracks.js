@@ -135,7 +135,9 @@ function zonesByDepth({ stacks: { depth } }, thread) {
   const known = zoneLanes.get(thread), { stack } = thread.zones;
   if (known) return known;
   const counts = new Uint32Array(MOST_LANES + 1);
-  for (const each of stack) if (depth[each] <= MOST_LANES) counts[depth[each] - 1]++;
+  for (let zone = 0; zone < stack.length; zone++) {
+    if (depth[stack[zone]] <= MOST_LANES) counts[depth[stack[zone]] - 1]++;
+  }
   const lanes = Array.from(counts.subarray(0, counts.indexOf(0)), (size) => new Uint32Array(size));
   for (let zone = stack.length; zone-- > 0;) {
     const lane = depth[stack[zone]] - 1;

@@ -13,7 +13,9 @@ const LEADING_THREADS = 3; // The rest come after the counters and spans.
 
 /** @param {import('./data.js').Thread} thread */
 function busyTime({ samples: { weight, kind } }) {
-  return weight.reduce((sum, ns, index) => sum + (kind[index] < SAMPLE_UNSEEN ? ns : 0), 0);
+  let sum = 0;
+  for (let i = 0; i < weight.length; i++) sum += kind[i] < SAMPLE_UNSEEN ? weight[i] : 0;
+  return sum;
 }
 
 export class TimelineView {
