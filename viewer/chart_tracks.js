@@ -93,7 +93,7 @@ export function lengthTrack(series) {
 function curveTrack(label, format, sample, bounds) {
   return {
     label,
-    detail: bounds ? bounds.map(format).join(' to ') : '',
+    detail: [...new Set(bounds?.map(format))].join(' to '),
     height: CURVE_HEIGHT,
     paint({ pen, palette, scale }) {
       const values = sample(scale);

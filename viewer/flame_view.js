@@ -41,7 +41,7 @@ export class FlameView {
       if (found) this.moveTo(found, true);
     };
     box.onkeydown = (event) => {
-      if (!this.takeKey(event.key)) return;
+      if (event.ctrlKey || event.metaKey || event.altKey || !this.takeKey(event.key)) return;
       event.preventDefault();
       event.stopPropagation();
     };

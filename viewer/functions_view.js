@@ -9,16 +9,16 @@ export function createFunctionsView(state) {
   const { functions, files } = state.data, remember = memo();
   const show = (/** @type {number} */ amount) =>
     (amount ? shareCell(state.format(amount), amount, state.costs.total) : '');
+  const place = (/** @type {number} */ id) =>
+    baseName(functions.module[id] || files[functions.file[id]].path);
+  /** @type {import('./table.js').Column<[number, import('./costs.js').Cost]>} */
+  const where = { title: 'Where', value: ([id]) => place(id), width: '22%' };
   /** @type {SortedTable<[number, import('./costs.js').Cost]>} */
   const table = new SortedTable([
     { title: 'Self', value: ([, cost]) => cost.self, show, width: '11em' },
     { title: 'Total', value: ([, cost]) => cost.total, show, width: '11em' },
     { title: 'Function', value: ([id]) => functions.label[id] },
-    {
-      title: 'Where',
-      value: ([id]) => baseName(functions.module[id] || files[functions.file[id]].path),
-      width: '22%',
-    },
+    ...functions.label.some((_, id) => place(id)) ? [where] : [],
   ], {
     sortBy: 0,
     empty: 'No function passes the filters and the search.',

@@ -43,7 +43,7 @@ function createTabBar(state, tabs) {
       byId(`${tab.name}-panel`).hidden = tab !== shown;
     });
     byId('flame-tools').hidden = shown.name !== 'flame';
-    byId('details').hidden = !shown.details;
+    for (const id of ['details', 'search', 'matched']) byId(id).hidden = !shown.details;
     shown.update();
     if (shown.details) updateDetails();
   };
@@ -55,7 +55,10 @@ function listenToKeys(state, tabs, flame, timeline) {
   const help = /** @type {HTMLDialogElement} */ (byId('help'));
   /** @type {Record<string, () => void>} */
   const keys = {
-    '/': () => byId('search').focus(),
+    '/': () => {
+      if (byId('search').hidden) state.choose({ tab: 'functions' });
+      byId('search').focus();
+    },
     '?': () => help.showModal(),
     b: () => flame.turn(!flame.bottomUp),
     d: () => state.choose({ dark: !state.chosen.dark }),

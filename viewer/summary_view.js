@@ -26,7 +26,7 @@ export function showHead(state) {
   const command = lines.find(([key]) => key === 'Command')?.[1] ?? 'Profile';
   document.title = `${command} · Hotwick`;
   Object.assign(byId('command'), { textContent: command, title: command });
-  const facts = lines.filter(([key]) => ['Run', 'Samples', 'Filters'].includes(key))
+  const facts = lines.filter(([key]) => ['Source', 'Run', 'Samples', 'Filters'].includes(key))
     .map(([key, text]) => `${key}: ${text}`).join('  ·  ');
   Object.assign(byId('facts'), { textContent: facts, title: facts });
   if (!notes.length) return;
@@ -44,7 +44,7 @@ export function createSummaryView(state) {
   /** @type {SortedTable<{thread: import('./data.js').Thread, total: number}>} */
   const table = new SortedTable([
     {
-      title: 'Selected',
+      title: 'Total',
       value: ({ total }) => total,
       show: (total) => shareCell(state.format(total), total, state.costs.total),
       width: '11em',

@@ -36,14 +36,15 @@ export class TimelineView {
     this.listen();
   }
 
-  /** The frames, after any zone or span that the reader has asked a chart of. */
+  /** Whatever the reader has asked a chart of, and then the frames. */
   get charts() {
     const { data, scope, chosen: { charted } } = this.state;
     return this.memos.charts([scope, charted], () => {
-      const asked = !charted || charted.kind === 'frame' ? []
-        : charted.kind === 'zone' ? zoneSeries(data, scope) : intervalSeries(data, scope, 'span');
-      return [...asked.filter(({ name }) => name === charted?.name),
-        ...intervalSeries(data, scope, 'frame')]
+      this.slowRank = -1;
+      const frames = intervalSeries(data, scope, 'frame');
+      const ofKind = charted?.kind === 'zone' ? zoneSeries(data, scope)
+        : charted?.kind === 'span' ? intervalSeries(data, scope, 'span') : frames;
+      return [...new Set([...ofKind.filter(({ name }) => name === charted?.name), ...frames])]
         .filter(({ length }) => length.length)
         .map((series) => ({ series, track: lengthTrack(series) }));
     });
@@ -143,8 +144,9 @@ export class TimelineView {
       const { x, track, hit } = this.pointAt(event);
       const clickable = x < 0 ? track?.toggle : hit?.range;
       this.surface.canvas.style.cursor = clickable ? 'pointer' : x < 0 ? '' : 'crosshair';
+      const detail = track?.detail ?? '';
       const label = track
-        && { title: track.label, lines: [track.toggle ? 'Click for its stacks' : ''] };
+        && { title: track.label, lines: [track.toggle ? 'Click for its stacks' : detail] };
       showTip((x < 0 ? label : hit) ?? null, event);
       return;
     }

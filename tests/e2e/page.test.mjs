@@ -134,6 +134,16 @@ test('the page', { skip: missingBrowser() }, (t) => withPage(async (page) => {
     assert.match(await text('#range-text'), /^slowest update: 50.0 ms/);
   });
 
+  await t.test('a new chart is stepped through from its slowest', async () => {
+    await show(game);
+    await press('n', 'n', '4');
+    assert.ok(await page.locator('#search').isHidden(), 'It would not narrow this tab.');
+    await press('ArrowDown', 'n');
+    assert.match(await text('#range-text'), /^update #6: 50.0 ms/);
+    await press('/', 'r', 'e', 'b');
+    assert.equal((await rows('functions')).length, 1);
+  });
+
   await t.test('switches metrics, threads and isolates', async () => {
     await show(game);
     const totals = ['Wall time: 250 ms', 'Zone time: 140 ms', 'Allocated bytes: 3.00 KiB',
