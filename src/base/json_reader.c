@@ -238,7 +238,26 @@ static size_t mend_escapes(uint8_t *bytes, size_t size, bool is_last) {
     return size;
 }
 
-static void fault_from_yajl(struct json_reader *reader) {
+// Whether yajl stopped at a "]" after which the text only closes, as it does with "[1,]". Then no
+// value is lost. `size` counts the chunk's bytes that were held back too.
+static bool stopped_at_last_bracket(struct json_reader *reader, size_t size) {
+    const uint8_t *bytes = reader->chunk.items;
+    size_t at = yajl_get_bytes_consumed(reader->parser);
+    if (reader->faulty || !reader->open.count || !at || at > size || bytes[at - 1] != ']')
+        return false;
+    uint8_t more[256];
+    do {
+        for (; at < size; at++)
+            if (!bytes[at] || !strchr("} \t\r\n", bytes[at]))
+                return false;
+        bytes = more;
+        at = 0;
+    } while ((size = reader->input(reader->context, more, sizeof more)));
+    return true;
+}
+
+static void fault_from_yajl(struct json_reader *reader, size_t chunk_size) {
+    reader->cut_short = stopped_at_last_bracket(reader, chunk_size);
     char *message = (char *)yajl_get_error(reader->parser, 0, NULL, 0);
     size_t size = strlen(message);
     while (size && strchr(".\n", message[size - 1]))
@@ -293,7 +312,7 @@ static bool refill(struct json_reader *reader) {
     reader->newline = memchr(chunk->items, '\n', chunk->count);
     reader->quiet_bytes += chunk->count;
     if (yajl_parse(reader->parser, chunk->items, chunk->count) != yajl_status_ok)
-        fault_from_yajl(reader);
+        fault_from_yajl(reader, size);
     else if (reader->quiet_bytes > JSON_MAX_STRING)
         fault_long_string(reader);
     else if (!got)

@@ -41,5 +41,5 @@ struct json_value *json_reader_take_document(struct json_reader *reader);
 // Null until a call has failed, and then a message like json_parse's.
 const char *json_reader_failure(const struct json_reader *reader);
 
-// The failure is that the text ended early.
+// The failure is that the text ended early, or has a "]" too early after which it only closes.
 bool json_reader_cut_short(const struct json_reader *reader);

@@ -339,3 +339,12 @@ test('a viewer gets the same CPU time from our trace as we do', () => {
     .filter(({ name }) => name !== 'hotwick_start');
   assert.deepEqual(selfTimes(folded(saved(plain))), selfTimes(folded(file)));
 });
+
+test('a comma before the last bracket of a trace loses nothing', () => {
+  const zone = JSON.stringify(event('X', 'z', 0, { dur: 7 }));
+  for (const text of [`[${zone},]`, `{"traceEvents":[${zone},\n]}${' '.repeat(40000)}`]) {
+    assert.deepEqual(lines(text, ['--metric', 'zones']), { z: 7 });
+    assert.equal(/1 whole events/.test(warnings(report(text))), text.startsWith('{'));
+  }
+  assert.match(refusal(`[${zone},][${zone}]`), /not valid JSON/);
+});
