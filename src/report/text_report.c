@@ -155,7 +155,7 @@ static char *describe_group(const struct profile *profile, enum grouping groupin
         return xasprintf("%s (tid %" PRId32 ", pid %" PRId32 ")", name, thread->tid, process->pid);
     if (process->pid)
         return xasprintf("%s (pid %" PRId32 ", no one thread)", process->name, process->pid);
-    return xstrdup(*thread->name ? thread->name : "(no one thread)");
+    return xstrdup(*thread->name ? thread->name : "(unnamed)");
 }
 
 static void print_group_row(const struct page *page, struct scale scale, bool waits,
