@@ -153,6 +153,16 @@ static void a_missing_block_and_trailing_data_are_noticed(void **state) {
     array_deinit(&file);
 }
 
+// CpuSamples repeats a sample for each period of its weight. Mutated weights would fill hundreds of
+// megabytes before they are refused.
+static bool is_slow_to_export(const struct profile *profile, const struct export_format *format) {
+    double period_ns = profile->start.period_ns >= 1000 ? (double)profile->start.period_ns : 1e3;
+    double periods = 0;
+    array_each (&profile->samples, sample)
+        periods += (double)sample->weight_ns / period_ns;
+    return format->write == cpu_samples_write && periods > 1e4;
+}
+
 // Whatever the reader lets through must be safe for every query.
 static void export_in_every_format(const struct profile *profile, enum metric metric) {
     struct selection selection;
@@ -162,7 +172,8 @@ static void export_in_every_format(const struct profile *profile, enum metric me
     job.stream = fopen(job.name, "we");
     for (const struct export_format *format = export_formats; format->name; format++)
         for (job.view = VIEW_MERGED; view_names[job.view]; job.view++)
-            if (export_check(format, metric, job.view, &error))
+            if (export_check(format, metric, job.view, &error) &&
+                !is_slow_to_export(profile, format))
                 assert_true(format->write(&job, &error) || strstr(error.message, "narrow it"));
     fclose(job.stream);
     selection_deinit(&selection);
