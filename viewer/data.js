@@ -9,6 +9,7 @@ export const ZONE_FINISHED = 0, ZONE_DROPPED = 3;
  * @typedef {object} Names
  * @property {string} header The opening lines of a text report.
  * @property {string} notes Its closing ones.
+ * @property {string} origin The name of the file that was read, if any.
  * @property {string} filters Those of the command that wrote the page.
  * @property {string} metric
  * @property {boolean} timed Samples have instants.
@@ -198,7 +199,8 @@ export function stackFunction(data, stack) {
 
 /** @param {Thread} thread */
 export function threadLabel(thread) {
-  return thread.tid ? `${thread.name} (${thread.tid})` : thread.name;
+  const id = ` (${thread.tid})`; // Dart's names have it already.
+  return thread.tid && !thread.name.endsWith(id) ? thread.name + id : thread.name;
 }
 
 /** The first of `count` places where `holds` is true. It must stay true from there on.

@@ -23,7 +23,8 @@ function notesOf({ notes }) {
 /** @param {import('./state.js').State} state */
 export function showHead(state) {
   const lines = headerLines(state.data), notes = notesOf(state.data);
-  const command = lines.find(([key]) => key === 'Command')?.[1] ?? 'Profile';
+  const command = lines.find(([key]) => key === 'Command')?.[1]
+    ?? (state.data.origin || 'Profile');
   document.title = `${command} · Hotwick`;
   Object.assign(byId('command'), { textContent: command, title: command });
   const facts = lines.filter(([key]) => ['Source', 'Run', 'Samples', 'Filters'].includes(key))

@@ -150,6 +150,7 @@ bool output_write(struct output *output, const struct input *input, struct error
     AUTO_FREE char *filters = describe_filters(&input->filter);
     struct export_job job = {.selection = &input->selection,
                              .filters = filters,
+                             .origin = input->path,
                              .stream = output->file.stream,
                              .name = output->file.name,
                              .view = output->view,

@@ -14,6 +14,7 @@ extern const char *const view_names[];
 struct export_job {
     const struct selection *selection;
     const char *filters; // What narrowed the selection, for people; "" if nothing did.
+    const char *origin;  // The file that was read, or null.
     FILE *stream;        // Write errors may be left on it, for its owner to find with ferror.
     const char *name;    // The stream's, for messages.
     enum view view;

@@ -81,9 +81,12 @@ static void write_data(struct html_threads *threads, const struct export_job *jo
     struct json_writer *json = threads->json;
     struct time_range window = export_window(threads->selection);
     AUTO_FREE char *filters = text_for_terminal(job->filters);
+    bool has_file = job->origin && strcmp(job->origin, "-") != 0;
+    AUTO_FREE char *origin = text_for_terminal(has_file ? path_basename(job->origin) : "");
     json_begin_object(json, NULL);
     write_overview(json, threads->selection);
     json_string(json, "filters", filters);
+    json_string(json, "origin", origin);
     json_string(json, "metric", metric_names[job->selection->metric]);
     write_metrics(json, profile);
     json_bool(json, "timed", !profile->lacks.instants && !profile->lacks.heap_instants);

@@ -111,7 +111,7 @@ test('-f overrides the extension', () => {
 test('bad usage is explained', () => {
   assert.match(refusal([small]), /-o OUT/);
   assert.match(refusal([small, '-o', '']), /-o OUT/);
-  assert.match(refusal([small, '-o', 'x.txt']), /add -f with svg, folded, pprof, .* or hwk/);
+  assert.match(refusal([small, '-o', 'x.txt']), /add -f with html, svg, folded, pprof, .* or hwk/);
   assert.match(refusal([small, '-f', 'png', '-o', '-']), /unknown format 'png'/);
   assert.match(refusal([small, small, '-o', 'x.svg']), /expected one file/);
   assert.match(refusal([small, '-o', '/no/such/x.svg']), /write \/no\/such\/x.svg: No such file/);

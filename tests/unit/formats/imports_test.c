@@ -31,7 +31,10 @@ static struct bytes export_bytes(const struct profile *profile,
     struct selection all;
     struct error error;
     assert_true(selection_init(&all, profile, &(struct filter){0}, &error));
-    struct export_job job = {&all, "", open_memstream(&bytes.data, &bytes.size), .name = "output"};
+    struct export_job job = {.selection = &all,
+                             .filters = "",
+                             .stream = open_memstream(&bytes.data, &bytes.size),
+                             .name = "output"};
     assert_true(write(&job, &error));
     fclose(job.stream);
     selection_deinit(&all);
