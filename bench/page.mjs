@@ -42,7 +42,8 @@ async function timePage(page, file) {
   await page.goto('about:blank');
   await time('Open', async () => {
     await page.goto(pathToFileURL(file).href);
-    await page.locator('[aria-selected=true]').waitFor();
+    // This looks at every frame, where a locator would wait up to half a second between looks.
+    await page.waitForFunction(() => globalThis.document.querySelector('[aria-selected=true]'));
   });
   const keys
     = { 'Bottom-up': 'b', Functions: '2', Zones: '4', 'Slowest frame': 'n', Clear: 'Escape' };

@@ -8,7 +8,7 @@ function scatter(text) {
   return (Math.imul(hash ^ hash >>> 15, 2246822519) >>> 0) / 2 ** 32;
 }
 
-const SYSTEM_CODE = /\/(lib(c|m|stdc\+\+|c\+\+|gcc_s|pthread)\.so|ld-)|^(\[|node:|dart:|$)/;
+const SYSTEM_CODE = /\/(lib(c|m|stdc\+\+|c\+\+|gcc_s|pthread|hotwick)\.so|ld-)|^(\[|node:|dart:|$)/;
 
 // Violet is kept for what a search finds.
 const LIBRARY_HUES = [200, 150, 48, 178, 100, 222, 352];

@@ -188,19 +188,22 @@ static void end_zone(struct zone_visitor *visitor, const struct zone *zone) {
     json_end_array(json);
 }
 
+static bool continues(const struct spell *spell, const struct spell *last) {
+    return last->to_ns == spell->from_ns && last->lost == spell->lost &&
+           memcmp(&last->context, &spell->context, sizeof last->context) == 0;
+}
+
 static void take_stretch(struct zone_visitor *visitor, const struct stretch *stretch) {
     struct thread_marks *marks = container_of(visitor, struct thread_marks, visitor);
-    struct spell *last = marks->spells.count ? &array_last(&marks->spells) : NULL;
     if (stretch->paused)
         return;
     if (stretch->lost && stretch->zone) // The page charges it to a child of that name.
         html_zone_stack(marks->threads->index, marks->zones.items[stretch->zone->note].stack, 0);
-    if (last && last->to_ns == stretch->from_ns && last->lost == stretch->lost &&
-        memcmp(&last->context, &stretch->context, sizeof last->context) == 0)
-        last->to_ns = stretch->to_ns;
+    struct spell spell = {stretch->from_ns, stretch->to_ns, stretch->context, stretch->lost};
+    if (marks->spells.count && continues(&spell, &array_last(&marks->spells)))
+        array_last(&marks->spells).to_ns = spell.to_ns;
     else
-        array_push(&marks->spells, (struct spell){stretch->from_ns, stretch->to_ns,
-                                                  stretch->context, stretch->lost});
+        array_push(&marks->spells, spell);
 }
 
 static void take_mark(struct zone_visitor *visitor, const struct mark *mark, bool selected) {
