@@ -9,3 +9,12 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yajl REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+# Loaded on first use (src/service/websockets.h), by the name that matches its headers.
+pkg_check_modules(websockets REQUIRED libwebsockets>=4.1)
+execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_OBJDUMP} -p ${pkgcfg_lib_websockets_websockets}
+    OUTPUT_VARIABLE websockets_headers)
+if(NOT websockets_headers MATCHES "SONAME +([^\n]+)")
+    message(FATAL_ERROR "libwebsockets must be a shared library: ${pkgcfg_lib_websockets_websockets}")
+endif()
+set(WEBSOCKETS_SONAME ${CMAKE_MATCH_1})

@@ -1,1 +1,1 @@
-hotwick_layer(capture hotwick_collect hotwick_formats Threads::Threads)
+hotwick_layer(capture hotwick_collect hotwick_formats hotwick_service Threads::Threads)

@@ -1,0 +1,28 @@
+// The DevTools and VM Service servers of one process, on one listener.
+#pragma once
+
+#include "base/error.h"
+
+struct service;
+struct source;
+
+// Listens at once, so that a bad address is known before a program starts. See server_create.
+struct service *service_create(const char *address, struct error *error);
+// Stops and joins the thread of service_start, after which the source is not called. Takes null.
+void service_destroy(struct service *service);
+
+// These last as long as the service.
+const char *service_devtools_url(const struct service *service); // ws://HOST:PORT/UUID
+const char *service_vm_url(const struct service *service);       // http://HOST:PORT/CODE/
+const char *service_warning(const struct service *service);      // Null on loopback.
+
+// Serves on a new thread, which blocks all signals.
+bool service_start(struct service *service, struct source *source, struct error *error);
+
+// In place of service_start: serves on the calling thread, like server_run and server_stop.
+bool service_run(struct service *service, struct source *source);
+void service_stop(struct service *service);
+
+// What it mounts, in this order, from cdp_server.h and vm_server.h:
+//   struct server_protocol *cdp_server_create(struct source *source, const char *uuid);
+//   struct server_protocol *vm_server_create(struct source *source, const char *code);
