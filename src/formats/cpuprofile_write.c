@@ -2,10 +2,11 @@
 //
 // Viewers charge a sample the time until the next one; to the last, speedscope gives nothing and
 // DevTools an average. So each sample is stamped with its start, and an idle one closes the list.
+#include "formats/cpuprofile_write.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/json_writer.h"
 #include "base/text.h"
 #include "formats/export.h"
 #include "formats/timeline.h"
@@ -157,13 +158,13 @@ static void write_node(struct json_writer *json, const struct call_tree *tree, u
     json_end_object(json);
 }
 
-static void write_profile(struct json_writer *json, const struct call_tree *tree,
+static void write_profile(struct json_writer *json, const char *key, const struct call_tree *tree,
                           const timeline *spans) {
     AUTO_FREE int64_t *hits_by_id = xcalloc(tree->nodes.count + 2, sizeof *hits_by_id);
     array_each (spans, span)
         hits_by_id[node_id(tree, span->node)]++;
 
-    json_begin_object(json, NULL);
+    json_begin_object(json, key);
     json_begin_array(json, "nodes");
     for (uint32_t node = 0; node < tree->nodes.count; node++)
         write_node(json, tree, node, hits_by_id);
@@ -186,6 +187,16 @@ static void write_profile(struct json_writer *json, const struct call_tree *tree
     json_end_object(json);
 }
 
+void cpuprofile_write_value(struct json_writer *json, const char *key,
+                            const struct selection *selection) {
+    struct call_tree tree;
+    call_tree_init(&tree, selection);
+    timeline spans = timeline_lay_out(selection, &tree);
+    write_profile(json, key, &tree, &spans);
+    array_deinit(&spans);
+    call_tree_deinit(&tree);
+}
+
 bool cpuprofile_write(struct export_job *job, struct error *error) {
     (void)error;
     const struct profile *profile = job->selection->profile;
@@ -198,14 +209,9 @@ bool cpuprofile_write(struct export_job *job, struct error *error) {
     struct selection one_thread = *job->selection;
     one_thread.threads = threads;
 
-    struct call_tree tree;
-    call_tree_init(&tree, &one_thread);
-    timeline spans = timeline_lay_out(&one_thread, &tree);
     struct json_writer json;
     json_writer_init(&json, job->stream);
-    write_profile(&json, &tree, &spans);
+    cpuprofile_write_value(&json, NULL, &one_thread);
     json_writer_deinit(&json);
-    array_deinit(&spans);
-    call_tree_deinit(&tree);
     return true;
 }
