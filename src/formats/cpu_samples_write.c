@@ -152,24 +152,14 @@ static void write_sample(struct json_writer *json, struct resampling *resampling
     json_end_object(json);
 }
 
-// That of the first sample, or else of the first process.
-static int32_t pid_of(const struct resampling *resampling) {
-    const struct profile *profile = resampling->tree.profile;
-    uint32_t process = resampling->samples.count
-                           ? profile->threads.items[resampling->samples.items[0]->thread].process
-                           : profile->processes.count > 1;
-    return profile->processes.items[process].pid;
-}
-
-static void write_object(struct json_writer *json, const char *key, struct resampling *resampling) {
-    json_begin_object(json, key);
+static void write_members(struct json_writer *json, struct resampling *resampling, int32_t pid) {
     json_string(json, "type", "CpuSamples");
     json_integer(json, "samplePeriod", resampling->period_ns / NS_PER_US);
     json_integer(json, "maxStackDepth", resampling->depth);
     json_integer(json, "sampleCount", resampling->count);
     json_integer(json, "timeOriginMicros", resampling->first_us);
     json_integer(json, "timeExtentMicros", resampling->last_us - resampling->first_us);
-    json_integer(json, "pid", pid_of(resampling));
+    json_integer(json, "pid", pid);
     json_begin_array(json, "functions");
     array_each (&resampling->functions, listed)
         write_function(json, resampling->tree.profile, listed);
@@ -181,12 +171,10 @@ static void write_object(struct json_writer *json, const char *key, struct resam
             write_sample(json, resampling, sample, time_of_copy(resampling, sample, later));
     }
     json_end_array(json);
-    json_end_object(json);
 }
 
-bool cpu_samples_write_value(struct json_writer *json, const char *key,
-                             const struct selection *selection, int64_t period_us,
-                             struct error *error) {
+bool cpu_samples_write_members(struct json_writer *json, const struct selection *selection,
+                               int64_t period_us, int32_t pid, struct error *error) {
     struct resampling resampling = {selection, .period_ns = period_us * NS_PER_US,
                                     .samples = export_samples(selection, true)};
     call_tree_init(&resampling.tree, selection);
@@ -196,7 +184,7 @@ bool cpu_samples_write_value(struct json_writer *json, const char *key,
     bool fits = export_check_size(estimate_size(&resampling), error);
     if (fits) {
         list_functions(&resampling);
-        write_object(json, key, &resampling);
+        write_members(json, &resampling, pid);
     }
     free(resampling.copies);
     free(resampling.ticks);
@@ -205,6 +193,18 @@ bool cpu_samples_write_value(struct json_writer *json, const char *key,
     id_map_deinit(&resampling.listed);
     call_tree_deinit(&resampling.tree);
     return fits;
+}
+
+// That of the first sample, or else of the first process.
+static int32_t pid_of(const struct selection *selection) {
+    const struct profile *profile = selection->profile;
+    const struct sample *first = NULL;
+    array_each (&profile->samples, sample)
+        if (selection_has(selection, sample) && (!first || sample->time_ns < first->time_ns))
+            first = sample;
+    uint32_t process =
+        first ? profile->threads.items[first->thread].process : profile->processes.count > 1;
+    return profile->processes.items[process].pid;
 }
 
 bool cpu_samples_write(struct export_job *job, struct error *error) {
@@ -218,8 +218,11 @@ bool cpu_samples_write(struct export_job *job, struct error *error) {
     int64_t period_us = ns_to_us(profile->start.period_ns);
     struct json_writer json;
     json_writer_init(&json, job->stream);
-    bool written = cpu_samples_write_value(&json, NULL, job->selection,
-                                           period_us > 0 ? period_us : USUAL_PERIOD_US, error);
+    json_begin_object(&json, NULL);
+    bool written = cpu_samples_write_members(&json, job->selection,
+                                             period_us > 0 ? period_us : USUAL_PERIOD_US,
+                                             pid_of(job->selection), error);
+    json_end_object(&json);
     json_writer_deinit(&json);
     return written;
 }

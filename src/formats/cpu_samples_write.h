@@ -7,8 +7,7 @@
 #include "base/json_writer.h"
 #include "profile/selection.h"
 
-// Writes one object, as the value of `key`. The period must be positive. It fails, and writes
-// nothing, if the result would be too big for a viewer.
-bool cpu_samples_write_value(struct json_writer *json, const char *key,
-                             const struct selection *selection, int64_t period_us,
-                             struct error *error);
+// Writes into an open object. The period must be positive. It fails, and writes nothing, if the
+// result would be too big for a viewer.
+bool cpu_samples_write_members(struct json_writer *json, const struct selection *selection,
+                               int64_t period_us, int32_t pid, struct error *error);

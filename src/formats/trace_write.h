@@ -16,7 +16,9 @@ struct trace_options {
     bool legacy;      // CpuProfile and CpuProfileChunk.
     bool shows_waits; // Viewers see where a thread waited, in place of (idle).
     bool bare;        // No brackets. Each piece is a list of its own, to go inside an array.
-    bool marks_only;  // No samples and nothing for DevTools. Marks are on their thread's own tid.
+    // No samples and nothing for DevTools. Marks are on their thread's own tid, and each frame is
+    // also an X event.
+    bool marks_only;
 };
 
 // The numbers need the C locale.

@@ -166,6 +166,16 @@ static void end_zone(const struct pen *pen, const struct mark *mark) {
     write_bar(pen, &styles[mark->kind], zone, mark->time_ns);
 }
 
+// On a tid of its own, since frames need not nest with zones.
+static void write_frame_slice(const struct pen *pen, struct trace_bar frame, int64_t end_ns) {
+    struct trace_place place = place_at(pen, frame.begin_ns);
+    place.tid += MARKS_TID_OFFSET;
+    struct json_writer *json =
+        trace_begin_event(pen->writer, site_of(pen, frame.site)->name, "hotwick.frame", "X", place);
+    trace_write_time(json, "dur", end_ns - frame.begin_ns);
+    trace_end_event(pen->writer);
+}
+
 static void end_frame(const struct pen *pen, const struct mark *mark) {
     struct trace_track *track = pen->track;
     uint32_t name = pen->writer->definitions->namesakes.items[mark->site];
@@ -176,9 +186,13 @@ static void end_frame(const struct pen *pen, const struct mark *mark) {
         return;
     }
     struct trace_bar *frame = &track->frames.items[number - 1];
-    write_edge(pen, "b", "hotwick.frame", name, frame->begin_ns);
-    write_edge(pen, "e", "hotwick.frame", name, mark->time_ns);
-    write_bar(pen, &styles[MARK_FRAME], *frame, mark->time_ns);
+    if (pen->writer->options.marks_only) {
+        write_frame_slice(pen, *frame, mark->time_ns);
+    } else {
+        write_edge(pen, "b", "hotwick.frame", name, frame->begin_ns);
+        write_edge(pen, "e", "hotwick.frame", name, mark->time_ns);
+        write_bar(pen, &styles[MARK_FRAME], *frame, mark->time_ns);
+    }
     frame->begin_ns = mark->time_ns;
 }
 
