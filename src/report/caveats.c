@@ -166,8 +166,8 @@ static void mention_count(struct caveats *caveats, const char *before, uint64_t 
 static void mention_mark_losses(struct caveats *caveats) {
     const struct event_mark_loss *loss = &caveats->digest->profile->mark_loss;
     mention_count(caveats, "Lost", loss->zones, "zone",
-                  ", so counts and times are too low. Zones came faster than Hotwick could take "
-                  "them: mark less often, or switch off a stream.");
+                  ", so counts and times are too low. Most likely they came faster than Hotwick "
+                  "could take them: mark less often, or switch off a stream.");
     mention_count(caveats, "Lost", loss->marks, "other mark",
                   ", so frames, spans and counters are incomplete. Mark less often, or switch off "
                   "a stream.");
