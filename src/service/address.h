@@ -9,7 +9,8 @@ struct address {
     int port;       // -1 if there was none.
 };
 
-// Takes HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. A host has only the characters of names and numbers.
+// Takes HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. A host has only the characters of names and
+// numbers.
 bool address_parse(const char *text, size_t size, struct address *address);
 
 // Lasts to the end of the expression.

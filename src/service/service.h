@@ -22,7 +22,3 @@ bool service_start(struct service *service, struct source *source, struct error 
 // In place of service_start: serves on the calling thread, like server_run and server_stop.
 bool service_run(struct service *service, struct source *source);
 void service_stop(struct service *service);
-
-// What it mounts, in this order, from cdp_server.h and vm_server.h:
-//   struct server_protocol *cdp_server_create(struct source *source, const char *uuid);
-//   struct server_protocol *vm_server_create(struct source *source, const char *code);
