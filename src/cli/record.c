@@ -1,5 +1,7 @@
 #include <stdio.h>
 
+#include "base/clock.h"
+#include "capture/remote_recording.h"
 #include "cli/commands.h"
 #include "cli/record_flags.h"
 #include "report/export_table.h"
@@ -8,12 +10,15 @@
 static const char help[] =
     "Usage: hotwick record [OPTION...] -- COMMAND [ARGUMENT...]\n"
     "       hotwick record [OPTION...] --pid PID\n"
+    "       hotwick record [-o FILE] [-F HZ] [--duration TIME] --connect URI\n"
     "\n"
     "Samples a program with its threads and children, and prints where the time went.\n"
     "\n"
     "Options:\n"
     "  -o, --output FILE     the recording (default: " DEFAULT_RECORDING "); an earlier\n"
     "                        one is kept as FILE.old. FILE.json is a Chrome trace\n" RECORD_HELP
+    "  --connect URI         record Node, Chromium, Dart, Flutter or `hotwick serve`,\n"
+    "                        given the ws or http URI that it printed, or HOST:PORT\n"
     "\n"
     "The exit status is the program's: 128+N if signal N ended it, 127 if it was not\n"
     "found, 126 if it could not start. It is 125 if hotwick itself failed.\n"
@@ -21,15 +26,82 @@ static const char help[] =
     "Examples:\n"
     "  hotwick record -- ./app --its-option\n"
     "  hotwick record -o build.hwk -- make -j8\n"
-    "  hotwick record --pid 1234 --duration 10\n";
+    "  hotwick record --pid 1234 --duration 10\n"
+    "  hotwick record --connect 127.0.0.1:9229\n";
 
-static bool parse(struct record_flags *flags, int argc, char **argv, struct error *error) {
-    static const struct option known[] = {RECORD_OPTIONS, {0}};
+enum { OPTION_CONNECT = OPTION_FIRST_LONG };
+
+// A Dart VM samples no faster, and V8 only burns a core.
+enum { MOST_REMOTE_RATE = 20000 };
+
+struct request {
+    struct record_flags flags;
+    const char *uri;
+    bool has_rate;
+    const char *local_option; // One that has no meaning with --connect.
+};
+
+static bool check_remote(const struct request *request, bool has_command, struct error *error) {
+    const struct recording_options *options = &request->flags.recording;
+    const struct export_format *named = export_format_of_path(options->path);
+    if (has_command || options->collector.pid)
+        return error_set(error, "give only one of --connect, --pid and a command");
+    if (request->local_option)
+        return error_set(error,
+                         "--%s cannot apply with --connect, where the program profiles itself",
+                         request->local_option);
+    if (request->flags.has_format ? options->as_trace : named && named->write == trace_export)
+        return error_set(error,
+                         "--connect writes a .hwk file; `hotwick export` makes a trace of it");
+    return options->collector.rate <= MOST_REMOTE_RATE ||
+           error_set(error, "with --connect, -F is at most %d", MOST_REMOTE_RATE);
+}
+
+static bool parse(struct request *request, int argc, char **argv, struct error *error) {
+    static const struct option known[] = {
+        RECORD_OPTIONS, {"connect", required_argument, NULL, OPTION_CONNECT}, {0}};
     for (int option;
-         (option = options_next(argc, argv, RECORD_LETTERS, known, error)) != OPTIONS_END;)
-        if (!record_flags_take(flags, option, error))
+         (option = options_next(argc, argv, RECORD_LETTERS, known, error)) != OPTIONS_END;) {
+        if (option == OPTION_CONNECT) {
+            request->uri = optarg;
+            continue;
+        }
+        if (!record_flags_take(&request->flags, option, error))
             return false;
-    return record_flags_finish(flags, argc, argv, error);
+        request->has_rate |= option == 'F';
+        for (const struct option *each = known; each->name; each++)
+            if (each->val == option && option >= OPTION_FIRST_LONG && option != OPTION_DURATION)
+                request->local_option = each->name;
+    }
+    if (request->uri)
+        return request->flags.wants_help || check_remote(request, optind < argc, error);
+    return record_flags_finish(&request->flags, argc, argv, error);
+}
+
+static void say(const char *text) {
+    print_message("%s", text);
+}
+
+static int record_remote(const struct request *request, struct summary *summary) {
+    const struct recording_options *given = &request->flags.recording;
+    struct remote_recording_options options = {
+        .uri = request->uri,
+        .path = given->path,
+        .interval_ns = request->has_rate ? NS_PER_S / given->collector.rate : 0,
+        .duration_ns = given->duration_ns,
+        .observer = summary_sink(summary),
+        .say = say,
+    };
+    struct error error;
+    struct remote_recording *recording = remote_recording_create(&options, &error);
+    bool written = recording && remote_recording_run(recording, &error);
+    if (recording)
+        summary_print(summary, written ? options.path : NULL, remote_recording_size(recording),
+                      stderr);
+    if (!written)
+        print_error(&error);
+    remote_recording_destroy(recording);
+    return written ? 0 : STATUS_OWN_FAILURE;
 }
 
 static int record(struct recording_options *options, struct summary *summary) {
@@ -59,20 +131,21 @@ static int record(struct recording_options *options, struct summary *summary) {
 }
 
 int record_command(int argc, char **argv) {
-    struct record_flags flags;
-    record_flags_init(&flags, DEFAULT_RECORDING);
+    struct request request = {0};
+    record_flags_init(&request.flags, DEFAULT_RECORDING);
     struct error error;
     int status = 0;
-    if (!parse(&flags, argc, argv, &error)) {
+    if (!parse(&request, argc, argv, &error)) {
         print_usage_error("record", &error);
         status = STATUS_OWN_FAILURE;
-    } else if (flags.wants_help) {
+    } else if (request.flags.wants_help) {
         fputs(help, stdout);
     } else {
         struct summary *summary = summary_create();
-        status = record(&flags.recording, summary);
+        status = request.uri ? record_remote(&request, summary)
+                             : record(&request.flags.recording, summary);
         summary_destroy(summary);
     }
-    record_flags_deinit(&flags);
+    record_flags_deinit(&request.flags);
     return status;
 }

@@ -8,8 +8,9 @@
 enum { US_DIGITS = 3, MAX_OWNERS = 16 };
 
 struct held_sample {
-    struct sample sample;
+    struct sample sample; // Without a weight, it only says which isolate ran.
     struct context context;
+    int32_t pid, tid;
     size_t order;
 };
 
@@ -17,6 +18,8 @@ struct dart_reader {
     struct event_builder *builder;
     ARRAY(struct held_sample) held;
     ARRAY(int64_t) unseen_from_ns; // By isolate.
+    struct trace_reader *timeline;
+    ARRAY(struct context) contexts; // By thread: what the timeline was last told.
 };
 
 // A reply lists far more functions than its samples use, so each is converted when it is needed.
@@ -38,7 +41,12 @@ void dart_reader_destroy(struct dart_reader *reader) {
         return;
     array_deinit(&reader->held);
     array_deinit(&reader->unseen_from_ns);
+    array_deinit(&reader->contexts);
     free(reader);
+}
+
+void dart_reader_share_timeline(struct dart_reader *reader, struct trace_reader *timeline) {
+    reader->timeline = timeline;
 }
 
 static const char *text_of(const struct json_value *object, const char *key) {
@@ -154,7 +162,8 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
     function_table functions = {0};
     json_each (json_get(reply, "functions"), entry)
         array_push(&functions, (struct listed_function){entry, 0});
-    uint32_t process = builder_process(builder, (int32_t)number_of(reply, "pid"), NULL);
+    int32_t pid = (int32_t)number_of(reply, "pid");
+    uint32_t process = builder_process(builder, pid, NULL);
     array_extend(&reader->unseen_from_ns, (size_t)isolate + 1);
     int64_t *unseen_from_ns = &reader->unseen_from_ns.items[isolate], from_ns = *unseen_from_ns;
     json_each (samples, sample) {
@@ -165,10 +174,11 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
             continue;
         *unseen_from_ns = MAX(*unseen_from_ns, time_ns + 1);
         struct held_sample held = {.sample = {.time_ns = time_ns, .weight_ns = period_ns},
+                                   .pid = pid,
+                                   .tid = (int32_t)number_of(sample, "tid"),
                                    .order = reader->held.count};
         held.sample.stack = stack_of(builder, &functions, sample);
-        held.sample.thread =
-            builder_thread(builder, process, (int32_t)number_of(sample, "tid"), NULL);
+        held.sample.thread = builder_thread(builder, process, held.tid, NULL);
         held.context.isolate = isolate;
         held.context.vm_tag = site_named(builder, SITE_TAG, text_of(sample, "vmTag"));
         held.context.user_tag = site_named(builder, SITE_TAG, text_of(sample, "userTag"));
@@ -176,6 +186,37 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
     }
     array_deinit(&functions);
     return true;
+}
+
+void dart_reader_add_presence(struct dart_reader *reader, const struct json_value *event,
+                              int64_t time_ns, uint32_t isolate) {
+    struct held_sample held = {.sample.time_ns = time_ns,
+                               .context.isolate = isolate,
+                               .pid = (int32_t)number_of(event, "pid"),
+                               .tid = (int32_t)number_of(event, "tid"),
+                               .order = reader->held.count};
+    uint32_t process = builder_process(reader->builder, held.pid, NULL);
+    held.sample.thread = builder_thread(reader->builder, process, held.tid, NULL);
+    array_push(&reader->held, held);
+}
+
+static void tell_change(struct dart_reader *reader, const struct held_sample *held, uint32_t kind,
+                        uint32_t *known, uint32_t site) {
+    if (*known != site)
+        trace_reader_add_mark(
+            reader->timeline, held->pid, held->tid,
+            (struct mark){.time_ns = held->sample.time_ns, .site = site, .kind = kind});
+    *known = site;
+}
+
+static void tell_timeline(struct dart_reader *reader, const struct held_sample *held) {
+    array_extend(&reader->contexts, (size_t)held->sample.thread + 1);
+    struct context *known = &reader->contexts.items[held->sample.thread];
+    if (!held->sample.weight_ns && known->isolate == held->context.isolate)
+        return;
+    tell_change(reader, held, MARK_ISOLATE, &known->isolate, held->context.isolate);
+    tell_change(reader, held, MARK_VM_TAG, &known->vm_tag, held->context.vm_tag);
+    tell_change(reader, held, MARK_USER_TAG, &known->user_tag, held->context.user_tag);
 }
 
 static int compare_held(const void *left, const void *right) {
@@ -187,8 +228,13 @@ static int compare_held(const void *left, const void *right) {
 void dart_reader_flush(struct dart_reader *reader) {
     array_sort(&reader->held, compare_held);
     array_each (&reader->held, held) {
-        builder_context(reader->builder, held->sample.thread, held->sample.time_ns, held->context);
-        builder_sample(reader->builder, held->sample);
+        if (reader->timeline)
+            tell_timeline(reader, held);
+        else
+            builder_context(reader->builder, held->sample.thread, held->sample.time_ns,
+                            held->context);
+        if (held->sample.weight_ns)
+            builder_sample(reader->builder, held->sample);
     }
     reader->held.count = 0;
 }

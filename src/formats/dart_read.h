@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/json_value.h"
-#include "formats/event_builder.h"
+#include "formats/trace_read.h"
 
 // Feeds any number of replies, for any number of isolates, to a builder that has been started.
 // A reply is the `result` of a call, and is borrowed only for the call that adds it.
@@ -11,6 +11,13 @@ struct dart_reader;
 
 struct dart_reader *dart_reader_create(struct event_builder *builder);
 void dart_reader_destroy(struct dart_reader *reader);
+
+// Where the VM's timeline is read too, marks for isolates and tags have to go through its reader.
+void dart_reader_share_timeline(struct dart_reader *reader, struct trace_reader *timeline);
+
+// With a timeline: the thread of this event ran the isolate at that time. It is held like a sample.
+void dart_reader_add_presence(struct dart_reader *reader, const struct json_value *event,
+                              int64_t time_ns, uint32_t isolate);
 
 // `isolate` is a site of the builder, or 0. Samples that are no later than those of the isolate's
 // earlier replies are taken for repeats, so windows may overlap. Fails, and adds nothing, for a

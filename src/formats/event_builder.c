@@ -14,6 +14,7 @@ struct flaw {
 };
 
 struct thread_state {
+    uint64_t key;
     uint32_t name;
     struct context context;
     int64_t time_ns;
@@ -241,9 +242,24 @@ uint32_t builder_thread(struct event_builder *builder, uint32_t process, int32_t
     uint32_t id;
     bool fresh = is_new_task(&builder->thread_ids, id_pair(process, (uint32_t)tid), &id);
     array_extend(&builder->threads, (size_t)id + 1);
+    builder->threads.items[id].key = id_pair(process, (uint32_t)tid);
     if (renames(builder, &builder->threads.items[id].name, name) || fresh)
         sink_emit(builder->sink, EVENT_THREAD, .thread = {id, process, tid, name});
     return id;
+}
+
+bool builder_move_thread(struct event_builder *builder, uint32_t thread, uint32_t process,
+                         int32_t tid) {
+    struct thread_state *state = &builder->threads.items[thread];
+    uint64_t key = id_pair(process, (uint32_t)tid);
+    if (id_map_get(&builder->thread_ids, key))
+        return false;
+    id_map_remove(&builder->thread_ids, state->key);
+    id_map_put(&builder->thread_ids, key, thread);
+    state->key = key;
+    sink_emit(builder->sink, EVENT_THREAD,
+              .thread = {thread, process, tid, interned_text(&builder->strings, state->name)});
+    return true;
 }
 
 uint32_t builder_site(struct event_builder *builder, struct event_site site) {

@@ -59,6 +59,10 @@ uint32_t builder_process(struct event_builder *builder, int32_t pid, const char 
 uint32_t builder_thread(struct event_builder *builder, uint32_t process, int32_t tid,
                         const char *name);
 
+// For a thread whose real numbers are learned late. False if another thread has them.
+bool builder_move_thread(struct event_builder *builder, uint32_t thread, uint32_t process,
+                         int32_t tid);
+
 // Its id is ignored. Sites are the same when all their other fields are.
 uint32_t builder_site(struct event_builder *builder, struct event_site site);
 

@@ -30,11 +30,16 @@ void trace_reader_destroy(struct trace_reader *reader) {
     id_map_deinit(&reader->lane_of_task);
     id_map_deinit(&reader->process_names);
     id_map_deinit(&reader->span_sites);
+    id_map_deinit(&reader->site_of_builder);
     id_map_deinit(&reader->profile_of_key);
     intern_table_deinit(&reader->profile_keys);
     intern_table_deinit(&reader->import.strings);
     own_deinit(&reader->own);
     free(reader);
+}
+
+void trace_reader_join_midway(struct trace_reader *reader) {
+    reader->midway = true;
 }
 
 void trace_flaw(struct trace_reader *reader, const struct trace_event *event, const char *what) {
@@ -56,6 +61,17 @@ static int32_t task_id(struct trace_reader *reader, const struct json_value *val
     return *name ? FIRST_MADE_UP_ID + (int32_t)(*name % FIRST_MADE_UP_ID) : 0;
 }
 
+static uint32_t find_lane(struct trace_reader *reader, int32_t pid, int32_t tid, uint32_t name) {
+    uint64_t key = id_pair((uint32_t)pid, (uint32_t)tid);
+    uint32_t known = id_map_get(&reader->lane_of_task, key);
+    if (known)
+        return known - 1;
+    array_push(&reader->lanes, (struct lane){pid, tid, interned_text(&reader->import.strings, name),
+                                             .sampled_until_ns = V8_NO_TIME});
+    id_map_put(&reader->lane_of_task, key, (uint32_t)reader->lanes.count);
+    return (uint32_t)reader->lanes.count - 1;
+}
+
 uint32_t trace_lane(struct trace_reader *reader, const struct trace_event *event) {
     uint32_t process_name, thread_name;
     int32_t pid = task_id(reader, event->pid, &process_name);
@@ -63,17 +79,9 @@ uint32_t trace_lane(struct trace_reader *reader, const struct trace_event *event
     if (reader->own.present && tid >= OWN_MARK_TID_OFFSET &&
         (json_get(event->whole, "mark") || json_equals(event->ph, "M")))
         tid -= OWN_MARK_TID_OFFSET;
-    uint64_t key = id_pair((uint32_t)pid, (uint32_t)tid);
-    uint32_t known = id_map_get(&reader->lane_of_task, key);
-    if (known)
-        return known - 1;
     if (process_name && !id_map_get(&reader->process_names, (uint32_t)pid))
         id_map_put(&reader->process_names, (uint32_t)pid, process_name);
-    array_push(&reader->lanes,
-               (struct lane){pid, tid, interned_text(&reader->import.strings, thread_name),
-                             .sampled_until_ns = V8_NO_TIME});
-    id_map_put(&reader->lane_of_task, key, (uint32_t)reader->lanes.count);
-    return (uint32_t)reader->lanes.count - 1;
+    return find_lane(reader, pid, tid, thread_name);
 }
 
 uint32_t trace_add_site(struct trace_reader *reader, struct event_site site) {
@@ -103,14 +111,29 @@ static uint32_t event_site(struct trace_reader *reader, const struct trace_event
     return named_site(reader, event, kind, json_as_text(event->name, ""));
 }
 
-void trace_add_mark(struct trace_reader *reader, const struct trace_event *event,
-                    struct mark mark) {
-    uint32_t index = trace_lane(reader, event);
+static void add_to_lane(struct trace_reader *reader, uint32_t index, struct mark mark) {
     struct lane *lane = &reader->lanes.items[index];
     uint32_t order = (uint32_t)lane->marks.count;
-    array_push(&lane->marks, (struct lane_mark){event->time_ns, .integer = mark.integer, order,
+    array_push(&lane->marks, (struct lane_mark){mark.time_ns, .integer = mark.integer, order,
                                                 mark.site & (MAX_SITES - 1), mark.kind & 31});
-    v8_extend(&reader->extent, event->time_ns);
+    v8_extend(&reader->extent, mark.time_ns);
+}
+
+void trace_add_mark(struct trace_reader *reader, const struct trace_event *event,
+                    struct mark mark) {
+    mark.time_ns = event->time_ns;
+    add_to_lane(reader, trace_lane(reader, event), mark);
+}
+
+void trace_reader_add_mark(struct trace_reader *reader, int32_t pid, int32_t tid,
+                           struct mark mark) {
+    uint32_t site = id_map_get(&reader->site_of_builder, mark.site);
+    if (mark.site && !site) {
+        site = trace_add_site(reader, (struct event_site){.id = mark.site});
+        id_map_put(&reader->site_of_builder, mark.site, site);
+    }
+    mark.site = site;
+    add_to_lane(reader, find_lane(reader, pid, tid, 0), mark);
 }
 
 static void add_zone(struct trace_reader *reader, const struct trace_event *event, int64_t end_ns) {
@@ -255,7 +278,8 @@ static void add_by_phase(struct trace_reader *reader, const struct trace_event *
         break;
     default:
         builder_flaw(reader->import.builder,
-                     "flows, objects and other kinds of event that Hotwick lacks were skipped", 1);
+                     "flows, objects and other kinds of event that Hotwick lacks were skipped",
+                     !reader->midway);
     }
 }
 
@@ -294,10 +318,9 @@ bool trace_reader_is_empty(const struct trace_reader *reader) {
 struct event_start trace_reader_settle(struct trace_reader *reader) {
     trace_settle_profiles(reader);
     struct event_start start = v8_import_start(&reader->import, reader->extent, "trace");
-    if (!reader->own.present)
-        return start;
-    reader->import.origin_ns = 0;
-    return reader->own.start;
+    if (reader->own.present || reader->midway)
+        reader->import.origin_ns = 0;
+    return reader->own.present ? reader->own.start : start;
 }
 
 uint32_t trace_thread(struct trace_reader *reader, struct lane *lane) {

@@ -14,6 +14,13 @@ struct trace_reader;
 struct trace_reader *trace_reader_create(struct event_builder *builder);
 void trace_reader_destroy(struct trace_reader *reader);
 
+// For the events of a running program. The builder may start at any time, and times stay as they
+// are. Zones that the recording's edges cut, and kinds of event that we lack, are no flaws.
+void trace_reader_join_midway(struct trace_reader *reader);
+
+// A mark of another reader, to be put in order among the events. Its site is the builder's.
+void trace_reader_add_mark(struct trace_reader *reader, int32_t pid, int32_t tid, struct mark mark);
+
 // What cannot be used counts as a flaw.
 void trace_reader_add_event(struct trace_reader *reader, const struct json_value *whole);
 

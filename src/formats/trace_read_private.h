@@ -74,6 +74,8 @@ struct trace_reader {
     struct id_map profile_of_key;
     ARRAY(uint32_t) open_by_name;
     struct own_trace own;
+    struct id_map site_of_builder;
+    bool midway;
 };
 
 // trace_read.c

@@ -78,7 +78,7 @@ static void pair_end(struct pairing *pairing, const struct lane_mark *end, struc
         builder_flaw(builder, "ends with another name than their begin were accepted", 1);
         close_begin(pairing, pairing->open.count, end->time_ns);
     } else {
-        builder_flaw(builder, "ends without a begin were skipped", 1);
+        builder_flaw(builder, "ends without a begin were skipped", !pairing->reader->midway);
         pairing->spare_ends--;
     }
 }
@@ -118,7 +118,8 @@ static void begin_zone(struct nesting *nesting, struct lane_mark begin) {
     struct event_builder *builder = nesting->reader->import.builder;
     struct lane_mark end = {.time_ns = begin.integer, .kind = MARK_ZONE_END};
     if (end.time_ns == END_NEVER) {
-        builder_flaw(builder, "zones without an end were left unfinished", 1);
+        builder_flaw(builder, "zones without an end were left unfinished",
+                     !nesting->reader->midway);
         end.kind = MARK_ZONE_UNFINISHED;
         end.time_ns = nesting->ends.count ? array_last(&nesting->ends).time_ns
                                           : nesting->reader->extent.last_ns;

@@ -1,0 +1,460 @@
+// Records V8 through the Profiler domain: Node with its workers, a page, or a whole browser.
+//
+// V8 gives samples only when a profile stops, so each is stopped and started again every second.
+// The first profile to start makes V8 list all code, which stalls the thread in proportion to its
+// heap. So an anchor, a profile that console.profile starts, keeps the profiler alive in between.
+#include "service/cdp_client.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/json_reader.h"
+
+#define SHORTEST_PIECE NS_PER_S
+#define LONGEST_PIECE (30 * NS_PER_S)
+#define DEFAULT_INTERVAL NS_PER_MS
+
+#define DROP_ANCHOR "console.profileEnd('hotwick');"
+#define SET_ANCHOR "console.profile('hotwick');"
+
+enum {
+    PIECE_PER_PAUSE = 50,   // Where restarting is slow, it takes at most this part of the time.
+    PIECES_PER_ANCHOR = 30, // An anchor's samples fill the program's memory until it is dropped.
+    MOST_TARGETS = 4096,
+};
+
+enum route { ROUTE_ROOT, ROUTE_SESSION, ROUTE_NODE_WORKER };
+
+struct target {
+    enum route route;
+    char *session, *name;
+    char *isolate;                         // Pages may share one, and then one of them records.
+    int64_t isolate_id, start_id, stop_id; // The requests that are still unanswered, or 0.
+    bool profiling, anchored, exiting;
+    size_t thread; // In the trace's list, from 1.
+    uint64_t pieces;
+    int64_t due_ns;           // On our clock.
+    int64_t sampled_until_ns; // On the peer's.
+};
+
+struct cdp_client {
+    struct remote *remote;
+    struct cdp_trace trace;
+    ARRAY(struct target) targets; // The root comes first.
+    struct error refusal;         // The latest of Profiler.start.
+    bool finishing;
+};
+
+static void *create(struct remote *remote) {
+    struct cdp_client *client = xcalloc(1, sizeof *client);
+    client->remote = client->trace.remote = remote;
+    client->trace.has_samples = strncasecmp(remote->product, "hotwick", strlen("hotwick")) == 0;
+    return client;
+}
+
+static void target_deinit(struct target *target) {
+    free(target->session);
+    free(target->name);
+    free(target->isolate);
+}
+
+static void destroy(void *context) {
+    struct cdp_client *client = context;
+    array_each (&client->targets, target)
+        target_deinit(target);
+    array_deinit(&client->targets);
+    cdp_trace_deinit(&client->trace);
+    free(client);
+}
+
+static struct json_writer *begin_request(struct cdp_client *client, const struct target *target,
+                                         struct remote_request *request, const char *method) {
+    return request_begin(request, client->remote, method,
+                         target->route == ROUTE_SESSION ? target->session : NULL);
+}
+
+static int64_t send_request(struct cdp_client *client, const struct target *target,
+                            struct remote_request *request) {
+    if (target->route != ROUTE_NODE_WORKER)
+        return request_send(request, client->remote);
+    AUTO_FREE char *text = request_end(request);
+    struct remote_request envelope;
+    struct json_writer *json =
+        request_begin(&envelope, client->remote, "NodeWorker.sendMessageToWorker", NULL);
+    json_string(json, "sessionId", target->session);
+    json_string(json, "message", text);
+    request_send(&envelope, client->remote);
+    return request->id;
+}
+
+// `switches` ends with null, and names the params that are true.
+static int64_t send_switches(struct cdp_client *client, const struct target *target,
+                             const char *method, const char *const *switches) {
+    struct remote_request request;
+    struct json_writer *json = begin_request(client, target, &request, method);
+    for (; *switches; switches++)
+        json_bool(json, *switches, true);
+    return send_request(client, target, &request);
+}
+
+#define tell(client, target, method, ...) \
+    send_switches(client, target, method, (const char *const[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
+
+static void evaluate(struct cdp_client *client, const struct target *target, const char *code) {
+    struct remote_request request;
+    struct json_writer *json = begin_request(client, target, &request, "Runtime.evaluate");
+    json_string(json, "expression", code);
+    json_bool(json, "silent", true);
+    send_request(client, target, &request);
+}
+
+static void start_profiler(struct cdp_client *client, struct target *target) {
+    int64_t interval_ns = client->remote->options.interval_ns;
+    tell(client, target, "Profiler.enable");
+    if (interval_ns) {
+        struct remote_request request;
+        json_integer(begin_request(client, target, &request, "Profiler.setSamplingInterval"),
+                     "interval", ns_to_us(interval_ns));
+        send_request(client, target, &request);
+    }
+    target->start_id = tell(client, target, "Profiler.start");
+    target->profiling = true;
+    target->due_ns = now_ns() + SHORTEST_PIECE;
+}
+
+static void next_piece(struct cdp_client *client, struct target *target) {
+    if (!target->profiling || target->stop_id)
+        return;
+    if (target->pieces++ % PIECES_PER_ANCHOR == 0)
+        evaluate(client, target, target->anchored ? DROP_ANCHOR SET_ANCHOR : SET_ANCHOR);
+    target->anchored = true;
+    target->stop_id = tell(client, target, "Profiler.stop");
+    target->start_id = tell(client, target, "Profiler.start");
+}
+
+// What is left to do for a target whose recording ends, once no request is under way.
+static void wind_up(struct cdp_client *client, struct target *target) {
+    if (target->stop_id)
+        return;
+    if (target->profiling) {
+        target->stop_id = tell(client, target, "Profiler.stop");
+        target->profiling = false;
+        // Other clients' sessions have the anchor too, and would keep it.
+        if (target->anchored && !target->exiting && !client->remote->ended)
+            evaluate(client, target, DROP_ANCHOR);
+    } else if (target->exiting && target->route == ROUTE_NODE_WORKER) {
+        remote_send(client->remote, "NodeWorker.detach", "sessionId", target->session);
+    }
+}
+
+static int64_t follow_children(struct cdp_client *client, const struct target *target) {
+    return tell(client, target, "Target.setAutoAttach", "autoAttach", "waitForDebuggerOnStart",
+                "flatten");
+}
+
+static struct target *find_target(struct cdp_client *client, const struct json_value *session) {
+    array_each (&client->targets, target)
+        if (session ? target->session && json_equals(session, target->session) : !target->session)
+            return target;
+    return NULL;
+}
+
+static bool is_recorded(const struct cdp_client *client, const char *isolate) {
+    array_each (&client->targets, target)
+        if (target->profiling && target->isolate && strcmp(target->isolate, isolate) == 0)
+            return true;
+    return false;
+}
+
+static void start_unless_shared(struct cdp_client *client, struct target *target) {
+    if (target->isolate && !client->finishing && !is_recorded(client, target->isolate))
+        start_profiler(client, target);
+}
+
+static void attach(struct cdp_client *client, enum route route, const struct json_value *params) {
+    const struct json_value *session = json_get(params, "sessionId");
+    const struct json_value *info =
+        json_get(params, route == ROUTE_SESSION ? "targetInfo" : "workerInfo");
+    if (!json_as_string(session, NULL) || find_target(client, session) ||
+        client->targets.count == MOST_TARGETS)
+        return;
+    const char *title = json_as_string(json_get(info, "title"), "");
+    // A page without a title has its URL for one, whose query may hold a secret.
+    int length = strstr(title, "?") && strstr(title, "/") ? (int)strcspn(title, "?") : 200;
+    char *name = xasprintf("%.*s", MIN(length, 200),
+                           *title ? title : json_as_string(json_get(info, "type"), ""));
+    array_push(&client->targets, (struct target){.route = route,
+                                                 .session = xstrdup(json_as_string(session, "")),
+                                                 .name = name});
+    struct target *target = &array_last(&client->targets);
+    if (route == ROUTE_SESSION) {
+        follow_children(client, target);
+        target->isolate_id = tell(client, target, "Runtime.getIsolateId");
+    } else if (!client->finishing) {
+        tell(client, target, "NodeRuntime.notifyWhenWaitingForDisconnect", "enabled");
+        start_profiler(client, target);
+    }
+    // A page that waits to be started may answer nothing before.
+    tell(client, target, "Runtime.runIfWaitingForDebugger");
+}
+
+static void detach(struct cdp_client *client, const struct json_value *session) {
+    struct target *target = session ? find_target(client, session) : NULL;
+    if (!target)
+        return;
+    if (target->profiling && !client->finishing)
+        remote_warn(client->remote, "target-closed",
+                    "A page or worker was closed without notice (the first: %s). Its samples of "
+                    "about the last second are missing.",
+                    target->name);
+    target_deinit(target);
+    *target = array_last(&client->targets);
+    client->targets.count--;
+    array_each (&client->targets, other)
+        if (!other->profiling)
+            start_unless_shared(client, other);
+}
+
+static uint32_t thread_of(struct cdp_client *client, struct target *target, int64_t start_ns) {
+    struct cdp_trace *trace = &client->trace;
+    struct event_builder *builder = client->remote->builder;
+    if (!target->thread) {
+        target->thread = trace->threads.count + 1;
+        uint32_t process = builder_process(builder, 0, client->remote->product);
+        uint32_t id = builder_thread(builder, process, (int32_t)target->thread, target->name);
+        array_push(
+            &trace->threads,
+            (struct cdp_thread){.name = xstrdup(target->name), .id = id, .starts_ns[0] = start_ns});
+    }
+    struct cdp_thread *thread = &trace->threads.items[target->thread - 1];
+    thread->starts_ns[1] = start_ns;
+    return thread->id;
+}
+
+static void emit_piece(struct cdp_client *client, struct target *target,
+                       struct v8_profile *profile) {
+    struct remote *remote = client->remote;
+    struct event_builder *builder = remote->builder;
+    uint32_t thread = thread_of(client, target, profile->start_ns);
+    if (!profile->samples.count || profile->untimed)
+        return;
+    int64_t first_ns = profile->samples.items[0].time_ns;
+    int64_t pause_ns = target->sampled_until_ns ? first_ns - target->sampled_until_ns : 0;
+    if (pause_ns > 0) {
+        uint32_t marker = builder_function(builder, (struct function){.name = MARKER_UNSAMPLED}, 0);
+        builder_sample(builder, (struct sample){.time_ns = first_ns,
+                                                .weight_ns = pause_ns,
+                                                .stack = builder_stack(builder, 0, marker),
+                                                .thread = thread & 0xfffffff});
+        target->due_ns =
+            MAX(target->due_ns,
+                now_ns() + MIN(pause_ns, LONGEST_PIECE / PIECE_PER_PAUSE) * PIECE_PER_PAUSE);
+    }
+    size_t early = 0;
+    while (early < profile->samples.count &&
+           profile->samples.items[early].time_ns < remote->start_ns)
+        early++;
+    profile->samples.count -= early;
+    memmove(profile->samples.items, profile->samples.items + early,
+            profile->samples.count * sizeof *profile->samples.items);
+    v8_profile_emit(profile, thread, V8_NO_TIME);
+    target->sampled_until_ns = profile->end_ns;
+    builder_flush(builder);
+}
+
+static void take_piece(struct cdp_client *client, struct target *target,
+                       const struct json_value *answer) {
+    struct remote *remote = client->remote;
+    const struct json_value *whole = json_get(json_get(answer, "result"), "profile");
+    struct v8_import import = {.builder = remote->builder};
+    struct v8_tree tree = {.import = &import};
+    struct v8_profile profile;
+    struct v8_extent extent = V8_NO_EXTENT;
+    v8_profile_init(&profile, &tree);
+    v8_profile_add_whole(&profile, whole);
+    v8_profile_settle(&profile, &extent);
+    target->due_ns = now_ns() + SHORTEST_PIECE;
+    if (extent.first_ns > extent.last_ns || extent.first_ns < 0 ||
+        extent.last_ns > BUILDER_MAX_NS) {
+        const char *refusal = remote_refusal(answer);
+        error_set(&client->refusal, "%s", refusal ? refusal : "the answer holds no usable profile");
+        if (remote->started)
+            remote_fail(remote, target->name, "Profiler.stop", client->refusal.message);
+    } else {
+        remote_saw_clock(remote, extent.last_ns);
+        int64_t interval_ns = remote->options.interval_ns;
+        if (remote->started) // The first piece shows only our own setting up.
+            emit_piece(client, target, &profile);
+        else
+            remote_start(remote, "devtools", extent.last_ns,
+                         interval_ns ? interval_ns : DEFAULT_INTERVAL);
+    }
+    v8_profile_deinit(&profile);
+    v8_tree_deinit(&tree);
+    intern_table_deinit(&import.strings);
+}
+
+static void take_answer(struct cdp_client *client, struct target *target,
+                        const struct json_value *answer, int64_t id) {
+    if (id == target->isolate_id) {
+        target->isolate_id = 0;
+        const char *isolate = json_as_string(json_get(json_get(answer, "result"), "id"), NULL);
+        target->isolate = isolate ? xstrdup(isolate) : NULL;
+        if (!target->profiling)
+            start_unless_shared(client, target);
+    } else if (id == target->start_id) {
+        target->start_id = 0;
+        const char *refusal = remote_refusal(answer);
+        if (!refusal)
+            return;
+        target->profiling = false;
+        error_set(&client->refusal, "%s", refusal);
+        if (client->remote->started)
+            remote_fail(client->remote, target->name, "Profiler.start", refusal);
+    } else if (id == target->stop_id) {
+        target->stop_id = 0;
+        take_piece(client, target, answer);
+        if (target->exiting || client->finishing)
+            wind_up(client, target);
+    }
+}
+
+static void take_from(struct cdp_client *client, struct target *target,
+                      const struct json_value *message) {
+    const struct json_value *method = json_get(message, "method");
+    int64_t id = json_as_integer(json_get(message, "id"), 0);
+    if (!target)
+        return;
+    if (id) {
+        take_answer(client, target, message, id);
+    } else if (json_equals(method, "NodeRuntime.waitingForDisconnect")) {
+        target->exiting = true;
+        client->remote->ended |= target->route == ROUTE_ROOT;
+        wind_up(client, target);
+    } else if (json_equals(method, "NodeRuntime.waitingForDebugger")) {
+        remote_notice(client->remote, "the program is waiting for a debugger; starting it");
+    } else if (json_equals(method, "Inspector.targetCrashed")) {
+        remote_fail(client->remote, target->name, "Profiler.stop", "it has crashed");
+        target->profiling = false;
+        target->stop_id = 0;
+    }
+}
+
+static void take(void *context, const struct json_value *message) {
+    struct cdp_client *client = context;
+    const struct json_value *method = json_get(message, "method");
+    const struct json_value *params = json_get(message, "params");
+    if (json_equals(method, "NodeWorker.receivedMessageFromWorker")) {
+        const char *text = json_as_string(json_get(params, "message"), "");
+        struct error error;
+        AUTO_FREE struct json_value *inner = json_parse(text, strlen(text), &error);
+        take_from(client, find_target(client, json_get(params, "sessionId")), inner);
+    } else if (json_equals(method, "NodeWorker.attachedToWorker")) {
+        attach(client, ROUTE_NODE_WORKER, params);
+    } else if (json_equals(method, "Target.attachedToTarget")) {
+        attach(client, ROUTE_SESSION, params);
+    } else if (json_equals(method, "NodeWorker.detachedFromWorker") ||
+               json_equals(method, "Target.detachedFromTarget")) {
+        detach(client, json_get(params, "sessionId"));
+    } else {
+        cdp_trace_take(&client->trace, message);
+        take_from(client, find_target(client, json_get(message, "sessionId")), message);
+    }
+}
+
+static bool awaits_answers(const struct cdp_client *client, bool of_isolates) {
+    array_each (&client->targets, target)
+        if (target->stop_id || (of_isolates && target->isolate_id))
+            return true;
+    return false;
+}
+
+// A profile's end is the only reading of its clock that V8 gives.
+static void read_clock(void *context) {
+    struct cdp_client *client = context;
+    struct remote *remote = client->remote;
+    int64_t known_ns = remote->latest_ns, deadline_ns = now_ns() + REMOTE_PATIENCE;
+    do {
+        array_each (&client->targets, target)
+            if (remote->latest_ns == known_ns && !*client->refusal.message)
+                next_piece(client, target);
+    } while (remote->latest_ns == known_ns && awaits_answers(client, true) &&
+             remote_pump(remote, deadline_ns));
+}
+
+static bool begin(void *context, struct error *error) {
+    struct cdp_client *client = context;
+    struct remote *remote = client->remote;
+    array_push(&client->targets, (struct target){.name = xstrdup("main")});
+    if (!cdp_trace_begin(&client->trace, error))
+        return false;
+    if (client->trace.has_samples) {
+        if (remote->options.interval_ns)
+            remote_notice(remote, "-F has no effect here: `hotwick serve -F` sets the rate");
+        return true;
+    }
+    struct target *root = client->targets.items;
+    tell(client, root, "NodeRuntime.enable");
+    tell(client, root, "NodeRuntime.notifyWhenWaitingForDisconnect", "enabled");
+    tell(client, root, "Inspector.enable");
+    root->isolate_id = tell(client, root, "Runtime.getIsolateId");
+    AUTO_FREE struct json_value *enabled =
+        remote_await(remote, tell(client, root, "Profiler.enable"), error);
+    if (!enabled)
+        return false;
+    root = client->targets.items;
+    if (!remote_refusal(enabled) && !root->profiling)
+        start_profiler(client, root);
+    AUTO_FREE struct json_value *following =
+        remote_await(remote, follow_children(client, root), error);
+    if (!following)
+        return false;
+    if (remote_refusal(enabled) && remote_refusal(following))
+        return error_set(error, "%s has no profiler: %s", remote->name, remote_refusal(enabled));
+
+    read_clock(client);
+    if (!remote->started && (remote->gone || awaits_answers(client, true)))
+        return remote_explain_wait(remote, error);
+    if (!remote->started)
+        return error_set(error, "%s does not record: %s", remote->name,
+                         *client->refusal.message ? client->refusal.message : "it has no page");
+    root = client->targets.items;
+    tell(client, root, "NodeWorker.enable", "waitForDebuggerOnStart");
+    tell(client, root, "Runtime.runIfWaitingForDebugger");
+    return true;
+}
+
+static void work(void *context) {
+    struct cdp_client *client = context;
+    client->remote->ended |= client->trace.has_samples && client->trace.complete;
+    array_each (&client->targets, target)
+        if (now_ns() >= target->due_ns)
+            next_piece(client, target);
+}
+
+static void finish(void *context) {
+    struct cdp_client *client = context;
+    struct remote *remote = client->remote;
+    client->finishing = true;
+    array_each (&client->targets, target)
+        wind_up(client, target);
+    int64_t deadline_ns = now_ns() + REMOTE_PATIENCE;
+    while (awaits_answers(client, false) && remote_pump(remote, deadline_ns)) {
+    }
+    struct error error;
+    remote_explain_wait(remote, &error);
+    array_each (&client->targets, target)
+        if (target->stop_id)
+            remote_fail(remote, target->name, "Profiler.stop", error.message);
+    if (!remote->unanswered_since_ns || !awaits_answers(client, false))
+        cdp_trace_end(&client->trace);
+    cdp_trace_identify_threads(&client->trace);
+}
+
+static void after_timeline(void *context) {
+    struct cdp_client *client = context;
+    cdp_trace_name_threads(&client->trace);
+}
+
+const struct remote_protocol cdp_client_protocol = {create, destroy,    begin,  take,
+                                                    work,   read_clock, finish, after_timeline};

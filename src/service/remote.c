@@ -1,0 +1,169 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "service/remote_private.h"
+
+#define WORK_INTERVAL (20 * NS_PER_MS)
+#define NOTABLE_SILENCE (5 * NS_PER_S)
+
+// The timeline is held until the end, at 24 bytes an event.
+enum { MOST_TIMELINE_EVENTS = 20000000 };
+
+struct remote *remote_connect(const char *uri, struct remote_listener *listener,
+                              struct error *error) {
+    struct remote *remote = xcalloc(1, sizeof *remote);
+    remote->listener = listener;
+    if (!remote_find(remote, uri, error)) {
+        remote_destroy(remote);
+        return NULL;
+    }
+    remote->name = xasprintf("%s at %s", remote->product, address_format(&remote->address).text);
+    return remote;
+}
+
+static void disconnect(struct remote *remote) {
+    client_close(remote->connection);
+    remote->connection = NULL;
+    remote->gone = true;
+}
+
+void remote_destroy(struct remote *remote) {
+    if (!remote)
+        return;
+    disconnect(remote);
+    if (remote->client)
+        remote->protocol->destroy(remote->client);
+    trace_reader_destroy(remote->timeline);
+    builder_destroy(remote->builder);
+    array_deinit(&remote->message);
+    free(remote->product);
+    free(remote->name);
+    free(remote);
+}
+
+const char *remote_name(const struct remote *remote) {
+    return remote->name;
+}
+
+bool remote_begin(struct remote *remote, const struct remote_options *options,
+                  struct error *error) {
+    remote->options = *options;
+    remote->builder = builder_create(options->sink, remote->name);
+    remote->timeline = trace_reader_create(remote->builder);
+    trace_reader_join_midway(remote->timeline);
+    remote->client = remote->protocol->create(remote);
+    return remote->protocol->begin(remote->client, error);
+}
+
+static void mention_silence(struct remote *remote) {
+    int64_t since_ns = remote->unanswered_since_ns;
+    bool is_silent = since_ns && now_ns() - since_ns > NOTABLE_SILENCE;
+    if (is_silent && !remote->told_of_silence)
+        remote_notice(remote, "%s does not answer; it may be stopped, or busy in native code",
+                      remote->name);
+    remote->told_of_silence = is_silent;
+}
+
+enum remote_state remote_poll(struct remote *remote, int64_t wait_ns) {
+    int64_t deadline_ns = now_ns() + wait_ns;
+    while (!remote->gone && !remote->ended && !remote->interrupted && now_ns() < deadline_ns) {
+        remote_pump(remote, MIN(deadline_ns, now_ns() + WORK_INTERVAL));
+        remote->protocol->work(remote->client);
+        mention_silence(remote);
+    }
+    if (remote->gone)
+        return REMOTE_GONE;
+    if (remote->ended)
+        return REMOTE_ENDED;
+    return remote->interrupted ? REMOTE_INTERRUPTED : REMOTE_RUNNING;
+}
+
+int64_t remote_clock(struct remote *remote) {
+    int64_t known_ns = remote->latest_ns;
+    remote->protocol->read_clock(remote->client);
+    return remote->latest_ns > known_ns ? remote->latest_ns : now_ns() + remote->clock_offset_ns;
+}
+
+void remote_finish(struct remote *remote) {
+    remote->interrupted = false;
+    remote->protocol->finish(remote->client);
+    bool was_gone = remote->gone;
+    disconnect(remote);
+
+    // Only a trace of our own tells its start, and that has arrived just now.
+    struct event_start traced = trace_reader_settle(remote->timeline);
+    if (!remote->started)
+        remote_start(remote, "devtools", traced.time_ns, traced.period_ns);
+    struct event_end end = trace_reader_emit(remote->timeline);
+    if (remote->protocol->after_timeline)
+        remote->protocol->after_timeline(remote->client);
+    if (was_gone && !remote->ended)
+        remote_warn(remote, "peer-gone",
+                    "The connection was lost (%s). What the program had not sent yet is missing.",
+                    remote->loss.message);
+    if (remote->lost_timeline_events)
+        remote_warn(remote, "timeline-full", "The timeline ends early, at its limit of %s events.",
+                    format_count(MOST_TIMELINE_EVENTS).text);
+    builder_flaw(remote->builder, "messages that are not JSON objects were skipped",
+                 remote->bad_messages);
+    end.time_ns = MAX(end.time_ns, remote->latest_ns);
+    builder_end(remote->builder, end);
+}
+
+void remote_start(struct remote *remote, const char *engine, int64_t time_ns, int64_t period_ns) {
+    int64_t age_ns = now_ns() + remote->clock_offset_ns - time_ns;
+    remote->started = true;
+    remote->start_ns = time_ns;
+    builder_start(remote->builder,
+                  (struct event_start){engine, remote->name, time_ns,
+                                       clock_ns(CLOCK_REALTIME) - age_ns, period_ns});
+}
+
+void remote_saw_clock(struct remote *remote, int64_t time_ns) {
+    if (time_ns <= remote->latest_ns || time_ns > BUILDER_MAX_NS)
+        return;
+    remote->latest_ns = time_ns;
+    remote->clock_offset_ns = time_ns - now_ns();
+}
+
+void remote_add_trace_event(struct remote *remote, const struct json_value *event) {
+    if (remote->timeline_events++ < MOST_TIMELINE_EVENTS)
+        trace_reader_add_event(remote->timeline, event);
+    else
+        remote->lost_timeline_events++;
+}
+
+void remote_notice(struct remote *remote, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (remote->listener->notice)
+        remote->listener->notice(remote->listener, text);
+}
+
+void remote_warn(struct remote *remote, const char *code, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (remote->started)
+        builder_note(remote->builder, NOTE_WARNING, code, text);
+    else
+        remote_notice(remote, "warning: %s", text);
+}
+
+void remote_fail(struct remote *remote, const char *isolate, const char *method,
+                 const char *cause) {
+    if (remote->listener->failure)
+        remote->listener->failure(remote->listener, isolate, method, cause);
+    if (remote->gone) // That has one warning for all.
+        return;
+    AUTO_FREE char *code = xasprintf("failed-%s", method);
+    remote_warn(remote, code, "%s failed%s%.100s, so the recording may be incomplete: %.300s",
+                method, isolate ? " for " : "", isolate ? isolate : "", cause);
+}

@@ -1,0 +1,77 @@
+// What the parts of the VM Service client share.
+#pragma once
+
+#include "formats/dart_read.h"
+#include "service/remote_private.h"
+
+struct vm_isolate {
+    char *id, *name, *group;
+    uint32_t site;      // The builder's, once it has one.
+    bool paused_before; // It would pause on exit without us.
+    bool at_start, at_exit, drained;
+    bool gone;                // There is nothing more to ask of it.
+    bool exited, forgettable; // The VM has said so; and the timeline has been read since.
+    int64_t samples_id;       // The request for samples that is still unanswered, or 0.
+    int64_t asked_until_us, sampled_until_us;
+    int64_t newest_us; // Of the last request's samples, or 0 if it brought none.
+};
+
+struct vm_flag {
+    const char *name;
+    char *value;
+};
+
+// What one round of requests for samples has brought.
+struct vm_round {
+    uint64_t slots; // About the room that they took in the VM's ring.
+    bool had_newest, found_newest;
+};
+
+struct vm_client {
+    struct remote *remote;
+    struct dart_reader *reader;
+    int32_t pid;
+    int64_t period_ns;
+    ARRAY(struct vm_isolate *) isolates;
+    uint32_t numbered;
+    bool starts_isolates;
+
+    // What is to be restored.
+    ARRAY(struct vm_flag) flags;
+    struct json_value *streams;
+    bool holds_exits;
+
+    struct vm_round round;
+    int64_t samples_due_ns, timeline_due_ns; // On our clock.
+    int64_t samples_until_us, timeline_until_us, newest_event_us;
+};
+
+// vm_client.c
+
+// The answer with a result, for the caller to free; or null with the reason.
+struct json_value *vm_await(struct vm_client *client, int64_t id, struct error *error);
+
+// Learns of new isolates, and returns the answer to getVM like vm_await.
+struct json_value *vm_list_isolates(struct vm_client *client, struct error *error);
+
+// Asks whether it is paused, and returns whether it would pause on exit.
+bool vm_inspect_isolate(struct vm_client *client, struct vm_isolate *isolate, bool fallback);
+
+struct vm_isolate *vm_find_isolate(struct vm_client *client, const char *id);
+uint32_t vm_isolate_site(struct vm_client *client, struct vm_isolate *isolate);
+
+// vm_client_flags.c. The second undoes the first, even one that failed.
+bool vm_set_up(struct vm_client *client, struct error *error);
+void vm_restore(struct vm_client *client);
+
+// vm_client_drain.c
+
+// In microseconds, or -1 with the reason.
+int64_t vm_read_clock(struct vm_client *client, struct error *error);
+void vm_ask_samples(struct vm_client *client, struct vm_isolate *isolate, int64_t until_us);
+void vm_take_samples(struct vm_client *client, struct vm_isolate *isolate,
+                     const struct json_value *answer);
+// Fetches the timeline, and the samples if they are due or this is the last time. False if the VM
+// does not even tell the time.
+bool vm_drain(struct vm_client *client, bool is_last);
+void vm_take_heaps(struct vm_client *client, bool at_end);
