@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,8 +21,9 @@ static void drop(struct server_connection *connection) {
 
 static void update_flow(struct server_connection *connection) {
     const struct outbox *outbox = &connection->outbox;
-    bool pause = outbox->producer_count || outbox->queued > PAUSING_BYTES;
-    if (connection->kind == PEER_WEBSOCKET && pause != connection->is_paused)
+    bool pause = connection->kind == PEER_WEBSOCKET &&
+                 (outbox->producer_count || outbox->queued > PAUSING_BYTES);
+    if (pause != connection->is_paused)
         lws.rx_flow_control(connection->socket,
                             LWS_RXFLOW_REASON_APPLIES | LWS_RXFLOW_REASON_USER_BOOL |
                                 LWS_RXFLOW_REASON_FLAG_PROCESS_NOW |
@@ -117,12 +120,33 @@ static bool write_frame(struct server_connection *connection) {
     connection->idle_ticks = 0;
     if (outbox_take(&connection->outbox, bytes, WEBSOCKETS_FRAME, &frame)) {
         int kind = is_websocket ? lws_write_ws_flags(LWS_WRITE_TEXT, frame.begins, frame.ends)
-                                : LWS_WRITE_HTTP;
+                                : LWS_WRITE_RAW;
         if (lws.write(connection->socket, bytes, frame.size, (enum lws_write_protocol)kind) < 0)
             return false;
     }
     update_flow(connection);
     return true;
+}
+
+// The library spins for as long as a second request waits behind an unfinished answer. So the
+// answer leaves through a raw socket, and the HTTP one is left a dummy to shut down.
+static void send_answer(struct server_connection *connection) {
+    const struct websockets *loop = &connection->server->loop;
+    AUTO_CLOSE int dummy = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int copy = dummy < 0 ? -1 : fcntl(connection->descriptor, F_DUPFD_CLOEXEC, 0);
+    struct lws *raw = copy < 0 ? NULL
+                               : lws.adopt_descriptor_vhost(loop->vhost, LWS_ADOPT_SOCKET,
+                                                            (lws_sock_file_fd_type){.sockfd = copy},
+                                                            loop->protocols[0].name, NULL);
+    if (!raw)
+        return;
+    dup3(dummy, connection->descriptor, O_CLOEXEC);
+    connection->socket = raw;
+    connection->descriptor = copy;
+    connection->kind = PEER_HTTP;
+    connection->is_closing = true;
+    if (!write_frame(connection))
+        drop(connection);
 }
 
 static void end_session(void *context) {
@@ -205,18 +229,16 @@ static bool dispatch(const struct call *call) {
         return true;
     switch (call->reason) {
     case LWS_CALLBACK_HTTP:
-        if (connection->kind != PEER_UNHEARD || !server_answer_http(connection))
-            return false;
-        connection->kind = PEER_HTTP;
-        server_close(connection);
-        return true;
+        if (server_answer_http(connection))
+            send_answer(connection);
+        return false;
     case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
         return server_allow_upgrade(connection, call->bytes);
     case LWS_CALLBACK_ESTABLISHED:
         return open_session(connection);
     case LWS_CALLBACK_RECEIVE:
         return !connection->is_dropped && receive(connection, call->bytes, call->size);
-    case LWS_CALLBACK_HTTP_WRITEABLE:
+    case LWS_CALLBACK_RAW_WRITEABLE:
     case LWS_CALLBACK_SERVER_WRITEABLE:
         return !connection->is_dropped && write_frame(connection);
     default:

@@ -14,3 +14,6 @@ target_link_libraries(forked_isolate PRIVATE hotwick_api)
 
 add_executable(traced_program traced_program.c)
 target_link_libraries(traced_program PRIVATE hotwick_api)
+
+add_executable(transport_peer transport_peer.c)
+target_link_libraries(transport_peer PRIVATE hotwick_service)
