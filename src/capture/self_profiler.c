@@ -129,6 +129,11 @@ bool self_profiler_set_period(struct self_profiler *profiler, int64_t period_ns,
     return true;
 }
 
+void self_profiler_call(struct self_profiler *profiler, void (*work)(void *context),
+                        void *context) {
+    self_recording_call(profiler->recording, work, context);
+}
+
 size_t self_profiler_running_count(const struct self_profiler *profiler) {
     return profiler->running.count;
 }

@@ -24,6 +24,9 @@ bool self_profiler_is_damaged(const struct self_profiler *profiler);
 bool self_profiler_set_period(struct self_profiler *profiler, int64_t period_ns,
                               struct error *error);
 
+// See self_recording_call.
+void self_profiler_call(struct self_profiler *profiler, void (*work)(void *context), void *context);
+
 size_t self_profiler_running_count(const struct self_profiler *profiler);
 
 // False if that title is running.

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "capture/background_thread.h"
 
-enum request { NO_REQUEST, START, SYNC, SET_PERIOD, STOP };
+enum request { NO_REQUEST, START, SYNC, SET_PERIOD, CALL, STOP };
 
 struct self_recording {
     struct self_recording_options options;
@@ -26,6 +26,8 @@ struct self_recording {
     pthread_cond_t changed;
     enum request request; // The background thread clears it when it is done.
     int64_t period_ns;
+    void (*work)(void *context);
+    void *context;
     struct error *error;
     bool succeeded;
 };
@@ -79,6 +81,8 @@ static void serve(void *context) {
     if (round->request == SET_PERIOD)
         recording->succeeded =
             collector_set_period(recording->collector, recording->period_ns, recording->error);
+    if (round->request == CALL)
+        recording->work(recording->context);
     if (round->request == STOP) {
         struct collector *collector = recording->collector;
         recording->collector = NULL;
@@ -229,6 +233,14 @@ bool self_recording_set_period(struct self_recording *recording, int64_t period_
     post(recording, SET_PERIOD);
     await_answer(recording);
     return recording->succeeded;
+}
+
+void self_recording_call(struct self_recording *recording, void (*work)(void *context),
+                         void *context) {
+    recording->work = work;
+    recording->context = context;
+    post(recording, CALL);
+    await_answer(recording);
 }
 
 // A child inherits no timers, no perf rings, and not the background thread's descriptors.

@@ -39,6 +39,10 @@ void self_recording_sync(struct self_recording *recording);
 bool self_recording_set_period(struct self_recording *recording, int64_t period_ns,
                                struct error *error);
 
+// Has the background thread do the work, with the lock, unless the recording is damaged.
+void self_recording_call(struct self_recording *recording, void (*work)(void *context),
+                         void *context);
+
 // For the child of a fork, where the thread is gone. It lets go of descriptors and timers without
 // disturbing the parent's recording, and may leak the rest.
 void self_recording_abandon(struct self_recording *recording);

@@ -99,7 +99,7 @@ static void list_threads(struct own_signal_engine *self) {
         uint32_t place = id_map_get(&self->watched_by_tid, (uint32_t)*tid);
         if (place) {
             self->watched.items[place - 1].is_listed = true;
-        } else if (*tid != self->own_tid) {
+        } else if (*tid != self->own_tid && !own_thread_is_hidden(*tid)) {
             array_push(&self->watched,
                        (struct watched_thread){*tid, NO_SLOT, true,
                                                .found_ns = self->context.tracker->now_ns});

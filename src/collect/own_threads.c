@@ -97,3 +97,13 @@ bool own_thread_takes_signal(pid_t tid, int signal) {
 int64_t own_thread_cpu_ns(pid_t tid) {
     return clock_ns((clockid_t)(~(unsigned)tid << 3 | 6));
 }
+
+static _Atomic pid_t hidden_tid;
+
+void own_thread_hide(pid_t tid) {
+    hidden_tid = tid;
+}
+
+bool own_thread_is_hidden(pid_t tid) {
+    return tid == hidden_tid;
+}

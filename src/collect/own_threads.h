@@ -27,3 +27,7 @@ bool own_thread_takes_signal(pid_t tid, int signal);
 
 // Its exact CPU clock, or -1.
 int64_t own_thread_cpu_ns(pid_t tid);
+
+// One thread of ours besides the collector's, which the signal engine must not find. 0 is none.
+void own_thread_hide(pid_t tid);
+bool own_thread_is_hidden(pid_t tid);

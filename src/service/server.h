@@ -109,8 +109,8 @@ bool server_is_loopback(const struct server *server);
 // Replaces SERVER_PATIENCE_MS. Call it before server_run.
 void server_set_patience(struct server *server, int64_t patience_ns);
 
-// Serves until server_stop, and then closes every connection. Call it once, on a thread that blocks
-// SIGPIPE. False means that memory ran out: the protocols must then be leaked.
+// Serves until server_stop, and then closes every connection. The server cannot start again.
+// False means that memory ran out: the protocols must then be leaked.
 bool server_run(struct server *server, struct server_protocol *const *protocols, size_t count);
 
 // From any thread or signal handler, before or during server_run. It takes effect within a tick.

@@ -9,6 +9,7 @@
 #include "service/cdp_server.h"
 #include "service/server.h"
 #include "service/vm_server.h"
+#include "service/websockets.h"
 
 struct service {
     struct server *server;
@@ -32,6 +33,10 @@ static bool make_secrets(struct service *service, struct error *error) {
         service->code[i] = digits[service->code[i] & 63];
     memcpy(service->code + sizeof service->code - 2, "=", 2); // As Dart's end.
     return true;
+}
+
+bool service_prepare(struct error *error) {
+    return websockets_load(error);
 }
 
 struct service *service_create(const char *address, struct error *error) {
@@ -83,9 +88,12 @@ static void serve(void *context) {
         protocols[i]->destroy(protocols[i]);
 }
 
-bool service_run(struct service *service, struct source *source) {
+void service_run(struct service *service, struct source *source) {
     service->source = source;
-    return try_with_memory(serve, service);
+    if (try_with_memory(serve, service))
+        return;
+    server_stop(service->server);
+    server_run(service->server, NULL, 0);
 }
 
 void service_stop(struct service *service) {

@@ -6,6 +6,10 @@
 struct service;
 struct source;
 
+// Does the part of service_create that takes the loader's lock, for callers that must do that
+// first.
+bool service_prepare(struct error *error);
+
 // Listens at once, so that a bad address is known before a program starts. See server_create.
 struct service *service_create(const char *address, struct error *error);
 // Stops and joins the thread of service_start, after which the source is not called. Takes null.
@@ -20,5 +24,6 @@ const char *service_warning(const struct service *service);      // Null on loop
 bool service_start(struct service *service, struct source *source, struct error *error);
 
 // In place of service_start: serves on the calling thread, like server_run and server_stop.
-bool service_run(struct service *service, struct source *source);
+// If memory runs out it closes every socket, and returns early.
+void service_run(struct service *service, struct source *source);
 void service_stop(struct service *service);

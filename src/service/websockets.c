@@ -10,7 +10,7 @@
 struct websockets_functions lws;
 
 // It takes no lock, which a fork could leave held. Threads that race here store the same values.
-static bool load(struct error *error) {
+bool websockets_load(struct error *error) {
     static _Atomic bool is_loaded;
     if (is_loaded)
         return true;
@@ -35,7 +35,7 @@ bool websockets_init(struct websockets *loop, lws_callback_function *callback,
     enum { OWN_DESCRIPTORS = 8, A_DAY_S = 86400 };
     static const lws_retry_bo_t pings = {.secs_since_valid_ping = 300,
                                          .secs_since_valid_hangup = 600};
-    if (!load(error))
+    if (!websockets_load(error))
         return false;
     *loop = (struct websockets){.protocols = {{.name = "hotwick",
                                                .callback = callback,

@@ -16,12 +16,15 @@
     X(sul_schedule) X(write)
 // clang-format on
 
-// After websockets_init has succeeded, lws.NAME is lws_NAME.
+// After websockets_load has succeeded, lws.NAME is lws_NAME.
 extern struct websockets_functions {
 #define X(name) typeof(lws_##name) *name; // NOLINT(bugprone-macro-parentheses)
     WEBSOCKETS_FUNCTIONS(X)
 #undef X
 } lws;
+
+// websockets_init calls it too.
+bool websockets_load(struct error *error);
 
 enum { WEBSOCKETS_FRAME = 256 << 10 }; // The most that is worth writing at once.
 
