@@ -30,6 +30,10 @@ void check_errno_for_memory(void) {
 void out_of_memory(void) {
     if (recovery)
         longjmp(*recovery, 1);
+    exit_for_lack_of_memory();
+}
+
+void exit_for_lack_of_memory(void) {
     fputs("hotwick: out of memory\n", stderr);
     _exit(125);
 }

@@ -13,6 +13,9 @@
 // and ends the process with status 125.
 _Noreturn void out_of_memory(void);
 
+// The same, but always as if outside any `try_with_memory`.
+_Noreturn void exit_for_lack_of_memory(void);
+
 // For when another library's call has failed, so that a lack of memory does not pass for bad or
 // missing data. Clear errno before a call that may fail without setting it.
 void check_errno_for_memory(void);

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,21 +65,32 @@ static int explain_failed_start(const char *name, int cause, struct error *error
 }
 
 int program_start(struct program *program, char *const *arguments, const struct preload *preload,
-                  struct error *error) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
+                  struct program_gate *gate, struct error *error) {
+    int ends[2]; // A gate needs them to work both ways.
+    if ((gate ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
+              : pipe2(ends, O_CLOEXEC)) != 0) {
         error_set_errno(error, "cannot start %s", arguments[0]);
         return STATUS_OWN_FAILURE;
     }
     AUTO_CLOSE int failures = ends[0];
     program->pid = fork();
     if (program->pid == 0) {
+        close_indirect(&failures);
+        if (gate && read(ends[1], &(char){0}, 1) != 1)
+            _exit(STATUS_OWN_FAILURE);
         preload_apply(preload);
         become_program(program, arguments, ends[1]);
     }
     close_indirect(&ends[1]);
     if (program->pid < 0) {
         error_set_errno(error, "cannot start %s", arguments[0]);
+        return STATUS_OWN_FAILURE;
+    }
+    if (gate && !(gate->open(gate, program->pid, error) &&
+                  (write(failures, "", 1) == 1 ||
+                   error_set_errno(error, "cannot start %s", arguments[0])))) {
+        kill(program->pid, SIGKILL);
+        waitpid(program->pid, NULL, 0);
         return STATUS_OWN_FAILURE;
     }
     int cause = 0;
@@ -158,12 +170,12 @@ enum program_state program_check(struct program *program) {
     bool interrupted = false;
     for (struct signalfd_siginfo info; read(program->signals, &info, sizeof info) == sizeof info;) {
         int number = (int)info.ssi_signo;
-        if (!program->is_child)
-            interrupted |= number == SIGINT || number == SIGTERM || number == SIGQUIT ||
-                           (number == SIGHUP && !is_ignored(number));
-        else if (number != SIGCHLD && !program_has_it_too(program, &info))
+        interrupted |= number == SIGINT || number == SIGTERM || number == SIGQUIT ||
+                       (number == SIGHUP && !is_ignored(number));
+        if (program->is_child && number != SIGCHLD && !program_has_it_too(program, &info))
             kill(program->pid, number);
     }
+    program->was_interrupted |= interrupted;
     if (program->is_child)
         return child_has_ended(program) ? PROGRAM_ENDED : PROGRAM_RUNNING;
     if (interrupted)

@@ -10,8 +10,9 @@
 struct program {
     pid_t pid;
     bool is_child;
-    int signals; // Readable when `program_check` has something to do.
-    int handle;  // For an attached process, readable once it has ended; else -1.
+    bool was_interrupted; // We have had a signal that asks for an end.
+    int signals;          // Readable when `program_check` has something to do.
+    int handle;           // For an attached process, readable once it has ended; else -1.
 
     // What we change in ourselves, and a child must not inherit.
     sigset_t mask;
@@ -23,9 +24,15 @@ struct program {
 bool program_init(struct program *program, struct error *error);
 void program_deinit(struct program *program);
 
-// Returns 0, or the exit status for the failure: 127, 126 or 125.
+// Is told the pid before the program runs, and can keep it from running. What it does to this
+// process, such as starting threads, the program does not inherit.
+struct program_gate {
+    bool (*open)(struct program_gate *gate, pid_t pid, struct error *error);
+};
+
+// Returns 0, or the exit status for the failure: 127, 126 or 125. The gate may be null.
 int program_start(struct program *program, char *const *arguments, const struct preload *preload,
-                  struct error *error);
+                  struct program_gate *gate, struct error *error);
 
 bool program_attach(struct program *program, pid_t pid, struct error *error);
 

@@ -9,7 +9,6 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "capture/event_queue.h"
-#include "capture/program.h"
 #include "capture/recording_file.h"
 #include "formats/hwk_write.h"
 #include "formats/trace_file.h"
@@ -25,7 +24,7 @@ struct recording {
     struct program program;
     struct preload preload;
     struct recording_file file;
-    struct hwk_writer *writer; // One of these two.
+    struct hwk_writer *writer; // At most one of these two.
     struct trace_file *trace;
     struct naming_sink *naming;
     struct event_queue *queue;
@@ -37,23 +36,29 @@ struct recording {
 
 static void take_named_event(struct sink *sink, const struct event *event) {
     struct recording *recording = container_of(sink, struct recording, named_events);
-    struct sink *file =
-        recording->trace ? trace_file_sink(recording->trace) : hwk_writer_sink(recording->writer);
     struct sink *observer = recording->options->observer;
-    file->take(file, event);
+    if (recording->options->live)
+        live_recording_take(recording->options->live, event);
+    if (event->type == EVENT_FLUSH && event->flush_ticket)
+        return;
+    struct sink *file = recording->trace    ? trace_file_sink(recording->trace)
+                        : recording->writer ? hwk_writer_sink(recording->writer)
+                                            : NULL;
+    if (file)
+        file->take(file, event);
     observer->take(observer, event);
 }
 
 static bool check_writes(const struct recording *recording, struct error *error) {
     return recording->trace ? trace_file_check(recording->trace, error)
-                            : hwk_writer_check(recording->writer, error);
+                            : !recording->writer || hwk_writer_check(recording->writer, error);
 }
 
 static bool start_collecting(struct recording *recording, struct error *error) {
     const struct recording_options *options = recording->options;
     if (options->as_trace)
         recording->trace = trace_file_create(recording->file.descriptor, options->path);
-    else
+    else if (options->path)
         recording->writer = hwk_writer_create(recording->file.descriptor, options->path);
     recording->naming = naming_sink_create(&recording->named_events, &options->symbols);
     recording->queue = event_queue_create(recording->naming);
@@ -75,7 +80,8 @@ static int start_program(struct recording *recording, struct error *error) {
                       collector_marks_settings(recording->collector),
                       recording->options->collector.allocation_interval != 0, error))
         return STATUS_OWN_FAILURE;
-    int status = program_start(&recording->program, arguments, &recording->preload, error);
+    int status = program_start(&recording->program, arguments, &recording->preload,
+                               recording->options->gate, error);
     if (!status)
         collector_program_started(recording->collector, recording->program.pid, arguments[0]);
     return status;
@@ -84,14 +90,18 @@ static int start_program(struct recording *recording, struct error *error) {
 struct recording *recording_create(const struct recording_options *options, int *status,
                                    struct error *error) {
     struct recording *recording = xcalloc(1, sizeof *recording);
-    *recording = (struct recording){
-        options, {take_named_event}, .program = {.signals = -1, .handle = -1}, .exit_status = -1};
+    *recording = (struct recording){options,
+                                    {take_named_event},
+                                    .program = {.signals = -1, .handle = -1},
+                                    .file = {.descriptor = -1},
+                                    .exit_status = -1};
     pid_t pid = options->collector.pid;
     *status = STATUS_OWN_FAILURE;
-    if (recording_file_init(&recording->file, options->path, error) &&
+    if ((!options->path || recording_file_init(&recording->file, options->path, error)) &&
         program_init(&recording->program, error) &&
         (!pid || program_attach(&recording->program, pid, error)) &&
-        start_collecting(recording, error))
+        start_collecting(recording, error) &&
+        (!pid || !options->gate || options->gate->open(options->gate, pid, error)))
         *status = pid ? 0 : start_program(recording, error);
     if (*status) {
         recording_destroy(recording);
@@ -117,9 +127,11 @@ void recording_destroy(struct recording *recording) {
 
 // Returns whether the program needs attention.
 static bool wait_until(const struct recording *recording, int64_t wake_ns) {
+    const struct live_recording *live = recording->options->live;
     struct pollfd watched[] = {{recording->program.signals, POLLIN, 0},
                                {recording->program.handle, POLLIN, 0},
-                               {collector_descriptor(recording->collector), POLLIN, 0}};
+                               {collector_descriptor(recording->collector), POLLIN, 0},
+                               {live ? live_recording_descriptor(live) : -1, POLLIN, 0}};
     int64_t wait_ns = wake_ns - now_ns();
     struct timespec timeout = {0, 0};
     if (wait_ns > 0)
@@ -132,11 +144,14 @@ static bool wait_until(const struct recording *recording, int64_t wake_ns) {
 static bool collect(struct recording *recording) {
     int64_t start_ns = now_ns(), duration_ns = recording->options->duration_ns;
     int64_t end_ns = duration_ns ? start_ns + duration_ns : INT64_MAX;
+    struct live_recording *live = recording->options->live;
     struct progress progress;
     progress_init(&progress);
     enum program_state state = PROGRAM_RUNNING;
     while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
-        int64_t wake_ns = collector_drain(recording->collector);
+        int64_t wake_ns = live ? live_recording_drain(live, recording->collector,
+                                                      &event_queue_input(recording->queue)->sink)
+                               : collector_drain(recording->collector);
         event_queue_submit(recording->queue);
         if (!recording->program.is_child)
             progress_update(&progress, "Recording: %s, %s samples. Ctrl-C stops.",
@@ -180,7 +195,17 @@ bool recording_run(struct recording *recording, struct error *error) {
            recording_file_confirm(&recording->file, error);
 }
 
+bool recording_is_interrupted(struct recording *recording, int timeout_ms) {
+    struct program *program = &recording->program;
+    if (!program->was_interrupted &&
+        poll(&(struct pollfd){program->signals, POLLIN, 0}, 1, timeout_ms) > 0)
+        program_check(program);
+    return program->was_interrupted;
+}
+
 uint64_t recording_size(const struct recording *recording) {
+    if (!recording->options->path)
+        return 0;
     return recording->trace ? trace_file_size(recording->trace)
                             : hwk_writer_size(recording->writer);
 }

@@ -2,17 +2,21 @@
 #pragma once
 
 #include "capture/exit_status.h"
+#include "capture/live_recording.h"
+#include "capture/program.h"
 #include "collect/collector.h"
 #include "symbols/options.h"
 
 struct recording_options {
     struct collector_options collector; // Its `command` is filled in here.
     char *const *arguments;             // Unless the collector has a pid.
-    const char *path;
-    bool as_trace;       // Writes a Chrome trace in place of a .hwk file.
-    int64_t duration_ns; // 0 for no limit.
+    const char *path;                   // Null for no file.
+    bool as_trace;                      // Writes a Chrome trace in place of a .hwk file.
+    int64_t duration_ns;                // 0 for no limit.
     struct symbol_options symbols;
-    struct sink *observer; // Gets the named events too, on another thread.
+    struct sink *observer;       // Gets the named events too, on another thread.
+    struct live_recording *live; // Answers queries meanwhile, unless null.
+    struct program_gate *gate;   // Unless null. When attaching, it is opened all the same.
 };
 
 struct recording;
@@ -26,6 +30,9 @@ void recording_destroy(struct recording *recording);
 // Records until the program ends, the time is up or, when attached, we are told to stop. Then it
 // completes the file, and fails if that could not be written in full.
 bool recording_run(struct recording *recording, struct error *error);
+
+// After the run: whether a signal has asked us to end. If not, it first waits that long for one.
+bool recording_is_interrupted(struct recording *recording, int timeout_ms);
 
 uint64_t recording_size(const struct recording *recording);
 

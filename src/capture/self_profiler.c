@@ -1,13 +1,10 @@
 #include "capture/self_profiler.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "profile/history.h"
+#include "collect/procfs.h"
 
 struct running_profile {
     char *title;
@@ -18,17 +15,21 @@ struct self_profiler {
     struct collector_output output;
     struct self_recording *recording;
     ARRAY(struct running_profile) running; // Oldest first.
+    struct stream_switches switches;
 
     pthread_mutex_t lock; // Guards the rest against the recording's thread.
     struct history *history;
     struct module_set *modules;
     struct self_trace *trace;
+    struct sink *observer;
 };
 
 static void take(struct sink *sink, const struct event *event) {
     struct self_profiler *profiler = container_of(sink, struct self_profiler, output.sink);
     struct sink *next = history_sink(profiler->history);
     next->take(next, event);
+    if (profiler->observer)
+        profiler->observer->take(profiler->observer, event);
     if (profiler->trace)
         self_trace_take(profiler->trace, event, profiler->modules);
 }
@@ -44,22 +45,20 @@ static bool is_congested(struct collector_output *output) {
     return false;
 }
 
-static bool thread_is_alive(int32_t tid) {
-    return !tid || tgkill(getpid(), tid, 0) == 0 || errno != ESRCH;
-}
-
 struct self_profiler *self_profiler_create(const struct self_profiler_options *options,
                                            struct error *error) {
     struct self_profiler *profiler = xcalloc(1, sizeof *profiler);
     profiler->output = (struct collector_output){
         .sink = {take}, .share_module = share_module, .is_congested = is_congested};
     pthread_mutex_init(&profiler->lock, NULL);
+    stream_switches_init(&profiler->switches);
     profiler->modules = module_set_create();
     profiler->trace = options->trace;
     profiler->history = history_create(
         &(struct history_options){options->history_samples, options->per_isolate, thread_is_alive});
     struct self_recording_options recording = options->recording;
     recording.output = &profiler->output;
+    recording.switches = &profiler->switches;
     recording.lock = &profiler->lock;
     profiler->recording = self_recording_create(&recording, error);
     if (profiler->recording)
@@ -80,6 +79,7 @@ void self_profiler_destroy(struct self_profiler *profiler) {
     array_each (&profiler->running, running)
         free(running->title);
     array_deinit(&profiler->running);
+    stream_switches_deinit(&profiler->switches);
     pthread_mutex_destroy(&profiler->lock);
     free(profiler);
 }
@@ -99,13 +99,10 @@ struct step {
     struct self_profile *finished;
 };
 
-enum access { READS, CHANGES };
-
-// The only way to the history and the modules.
-static void run_locked(void (*work)(void *step), struct step *step, enum access access) {
-    struct self_profiler *profiler = step->profiler;
+void self_profiler_run_locked(struct self_profiler *profiler, void (*work)(void *context),
+                              void *context, enum history_access access) {
     pthread_mutex_lock(&profiler->lock);
-    bool done = !self_profiler_is_damaged(profiler) && try_with_memory(work, step);
+    bool done = !self_profiler_is_damaged(profiler) && try_with_memory(work, context);
     if (!done && access == CHANGES)
         self_recording_set_damaged(profiler->recording);
     pthread_mutex_unlock(&profiler->lock);
@@ -113,6 +110,35 @@ static void run_locked(void (*work)(void *step), struct step *step, enum access 
         return;
     self_recording_sync(profiler->recording); // A damaged one stops now.
     out_of_memory();
+}
+
+static void run_locked(void (*work)(void *step), struct step *step, enum history_access access) {
+    self_profiler_run_locked(step->profiler, work, step, access);
+}
+
+void self_profiler_sync(struct self_profiler *profiler, bool with_samples) {
+    if (with_samples)
+        self_recording_sync(profiler->recording);
+    else
+        self_recording_survey(profiler->recording);
+}
+
+struct history *self_profiler_get_history(struct self_profiler *profiler) {
+    return profiler->history;
+}
+
+const struct module_set *self_profiler_modules(const struct self_profiler *profiler) {
+    return profiler->modules;
+}
+
+struct stream_switches *self_profiler_switches(struct self_profiler *profiler) {
+    return &profiler->switches;
+}
+
+void self_profiler_observe(struct self_profiler *profiler, struct sink *observer) {
+    pthread_mutex_lock(&profiler->lock);
+    profiler->observer = observer;
+    pthread_mutex_unlock(&profiler->lock);
 }
 
 static void set_period(void *context) {

@@ -4,9 +4,10 @@
 #include "capture/self_profile.h"
 #include "capture/self_recording.h"
 #include "capture/self_trace.h"
+#include "profile/history.h"
 
 struct self_profiler_options {
-    struct self_recording_options recording; // Without `output` and `lock`.
+    struct self_recording_options recording; // Without `output`, `lock` and `switches`.
     size_t history_samples;
     bool per_isolate;
     struct self_trace *trace; // Gets all events too, unless null. It must outlive the profiler.
@@ -37,6 +38,22 @@ struct self_profile *self_profiler_stop(struct self_profiler *profiler, const ch
 
 struct self_profile *self_profiler_history(struct self_profiler *profiler, int64_t from_ns,
                                            int64_t to_ns);
+
+// These are for a server's thread, and may run beside the calls above.
+
+// Returns once the history has what happened before, or at least its threads and isolates.
+void self_profiler_sync(struct self_profiler *profiler, bool with_samples);
+
+// The only way to use the history and the modules.
+void self_profiler_run_locked(struct self_profiler *profiler, void (*work)(void *context),
+                              void *context, enum history_access access);
+struct history *self_profiler_get_history(struct self_profiler *profiler);
+const struct module_set *self_profiler_modules(const struct self_profiler *profiler);
+
+struct stream_switches *self_profiler_switches(struct self_profiler *profiler);
+
+// It gets each event after the history, with the lock. Null ends that.
+void self_profiler_observe(struct self_profiler *profiler, struct sink *observer);
 
 // Around a fork, so that the child finds no module in the middle of a read. The child must abandon
 // the profiler in place of resuming it, and never use it again.

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "capture/background_thread.h"
 
-enum request { NO_REQUEST, START, SYNC, SET_PERIOD, CALL, STOP };
+enum request { NO_REQUEST, START, SYNC, SURVEY, SET_PERIOD, CALL, STOP };
 
 struct self_recording {
     struct self_recording_options options;
@@ -22,6 +22,7 @@ struct self_recording {
     struct background_thread thread;
     atomic_bool is_damaged;
 
+    pthread_mutex_t asking;  // Held from a request to its answer.
     pthread_mutex_t mailbox; // Guards the rest.
     pthread_cond_t changed;
     enum request request; // The background thread clears it when it is done.
@@ -93,6 +94,9 @@ static void serve(void *context) {
     round->next_ns = collector_drain(recording->collector);
     if (round->request == SYNC)
         collector_catch_up(recording->collector);
+    if (recording->options.switches)
+        collector_switch_streams(recording->collector, recording->options.switches,
+                                 round->request == SURVEY);
 }
 
 static void close_marks(struct self_recording *recording) {
@@ -168,6 +172,7 @@ static bool release(struct self_recording *recording) {
     close_marks(recording);
     pthread_cond_destroy(&recording->changed);
     pthread_mutex_destroy(&recording->mailbox);
+    pthread_mutex_destroy(&recording->asking);
     free(recording);
     return is_damaged;
 }
@@ -190,6 +195,7 @@ struct self_recording *self_recording_create(const struct self_recording_options
     pthread_cond_init(&recording->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
     pthread_mutex_init(&recording->mailbox, NULL);
+    pthread_mutex_init(&recording->asking, NULL);
     if (open_marks(recording, error) &&
         background_thread_start(&recording->thread, run, recording, error)) {
         await_answer(recording);
@@ -221,26 +227,35 @@ void self_recording_set_damaged(struct self_recording *recording) {
     recording->is_damaged = true;
 }
 
-void self_recording_sync(struct self_recording *recording) {
-    post(recording, SYNC);
+static bool ask(struct self_recording *recording, enum request request) {
+    pthread_mutex_lock(&recording->asking);
+    post(recording, request);
     await_answer(recording);
+    bool succeeded = recording->succeeded;
+    pthread_mutex_unlock(&recording->asking);
+    return succeeded;
+}
+
+void self_recording_sync(struct self_recording *recording) {
+    ask(recording, SYNC);
+}
+
+void self_recording_survey(struct self_recording *recording) {
+    ask(recording, SURVEY);
 }
 
 bool self_recording_set_period(struct self_recording *recording, int64_t period_ns,
                                struct error *error) {
     recording->period_ns = period_ns;
     recording->error = error;
-    post(recording, SET_PERIOD);
-    await_answer(recording);
-    return recording->succeeded;
+    return ask(recording, SET_PERIOD);
 }
 
 void self_recording_call(struct self_recording *recording, void (*work)(void *context),
                          void *context) {
     recording->work = work;
     recording->context = context;
-    post(recording, CALL);
-    await_answer(recording);
+    ask(recording, CALL);
 }
 
 // A child inherits no timers, no perf rings, and not the background thread's descriptors.

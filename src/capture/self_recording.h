@@ -17,12 +17,14 @@ struct self_recording_options {
     // the modules that it is given, and may destroy them once the recording is destroyed.
     struct collector_output *output;
     pthread_mutex_t *lock;
+    struct stream_switches *switches; // May be null.
 };
 
 // The background thread has a descriptor table of its own, so the output can use none of the
 // program's. The owner must hold the lock across a fork, which then never splits a round.
 //
-// The calls below are made without the lock, and one at a time. There is no EVENT_END.
+// The calls below are made without the lock, and but for syncs and surveys one at a time. There
+// is no EVENT_END.
 struct self_recording *self_recording_create(const struct self_recording_options *options,
                                              struct error *error);
 bool self_recording_destroy(struct self_recording *recording); // False if it was damaged.
@@ -34,6 +36,9 @@ void self_recording_set_damaged(struct self_recording *recording); // With the l
 
 // Returns once the output has all that happened before the call.
 void self_recording_sync(struct self_recording *recording);
+
+// Returns after an ordinary round, which has also switched and listed the streams.
+void self_recording_survey(struct self_recording *recording);
 
 // Ids go on as they were, and there is no second EVENT_START.
 bool self_recording_set_period(struct self_recording *recording, int64_t period_ns,

@@ -1,7 +1,8 @@
 // The subcommands. Each gets the arguments from its own name on, and returns the exit status.
 #pragma once
 
-// Bad usage or input, for all but `record`, whose statuses are in capture/exit_status.h.
+// Bad usage or input, for all but `record` and `serve`, whose statuses are in
+// capture/exit_status.h.
 enum { STATUS_BAD_INPUT = 2 };
 
 // A prime, so that it does not beat with work that repeats each millisecond.
@@ -11,6 +12,7 @@ enum { DEFAULT_RATE = 997 };
 #define DEFAULT_RECORDING "profile.hwk"
 
 int record_command(int argc, char **argv);
+int serve_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int view_command(int argc, char **argv);
 int export_command(int argc, char **argv);

@@ -18,6 +18,7 @@ static int help_command(int argc, char **argv);
 // In the order of the help. Each command answers --help itself.
 static const struct command commands[] = {
     {"record", record_command, "Profile a program"},
+    {"serve", serve_command, "Let Chrome DevTools, VS Code or Dart DevTools record a program"},
     {"report", report_command, "Show where the time in a profile went"},
     {"view", view_command, "Explore a profile in the browser"},
     {"export", export_command, "Write a flame graph, or a file for another tool"},

@@ -4,8 +4,8 @@
 #include "capture/remote_recording.h"
 #include "cli/commands.h"
 #include "cli/record_flags.h"
+#include "cli/record_steps.h"
 #include "report/export_table.h"
-#include "report/summary.h"
 
 static const char help[] =
     "Usage: hotwick record [OPTION...] -- COMMAND [ARGUMENT...]\n"
@@ -113,21 +113,7 @@ static int record(struct recording_options *options, struct summary *summary) {
         print_error(&error);
         return status;
     }
-    if (options->collector.pid)
-        print_message("attached to process %d%s. Attaching gives no --alloc.",
-                      options->collector.pid, options->duration_ns ? "" : " until Ctrl-C");
-    bool written = recording_run(recording, &error);
-    summary_print(summary, written ? options->path : NULL, recording_size(recording), stderr);
-    if (!written)
-        print_error(&error);
-    if (written && options->as_trace && recording_size(recording) > MOST_VIEWER_BYTES)
-        print_message("warning: the trace is too big for viewers; `hotwick export` cuts a part "
-                      "out of it with --from and --to, --process or --thread");
-    if (recording_program_runs_on(recording))
-        print_message("the recording is complete; waiting for the program to end");
-    status = recording_exit_status(recording);
-    recording_destroy(recording);
-    return written ? status : STATUS_OWN_FAILURE;
+    return end_recording(recording, run_recording(recording, options, summary));
 }
 
 int record_command(int argc, char **argv) {

@@ -208,6 +208,31 @@ int64_t collector_drain(struct collector *collector) {
                                                                           : next_ns;
 }
 
+bool collector_is_behind(const struct collector *collector) {
+    array_each (&collector->marks->readers, reader)
+        if ((*reader)->behind)
+            return true;
+    return false;
+}
+
+void collector_release_samples(struct collector *collector) {
+    struct engine *engine = collector->engine;
+    (engine->catch_up ? engine->catch_up : engine->release_samples)(engine);
+}
+
+void collector_switch_streams(struct collector *collector, struct stream_switches *switches,
+                              bool survey) {
+    pthread_mutex_lock(&switches->lock);
+    if (survey)
+        switches->found.count = 0;
+    array_each (&collector->marks->readers, reader) {
+        stream_switches_apply(switches, (*reader)->view.memory, &(*reader)->switched);
+        if (survey && (*reader)->process)
+            stream_switches_survey(switches, (*reader)->view.memory);
+    }
+    pthread_mutex_unlock(&switches->lock);
+}
+
 void collector_stop(struct collector *collector, bool program_ended) {
     marks_source_drain_code(collector->marks);
     collector->engine->finish(collector->engine);
@@ -396,7 +421,7 @@ void collector_catch_up(struct collector *collector) {
         return;
     array_each (&collector->marks->readers, reader)
         marks_reader_drain(*reader, collector->tracker.now_ns, true);
-    collector->engine->catch_up(collector->engine);
+    collector_release_samples(collector);
 }
 
 bool collector_set_period(struct collector *collector, int64_t period_ns, struct error *error) {

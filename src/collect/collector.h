@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "collect/stack_table.h"
-#include "wire/marks.h"
+#include "collect/stream_switches.h"
 
 enum engine_choice { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
 
@@ -37,6 +37,16 @@ void collector_program_started(struct collector *collector, pid_t pid, const cha
 int64_t collector_drain(struct collector *collector);
 int collector_descriptor(const struct collector *collector);
 
+// These are for after a drain.
+
+// Whether it left marks for a later one.
+bool collector_is_behind(const struct collector *collector);
+// Gives out the samples that are held back, and the CPU time that no later sample will explain.
+void collector_release_samples(struct collector *collector);
+// Sets the switches that are new to a process. With `survey` it also lists all streams.
+void collector_switch_streams(struct collector *collector, struct stream_switches *switches,
+                              bool survey);
+
 uint64_t collector_sample_count(const struct collector *collector);
 
 // Stops sampling. A program that has ended should be reaped between this and the next call.
@@ -49,7 +59,7 @@ void collector_finish(struct collector *collector, int exit_status);
 uint32_t collector_zone_clock(bool monotonic, bool with_cpu);
 
 // A collector of our own process. It leaves out the calling thread, which must block signals. Of
-// the calls above, only `collector_drain` and `collector_destroy` apply to it.
+// the calls above, only `collector_drain`, those for after it and `collector_destroy` apply to it.
 
 struct own_collector_options {
     enum engine_choice engine;

@@ -18,8 +18,8 @@ struct engine {
     void (*drain)(struct engine *engine);
     // Gives out every sample that it holds back. May be null.
     void (*release_samples)(struct engine *engine);
-    // After a drain, explains all CPU time so far that no later sample will. Only for our own
-    // process.
+    // After a drain, explains all CPU time so far that no later sample will. May be null
+    // where `release_samples` is not.
     void (*catch_up)(struct engine *engine);
     // Stops sampling, drains, and settles the accounts of the threads that are left.
     void (*finish)(struct engine *engine);

@@ -334,12 +334,23 @@ static void drain(struct engine *engine) {
     remove_ended_threads(perf);
 }
 
+// Other processes' clocks are slow to read, and the rings must not wait. Threads that are passed
+// over get their time with their next sample.
+static int64_t running_cpu_ns(const struct thread *thread, int64_t deadline_ns) {
+    struct thread_times times;
+    if (thread->process->pid == getpid())
+        return own_thread_cpu_ns(thread->tid);
+    return now_ns() < deadline_ns && procfs_thread_times(thread->process->pid, thread->tid, &times)
+               ? times.cpu_ns
+               : -1;
+}
+
 // A clock that is read after the drain is ahead of it, by no more than the time since.
 static void catch_up(struct engine *engine) {
     struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
-    int64_t time_ns = perf->tracker->now_ns;
+    int64_t time_ns = perf->tracker->now_ns, deadline_ns = now_ns() + NS_PER_MS;
     array_each (&perf->tracker->threads, thread) {
-        int64_t cpu_ns = (*thread)->end_ns ? -1 : own_thread_cpu_ns((*thread)->tid);
+        int64_t cpu_ns = (*thread)->end_ns ? -1 : running_cpu_ns(*thread, deadline_ns);
         perf_account_catch_up(&perf->account, *thread, cpu_ns - (now_ns() - time_ns), time_ns);
     }
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -93,6 +94,17 @@ pid_t procfs_outer_tid(pid_t pid, pid_t inner_pid, pid_t inner_tid) {
             found = tids.items[i];
     array_deinit(&tids);
     return found;
+}
+
+bool thread_is_alive(pid_t pid, pid_t tid) {
+    return !tid || tgkill(pid, tid, 0) == 0 || errno != ESRCH;
+}
+
+int64_t procfs_resident_bytes(pid_t pid) {
+    char text[128];
+    if (!read_small_file(text, sizeof text, "/proc/%d/statm", procfs_living_thread(pid)))
+        return 0;
+    return strtoll(text + strcspn(text, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
 pid_t procfs_process_of(pid_t tid) {

@@ -30,6 +30,12 @@ pid_t procfs_inner_tid(pid_t pid, pid_t tid);
 // The reverse, or else `inner_tid` itself.
 pid_t procfs_outer_tid(pid_t pid, pid_t inner_pid, pid_t inner_tid);
 
+// True also for tid 0, and for a process that has ended but is not reaped yet.
+bool thread_is_alive(pid_t pid, pid_t tid);
+
+// 0 if it is gone.
+int64_t procfs_resident_bytes(pid_t pid);
+
 pid_t procfs_process_of(pid_t tid);
 
 // The pid, or another of its threads once the main one has ended and /proc/PID shows no memory.

@@ -19,10 +19,16 @@ struct clip_thread {
     struct context context; // In the profile, until it is opened.
 };
 
+struct clip_omissions {
+    bool zones; // And all other marks, except changes of isolate and tags.
+    bool allocations;
+};
+
 struct clip {
     struct profile *profile;
     bool tree_only; // Samples go to `tallies`, and marks and allocations nowhere.
     struct tally_table tallies;
+    struct clip_omissions omits; // Set it before anything is added.
 
     bool overwritten;                     // Some of what was asked for was gone.
     ARRAY(uint32_t) overwritten_isolates; // Those whose it was, by the program's numbers.
@@ -30,11 +36,15 @@ struct clip {
     int64_t from_ns, to_ns; // Both included.
     struct importer importer;
     struct id_map thread_slots; // By the recording's id.
+    ARRAY(uint32_t) processes;  // The recording's ids, in the order of the profile's.
+    struct id_map process_ids;  // The reverse.
+    size_t mark_bytes;
     ARRAY(struct clip_thread) threads;
     ARRAY(struct mark) batch;
 };
 
-// `definitions` is of one process. It must outlast clip_finish, and the ids below are its own.
+// `definitions` must outlast clip_finish, and the ids below are its own. The profile's first
+// process is what the recording's first has become by now.
 struct clip *clip_create(const struct profile *definitions, int64_t from_ns, int64_t to_ns,
                          bool tree_only);
 void clip_destroy(struct clip *clip);
@@ -51,5 +61,8 @@ void clip_add_allocation(struct clip *clip, struct clip_source source,
 void clip_add_other(struct clip *clip, int64_t time_ns, const struct event *event);
 
 void clip_rename_thread(struct clip *clip, const struct event_thread *thread);
+
+// About how much memory it takes.
+size_t clip_size(const struct clip *clip);
 
 void clip_finish(struct clip *clip, int64_t end_ns);

@@ -175,6 +175,7 @@ struct event {
         struct event_allocation allocation;
         struct event_free freed;
         struct event_mark_loss mark_loss;
+        uint64_t flush_ticket; // Not 0 in a flush that only tells one sink how far it has got.
         struct event_end end;
     };
 };

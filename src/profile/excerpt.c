@@ -101,6 +101,7 @@ static void note_overwriting(struct excerpt *excerpt, struct clip *clip) {
 
 struct clip *excerpt_cut(struct excerpt *excerpt) {
     struct clip *clip = clip_create(&excerpt->definitions, excerpt->from_ns, excerpt->to_ns, false);
+    clip->omits = excerpt->omits;
     if (excerpt->samples_are_mixed)
         placed_samples_sort(&excerpt->samples);
     array_each (&excerpt->samples, placed)

@@ -59,29 +59,33 @@ void heap_tally_free(struct heap_tally *tally, uint64_t block) {
     id_map_put(&tally->early_frees, block, 1);
 }
 
-static struct heap_row *site_of(struct heap *heap, const struct profile *profile, size_t id) {
-    return &heap->sites.items[heap_site_function(profile, (uint32_t)id)];
+heap_rows heap_tally_by_location(const struct heap_tally *tally) {
+    heap_rows rows = {0};
+    array_each (&tally->locations, row)
+        array_push(&rows, *row);
+    array_each (&tally->live, live)
+        amount_add(&rows.items[live->location].live, live->amount);
+    array_each (&tally->young, young)
+        if (young->is_live)
+            amount_add(&rows.items[young->location].live, young->amount);
+    return rows;
 }
 
-static void add_live(struct heap *heap, const struct profile *profile,
-                     const struct live_block *live) {
-    amount_add(&heap->all.live, live->amount);
-    amount_add(&site_of(heap, profile, live->location)->live, live->amount);
+static void add_row(struct heap_row *sum, const struct heap_row *row) {
+    amount_add(&sum->allocated, row->allocated);
+    amount_add(&sum->live, row->live);
 }
 
 void heap_tally_sum(const struct heap_tally *tally, const struct profile *profile,
                     struct heap *heap) {
     *heap = (struct heap){.samples = tally->samples, .estimated = tally->estimated};
     array_extend(&heap->sites, profile->functions.count);
-    for (size_t id = 0; id < tally->locations.count; id++) {
-        amount_add(&heap->all.allocated, tally->locations.items[id].allocated);
-        amount_add(&site_of(heap, profile, id)->allocated, tally->locations.items[id].allocated);
+    heap_rows rows = heap_tally_by_location(tally);
+    for (uint32_t id = 0; id < rows.count; id++) {
+        add_row(&heap->all, &rows.items[id]);
+        add_row(&heap->sites.items[heap_site_function(profile, id)], &rows.items[id]);
     }
-    array_each (&tally->live, live)
-        add_live(heap, profile, live);
-    array_each (&tally->young, young)
-        if (young->is_live)
-            add_live(heap, profile, young);
+    array_deinit(&rows);
     rank_heap_rows(&heap->sites);
 }
 

@@ -21,6 +21,9 @@ void heap_tally_add(struct heap_tally *tally, const struct event_allocation *all
                     uint32_t location);
 void heap_tally_free(struct heap_tally *tally, uint64_t block);
 
+// The same rows as `locations`, with their live amounts. The caller releases them.
+heap_rows heap_tally_by_location(const struct heap_tally *tally);
+
 // Like heap_init, without the peak and the classes.
 void heap_tally_sum(const struct heap_tally *tally, const struct profile *profile,
                     struct heap *heap);

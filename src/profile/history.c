@@ -6,6 +6,8 @@
 
 enum { MARKS_PER_SAMPLE = 4, FEWEST_MARKS = 1 << 16, NEW_THREADS_PER_SWEEP = 64 };
 
+#define ISOLATE_GONE UINT32_MAX
+
 // Once an array is full, `next` is its oldest item.
 struct overwriting {
     size_t next;
@@ -15,6 +17,11 @@ struct overwriting {
 struct sample_ring {
     placed_samples samples;
     struct overwriting lost;
+};
+
+struct live_isolate {
+    uint32_t site, process;
+    int64_t start_ns;
 };
 
 struct history {
@@ -27,6 +34,10 @@ struct history {
     ARRAY(struct history_thread *) threads;
     struct id_map thread_slots;
     size_t threads_after_sweep;
+    struct id_map process_of_pid; // The latest.
+
+    ARRAY(struct live_isolate) isolates;
+    ARRAY(uint32_t) isolate_slots; // By site: one more than its index, ISOLATE_GONE, or 0.
 
     ARRAY(struct sample_ring) rings; // The first takes all that has no other.
     struct id_map ring_of_isolate;
@@ -60,12 +71,70 @@ static void note_loss(struct history *history, uint32_t isolate, int64_t time_ns
     *until_ns = later(*until_ns, time_ns);
 }
 
+// Processes and isolates
+
+static struct event_process process_of(const struct history *history, uint32_t id) {
+    const struct profile *definitions = history->definitions;
+    return definitions->processes.items[id < definitions->processes.count ? id : 0];
+}
+
+static void take_process(struct history *history, const struct event *event) {
+    if (event->process.id >= history->definitions->processes.count)
+        id_map_put(&history->process_of_pid, (uint32_t)event->process.pid, event->process.id);
+    history->definitions->sink.take(&history->definitions->sink, event);
+}
+
+struct event_process history_process_of_pid(const struct history *history, int32_t pid) {
+    return process_of(history, id_map_get(&history->process_of_pid, (uint32_t)pid));
+}
+
+bool history_process_is_current(const struct history *history, uint32_t process) {
+    struct event_process known = process_of(history, process);
+    return history_process_of_pid(history, known.pid).id == known.id;
+}
+
+static bool is_alive(const struct history *history, uint32_t process, int32_t tid) {
+    return history_process_is_current(history, process) &&
+           history->options.thread_is_alive(process_of(history, process).pid, tid);
+}
+
+static void remove_isolate(struct history *history, uint32_t site) {
+    uint32_t *slots = history->isolate_slots.items, slot = slots[site];
+    if (slot && slot != ISOLATE_GONE) {
+        struct live_isolate last = history->isolates.items[--history->isolates.count];
+        history->isolates.items[slot - 1] = last;
+        slots[last.site] = slot;
+    }
+    slots[site] = ISOLATE_GONE;
+}
+
+// One that is older than the recording shows when a thread enters it.
+static void follow_isolate(struct history *history, uint32_t process, const struct mark *mark) {
+    array_extend(&history->isolate_slots, (size_t)mark->site + 1);
+    if (mark->kind == MARK_ISOLATE_DESTROYED) {
+        remove_isolate(history, mark->site);
+    } else if (mark->site && !history->isolate_slots.items[mark->site]) {
+        array_push(&history->isolates, (struct live_isolate){mark->site, process, mark->time_ns});
+        history->isolate_slots.items[mark->site] = (uint32_t)history->isolates.count;
+    }
+}
+
+static void sweep_isolates(struct history *history) {
+    for (size_t i = history->isolates.count; i-- > 0;) {
+        struct live_isolate isolate = history->isolates.items[i];
+        if (!is_alive(history, isolate.process, process_of(history, isolate.process).pid))
+            remove_isolate(history, isolate.site);
+    }
+}
+
 // Threads
 
 static struct history_thread *add_thread(struct history *history,
                                          const struct event_thread *thread) {
     array_push(&history->threads, history_thread_create(thread));
     id_map_put(&history->thread_slots, thread->id, (uint32_t)history->threads.count);
+    array_last(&history->threads)->start_ns =
+        later(history->latest_ns, history->definitions->start.time_ns);
     return array_last(&history->threads);
 }
 
@@ -104,6 +173,7 @@ static void mark_threads_in_use(struct history *history) {
 static void sweep_threads(struct history *history) {
     if (history->threads.count < history->threads_after_sweep + NEW_THREADS_PER_SWEEP)
         return;
+    sweep_isolates(history);
     mark_threads_in_use(history);
     id_map_clear(&history->thread_slots);
     size_t kept = 0;
@@ -113,7 +183,8 @@ static void sweep_threads(struct history *history) {
             history_thread_destroy(thread);
             continue;
         }
-        thread->ended = thread->ended || !history->options.thread_is_alive(thread->thread.tid);
+        thread->ended =
+            thread->ended || !is_alive(history, thread->thread.process, thread->thread.tid);
         history->threads.items[kept++] = thread;
         id_map_put(&history->thread_slots, thread->thread.id, (uint32_t)kept);
     }
@@ -276,9 +347,13 @@ static void take_marks(struct history *history, const struct event_marks *marks)
     history_thread_add_marks(thread, marks);
     history->latest_ns = later(history->latest_ns, thread->latest.time_ns);
     keep_marks(history, thread, marks);
-    for (uint32_t i = 0; history->options.per_isolate && i < marks->count; i++)
-        if (marks->marks[i].kind == MARK_ISOLATE_DESTROYED)
-            array_push(&history->orphans, find_ring(history, marks->marks[i].site));
+    for (const struct mark *mark = marks->marks; mark < marks->marks + marks->count; mark++) {
+        if (mark->kind < MARK_ISOLATE_CREATED || mark->kind > MARK_ISOLATE)
+            continue;
+        follow_isolate(history, thread->thread.process, mark);
+        if (history->options.per_isolate && mark->kind == MARK_ISOLATE_DESTROYED)
+            array_push(&history->orphans, find_ring(history, mark->site));
+    }
 }
 
 static void take_other(struct history *history, const struct event *event) {
@@ -323,10 +398,12 @@ static void take(struct sink *sink, const struct event *event) {
     case EVENT_START:
     case EVENT_MODULE:
     case EVENT_STACK:
-    case EVENT_PROCESS:
     case EVENT_NOTE:
     case EVENT_SITE:
         history->definitions->sink.take(&history->definitions->sink, event);
+        break;
+    case EVENT_PROCESS:
+        take_process(history, event);
         break;
     case EVENT_LOCATION:
         take_location(history, event->location);
@@ -385,6 +462,9 @@ void history_destroy(struct history *history) {
         array_deinit(&ring->samples);
     array_deinit(&history->clips);
     array_deinit(&history->threads);
+    array_deinit(&history->isolates);
+    array_deinit(&history->isolate_slots);
+    id_map_deinit(&history->process_of_pid);
     array_deinit(&history->rings);
     array_deinit(&history->orphans);
     array_deinit(&history->others);
@@ -397,6 +477,36 @@ void history_destroy(struct history *history) {
 
 struct sink *history_sink(struct history *history) {
     return &history->sink;
+}
+
+const struct profile *history_definitions(const struct history *history) {
+    return history->definitions;
+}
+
+const struct history_thread *history_find_thread(const struct history *history, uint32_t id) {
+    uint32_t slot = id_map_get(&history->thread_slots, id);
+    return slot ? history->threads.items[slot - 1] : NULL;
+}
+
+history_members history_list_members(const struct history *history) {
+    history_members members = {0};
+    array_each (&history->threads, entry) {
+        const struct history_thread *thread = *entry;
+        if (thread->thread.tid && !thread->ended &&
+            history_process_is_current(history, thread->thread.process))
+            array_push(&members,
+                       (struct history_member){process_of(history, thread->thread.process),
+                                               thread->thread.tid, 0, thread->start_ns,
+                                               xstrdup(thread->name)});
+    }
+    array_each (&history->isolates, isolate)
+        if (history_process_is_current(history, isolate->process))
+            array_push(&members,
+                       (struct history_member){
+                           process_of(history, isolate->process), 0, isolate->site,
+                           isolate->start_ns,
+                           xstrdup(history->definitions->sites.items[isolate->site].name)});
+    return members;
 }
 
 void history_set_period(struct history *history, int64_t period_ns) {
@@ -416,15 +526,24 @@ void history_settle(struct history *history) {
     release_samples(history, INT64_MAX);
 }
 
+static void remove_clip(struct history *history, const struct clip *clip) {
+    size_t index = 0;
+    while (history->clips.items[index] != clip)
+        index++;
+    history->clips.items[index] = history->clips.items[--history->clips.count];
+}
+
 void history_stop_clip(struct history *history, struct clip *clip, int64_t time_ns) {
     history_settle(history);
     array_each (&history->threads, thread)
         clip_add_open_zones(clip, running_source(*thread));
     clip_finish(clip, time_ns);
-    size_t index = 0;
-    while (history->clips.items[index] != clip)
-        index++;
-    history->clips.items[index] = history->clips.items[--history->clips.count];
+    remove_clip(history, clip);
+}
+
+void history_discard_clip(struct history *history, struct clip *clip) {
+    remove_clip(history, clip);
+    clip_destroy(clip);
 }
 
 // From when on some ring has all its samples.

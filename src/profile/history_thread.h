@@ -16,6 +16,7 @@ void placed_samples_sort(placed_samples *samples); // By time.
 struct history_thread {
     struct event_thread thread;
     char *name;
+    int64_t start_ns;         // About when it was announced.
     struct mark_state latest; // After all its marks.
     struct mark_state oldest; // Before those that the history still has.
     bool ended, in_use;       // For the history's sweep.

@@ -24,7 +24,7 @@ static uint32_t import_module(struct importer *importer, uint32_t original) {
     return module.id;
 }
 
-static uint32_t import_location(struct importer *importer, uint32_t original) {
+uint32_t import_location(struct importer *importer, uint32_t original) {
     uint32_t id = id_map_get(&importer->locations, original);
     if (id)
         return id;

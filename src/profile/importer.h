@@ -15,6 +15,7 @@ struct importer {
 void importer_deinit(struct importer *importer);
 
 // Each takes an id in `from`, and returns the one for events to `to`. 0 stays 0.
+uint32_t import_location(struct importer *importer, uint32_t original); // Not 0.
 uint32_t import_stack(struct importer *importer, uint32_t stack);
 uint32_t import_site(struct importer *importer, uint32_t original);
 struct context import_context(struct importer *importer, struct context context);

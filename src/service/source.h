@@ -65,8 +65,7 @@ struct source {
     struct source_facts (*facts)(struct source *source);
 
     // Those that are alive: the program, its main thread, and then the rest by age. Cheap enough
-    // for each tick, so comparing two lists gives starts and exits. Empty only if the source has
-    // failed.
+    // for each tick, so comparing two lists gives starts and exits.
     source_targets (*targets)(struct source *source);
 
     // A window loses nothing to the history's limits. All windows share a bound on memory, at which

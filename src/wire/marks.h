@@ -30,6 +30,8 @@ enum {
 
 enum { CHUNK_RECORDER = 1, CHUNK_EMBEDDER = 2, CHUNK_WRITER = 4 };
 
+enum { STREAM_FREE, STREAM_NAMING, STREAM_NAMED };
+
 // How times are taken.
 enum { CLOCK_CYCLES = 1, CLOCK_WITH_CPU = 2 };
 
@@ -105,7 +107,7 @@ struct marks_memory {
     _Atomic uint64_t heartbeat;             // Changes when a reader has finished a chunk.
 
     _Alignas(64) _Atomic uint8_t stream_off[MARKS_MAX_STREAMS];
-    _Atomic uint8_t stream_state[MARKS_MAX_STREAMS]; // 0 free, 1 being named, 2 named.
+    _Atomic uint8_t stream_state[MARKS_MAX_STREAMS]; // Stream 0 has no name, and stays free.
     char stream_names[MARKS_MAX_STREAMS][MARKS_STREAM_NAME_SIZE];
 
     _Atomic uint8_t chunk_states[MARKS_MAX_CHUNKS];

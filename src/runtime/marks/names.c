@@ -2,7 +2,7 @@
 // Nothing here waits. Two threads that race may store a name twice, which readers do not mind.
 #include "runtime/marks/marks.h"
 
-enum { INDEX_SIZE = 2 * MARKS_MAX_NAMES, STREAM_NAMING = 1, STREAM_NAMED = 2 };
+enum { INDEX_SIZE = 2 * MARKS_MAX_NAMES };
 
 // Run-time names leave a quarter of the table to the program's other names.
 static bool is_crowded(const struct marks_memory *memory) {

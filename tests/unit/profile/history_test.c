@@ -8,7 +8,8 @@ enum { ZONE = 1, TAG, FIRST_ISOLATE, SECOND_ISOLATE }; // Sites.
 
 static int32_t newest_tid;
 
-static bool is_alive(int32_t tid) {
+static bool is_alive(int32_t pid, int32_t tid) {
+    (void)pid;
     return tid == 1 || tid == newest_tid;
 }
 

@@ -1,0 +1,12 @@
+// The steps of a recording that `record` and `serve` share, with their messages.
+#pragma once
+
+#include "capture/recording.h"
+#include "report/summary.h"
+
+// Records to the end, and prints the summary. False if the file could not be written.
+bool run_recording(struct recording *recording, const struct recording_options *options,
+                   struct summary *summary);
+
+// Waits for the program if it runs on, destroys the recording, and returns our exit status.
+int end_recording(struct recording *recording, bool written);
