@@ -1,0 +1,310 @@
+// `record --connect` against real Node, Dart and Chromium, our own servers, and a broken stand-in.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import http from 'node:http';
+import path from 'node:path';
+import { describe, test } from 'node:test';
+
+import { WebSocketServer } from 'ws';
+
+import {
+  findTool, folded, hotwick, hotwickCommand, missing, missingBrowser, reportJson, start, tempDir,
+  tempFile, timeUnder, until, workload,
+} from './support/index.mjs';
+import { withDevTools } from './support/trace_viewers.mjs';
+
+function connect(uri, flags = [], file = tempFile('remote.hwk')) {
+  const run = start([...hotwickCommand(), 'record', '-o', file, ...flags, '--connect', uri]);
+  return {
+    ...run,
+    file,
+    begun: () => until(() => /hotwick: recording/.test(run.output.stderr)
+      || (run.child.exitCode !== null && assert.fail(run.output.stderr))),
+    async report(...reportFlags) {
+      const { status, stderr } = await run.finished;
+      assert.equal(status, 0, stderr);
+      return reportJson(file, reportFlags);
+    },
+  };
+}
+
+async function launch(t, command, pattern) {
+  const peer = start(command);
+  t.after(() => peer.child.kill('SIGKILL'));
+  const find = () => (peer.output.stdout + peer.output.stderr).match(pattern);
+  await until(find);
+  const rounds = () => peer.output.stdout.match(/^round/gm)?.length ?? 0;
+  function works(count) {
+    const goal = rounds() + count;
+    return until(() => rounds() >= goal);
+  }
+  return { ...peer, uri: find()[1], rounds, works };
+}
+
+const node = (t, flags, ...args) => launch(t,
+  [process.execPath, ...flags, workload('shifts.cjs'), ...args], /listening on (ws:\S+)\n/);
+
+async function dart(t, ...flags) {
+  const peer = await launch(t,
+    [findTool('dart'), '--enable-vm-service=0/127.0.0.1', ...flags, workload('shifts.dart')],
+    /listening on (http:\S+)\n/);
+  const ask = async (query) => (await (await fetch(peer.uri + query)).json()).result;
+  async function settings() {
+    const { isolates } = await ask('getVM');
+    const details = await Promise.all(isolates.map(({ id }) => ask(`getIsolate?isolateId=${id}`)));
+    return {
+      flags: (await ask('getFlagList')).flags.map((flag) => `${flag.name}=${flag.valueAsString}`),
+      streams: (await ask('getVMTimelineFlags')).recordedStreams,
+      pausing: details.filter((isolate) => isolate.pauseOnExit).map(({ name }) => name),
+    };
+  }
+  return { ...peer, ask, settings };
+}
+
+const most = (list, key) => list.reduce((a, b) => (b[key] > a[key] ? b : a));
+const top = (functions) => most(functions, 'self_us').name;
+const named = (list, name) => list.find((entry) => entry.name.includes(name))
+  ?? assert.fail(`no ${name} among ${list.map((entry) => entry.name)}`);
+const warnings = (report) => report.notes.filter(({ level }) => level === 'warning')
+  .map(({ code }) => code);
+
+// Waits until samples have reached the file.
+async function holdsSamples({ file }) {
+  const size = fs.statSync(file).size;
+  await until(() => fs.statSync(file).size > size + 400);
+}
+
+async function standIn(t, answer) {
+  const server = http.createServer((_, response) => response.writeHead(404).end());
+  const requests = [];
+  new WebSocketServer({ server }).on('connection', (socket) => {
+    socket.on('error', () => {}).on('message', (text) => {
+      const request = JSON.parse(text);
+      requests.push(request);
+      const reply = answer(request, socket);
+      if (typeof reply === 'string') socket.send(reply);
+      else if (reply) socket.send(JSON.stringify({ id: request.id, ...reply }));
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => server.close());
+  return { uri: `ws://127.0.0.1:${server.address().port}/secret/ws`, requests };
+}
+
+// A VM with two isolates, of which one gives no samples, and without allocation profiles.
+function fakeVm(overrides = {}) {
+  let now = 1e6;
+  const isolates = ['main', 'mute'].map((id) => ({ id, name: id }));
+  const refusal = { error: { code: 100, message: 'Feature is disabled' } };
+  const answers = {
+    getVersion: () => ({ result: { type: 'Version' } }),
+    getVM: () => ({ result: { pid: 7, isolates } }),
+    getFlagList: () => ({ result: { flags: [{ name: 'profiler', valueAsString: 'false' },
+      { name: 'profile_period', valueAsString: '1000' }] } }),
+    getVMTimelineMicros: () => ({ result: { timestamp: now += 1e5 } }),
+    getAllocationProfile: () => refusal,
+    getCpuSamples: ({ isolateId }) => (isolateId === 'mute' ? refusal : { result: {
+      samplePeriod: 1000, pid: 7, functions: [{ function: { name: 'spin' } }],
+      samples: [{ tid: 7, timestamp: now, stack: [0] }] } }),
+    ...overrides,
+  };
+  return ({ method, params }) => answers[method]?.(params) ?? { result: {} };
+}
+
+async function assertRefused(uri, pattern, flags = []) {
+  const file = tempFile('earlier.hwk');
+  fs.writeFileSync(file, 'earlier');
+  const { status, stderr } = await connect(uri, flags, file).finished;
+  assert.equal(status, 125, stderr);
+  assert.match(stderr, pattern);
+  assert.doesNotMatch(stderr, /secret/);
+  assert.equal(fs.readFileSync(file, 'utf8'), 'earlier');
+  assert.ok(!fs.existsSync(`${file}.old`));
+}
+
+describe('record --connect', { concurrency: 3 }, () => {
+  test('a silent peer is given up on', async (t) => {
+    const { uri } = await standIn(t, () => null);
+    await assertRefused(uri, /gave no answer in 10/);
+  });
+
+  test('Dart: every isolate, the timeline and the heap, and all is put back',
+    { skip: missing('dart') }, async (t) => {
+      const vm = await dart(t);
+      await vm.works(1);
+      const before = await vm.settings();
+      const run = connect(vm.uri, ['-F', '2000']);
+      await run.begun();
+      const first = vm.rounds();
+      vm.child.stdin.write('errand\n');
+      await vm.printed(/errand done/);
+      await vm.works(25);
+      const { isolates } = await vm.ask('getVM');
+      const theirs = await vm.ask(`getCpuSamples?isolateId=${named(isolates, 'main').id}`);
+      const rounds = vm.rounds() - first;
+      run.child.kill('SIGINT');
+      const report = await run.report('--by', 'isolate');
+
+      assert.deepEqual(await vm.settings(), before);
+      assert.deepEqual(warnings(report), []);
+      assert.equal(theirs.samplePeriod, 500);
+      const hottest = most(theirs.functions, 'exclusiveTicks');
+      assert.equal(top(named(report.isolates, 'main').functions), hottest.function.name);
+      assert.equal(top(named(report.isolates, 'steady').functions), 'grind');
+      assert.equal(top(named(report.isolates, 'brief').functions), 'errand');
+      const { count } = named(reportJson(run.file, ['--isolate', 'main']).zones, 'round');
+      assert.ok(count >= rounds - 1 && count <= vm.rounds(), `${count} zones in ${rounds} rounds`);
+      assert.equal(named(report.allocations.classes, 'Crate').live_count, 4321);
+      assert.ok(!JSON.stringify(report).includes(new URL(vm.uri).pathname.slice(1, -1)));
+
+      const killed = connect(`${vm.uri.replace('http', 'ws')}ws`);
+      await killed.begun();
+      await holdsSamples(killed);
+      vm.child.kill('SIGKILL');
+      const rest = await killed.report();
+      assert.ok(named(rest.functions, 'grind').self_us > 0);
+      assert.deepEqual(warnings(rest), ['peer-gone']);
+    });
+
+  test('Dart: from a pause at the start to the end, with a timeline that overflows',
+    { skip: missing('dart') }, async (t) => {
+      const vm = await dart(t, '--no-dds', '--pause-isolates-on-start');
+      await assertRefused(new URL(vm.uri).host, /give the whole URI/);
+      const run = connect(vm.uri);
+      await vm.works(5);
+      run.child.kill('SIGSTOP');
+      vm.child.stdin.write('flood\n');
+      await vm.printed(/flood done/);
+      run.child.kill('SIGCONT');
+      vm.child.stdin.end();
+      const report = await run.report();
+      assert.match(run.output.stderr, /paused at its start[^]*has ended/);
+      assert.deepEqual(warnings(report), ['timeline-overwritten']);
+      assert.equal(named(report.allocations.classes, 'Crate').live_count, 4321);
+      assert.equal((await vm.finished).status, 0);
+    });
+
+  test('Node: from --inspect-brk to the exit, as --cpu-prof sees it', async (t) => {
+    const folder = tempDir();
+    const peer = await node(t,
+      ['--inspect-brk=127.0.0.1:0', '--cpu-prof', `--cpu-prof-dir=${folder}`], '20');
+    const run = connect(peer.uri);
+    const report = await run.report();
+    assert.equal((await peer.finished).status, 0);
+    const { nodes } = JSON.parse(fs.readFileSync(path.join(folder, fs.readdirSync(folder)[0])));
+    const hottest = most(nodes.filter(({ callFrame }) => callFrame.url), 'hitCount');
+    assert.equal(top(report.functions.filter(({ file }) => file)), hottest.callFrame.functionName);
+    assert.deepEqual(warnings(report), []);
+    assert.equal(named(report.spans, 'round').count, 20);
+    assert.equal(named(report.threads, 'main').tid, peer.child.pid);
+    const { lines } = reportJson(run.file, ['--source', 'grind']).source[0];
+    assert.equal(most(lines, 'self_us').line, 7);
+    assert.ok(!JSON.stringify(report).includes(new URL(peer.uri).pathname.slice(1)));
+  });
+
+  test('Node: workers, Ctrl-C, and a kill midway', async (t) => {
+    const peer = await node(t, ['--inspect=127.0.0.1:0']);
+    const run = connect(new URL(peer.uri).host, ['-F', '500']);
+    await run.begun();
+    peer.child.stdin.write('\n');
+    await peer.printed(/errand done/);
+    await peer.works(10);
+    run.child.kill('SIGINT');
+    const report = await run.report('--by', 'thread');
+    assert.deepEqual(warnings(report), []);
+    assert.equal(report.requested_rate_hz, 500);
+    assert.ok(report.rate_hz < 750, `${report.rate_hz} Hz`);
+    for (const [thread, work] of [['main', 'grind'], ['steady', 'grind'], ['brief', 'errand']]) {
+      assert.ok(named(named(report.threads, thread).functions, work).self_us > 0);
+    }
+
+    const killed = connect(peer.uri.replace('ws:', 'http:'));
+    await killed.begun();
+    await holdsSamples(killed);
+    peer.child.kill('SIGKILL');
+    const rest = await killed.report();
+    assert.ok(named(rest.functions, 'grind').self_us > 0);
+    assert.deepEqual(warnings(rest), ['peer-gone']);
+  });
+
+  test('Chromium: a page, and the browser', { skip: missingBrowser() }, () =>
+    withDevTools(async (page, port) => {
+      await page.setContent('<title>Mill</title>');
+      const targets = await (await fetch(`http://127.0.0.1:${port}/json/list`)).json();
+      const { webSocketDebuggerUrl } = targets.find(({ type }) => type === 'page');
+      for (const uri of [webSocketDebuggerUrl, `127.0.0.1:${port}`]) {
+        const run = connect(uri);
+        await run.begun();
+        await page.evaluate(`(function mill() {
+          console.time('milling');
+          for (const end = Date.now() + 100; Date.now() < end;);
+          console.timeEnd('milling');
+        })()`);
+        run.child.kill('SIGINT');
+        const report = await run.report();
+        assert.ok(timeUnder(folded(run.file), 'mill') > 50e3);
+        assert.equal(named(report.spans, 'milling').count, 1);
+      }
+    }));
+
+  test('a failure of one isolate, or of the allocation call, spares the rest', async (t) => {
+    const { uri, requests } = await standIn(t, fakeVm());
+    const report = await connect(uri, ['--duration', '500ms']).report();
+    assert.equal(top(report.functions), 'spin');
+    assert.deepEqual(warnings(report).sort(),
+      ['failed-getAllocationProfile', 'failed-getCpuSamples', 'samples-overwritten']);
+    for (const { method, params } of requests) {
+      assert.equal(Object.getPrototypeOf(params), Object.prototype);
+      if (method === 'setVMTimelineFlags') assert.ok(Array.isArray(params.recordedStreams));
+    }
+  });
+
+  test('flags are restored when the start fails', async (t) => {
+    const { uri, requests } = await standIn(t, fakeVm({
+      getVMTimelineMicros: () => ({ result: { timestamp: 'soon' } }) }));
+    await assertRefused(uri, /does not tell its time/, ['-F', '100']);
+    assert.deepEqual(
+      requests.filter(({ method }) => method === 'setFlag').map(({ params }) => params.value),
+      ['10000', 'true', 'false', '1000']);
+  });
+
+  test('nonsense is a clear error', async (t) => {
+    const refusesAll = { error: { code: -32601, message: 'no\x1b[2J' } };
+    for (const [answer, pattern] of [
+      [() => 'hello', /not JSON objects/],
+      [() => ({ result: 5 }), /speaks neither/],
+      [() => refusesAll, /has no profiler: no\\x1b/],
+      [({ method }) => (method === 'getVersion' ? refusesAll : { result: { profile: [] } }),
+        /no usable profile/],
+      [(_, socket) => socket.terminate(), /127\.0\.0\.1/],
+    ]) {
+      await assertRefused((await standIn(t, answer)).uri, pattern);
+    }
+  });
+
+  test('Ctrl-C ends the wait for a peer', async (t) => {
+    const { uri, requests } = await standIn(t, () => null);
+    const run = connect(uri);
+    await until(() => requests.length);
+    run.child.kill('SIGINT');
+    assert.match((await run.finished).stderr, /interrupted/);
+    assert.ok(!fs.existsSync(run.file));
+  });
+
+  test('bad URIs and options', async (t) => {
+    const { uri, requests } = await standIn(t, () => null);
+    const { host } = new URL(uri);
+    for (const bad of ['', '127.0.0.1:port', 'ws://', `wss://${host}/secret`]) {
+      await assertRefused(bad, /^hotwick: \S/);
+    }
+    for (const flags of [['--wall'], ['--alloc'], ['--engine', 'perf'], ['--zone-cpu']]) {
+      await assertRefused(uri, new RegExp(`${flags[0]} cannot apply`), flags);
+    }
+    await assertRefused(uri, /writes a \.hwk file/, ['-f', 'trace']);
+    await assertRefused(uri, /at most 20000/, ['-F', '50000']);
+    assert.match(hotwick(['record', '--connect', uri, '--', 'true'], { status: 125 }).stderr,
+      /only one of/);
+    assert.deepEqual(requests, []);
+  });
+});
