@@ -119,7 +119,7 @@ static void add_up_deltas(struct v8_profile *profile) {
         for (size_t i = 0; i < chunk->count; i++) {
             struct v8_sample *sample = &profile->samples.items[chunk->first + i];
             flaw(profile, "samples with a negative time delta were put in order",
-                 order && sample->time_ns < 0);
+                 order && sample->time_ns < 0 && !profile->tree->import->is_live);
             sample->time_ns = time_ns = v8_later(time_ns, sample->time_ns);
             sample->order = order++;
         }

@@ -12,6 +12,7 @@ struct v8_import {
     struct intern_table strings; // The owner's to release.
     int64_t origin_ns;           // Taken from every time that is emitted.
     uint64_t spelled_hits;
+    bool is_live; // It comes straight from V8, whose samples are often a little out of order.
 };
 
 struct v8_ticks {

@@ -14,8 +14,13 @@
 #define LONGEST_PIECE (30 * NS_PER_S)
 #define DEFAULT_INTERVAL NS_PER_MS
 
+// Dropping an anchor that is not there does nothing.
 #define DROP_ANCHOR "console.profileEnd('hotwick');"
-#define SET_ANCHOR "console.profile('hotwick');"
+// Node's own profilers would print the anchor's events. Until it has its flags, we cannot tell.
+#define SET_ANCHOR \
+    "{const p = globalThis.process; if (!p?.versions?.node || p.execArgv &&" \
+    " !p.env.NODE_V8_COVERAGE && !`${p.execArgv}${p.env.NODE_OPTIONS}`.includes('cpu-prof'))" \
+    " console.profile('hotwick');}"
 
 enum {
     PIECE_PER_PAUSE = 50,   // Where restarting is slow, it takes at most this part of the time.
@@ -30,7 +35,7 @@ struct target {
     char *session, *name;
     char *isolate;                         // Pages may share one, and then one of them records.
     int64_t isolate_id, start_id, stop_id; // The requests that are still unanswered, or 0.
-    bool profiling, anchored, exiting;
+    bool profiling, exiting;
     size_t thread; // In the trace's list, from 1.
     uint64_t pieces;
     int64_t due_ns;           // On our clock.
@@ -125,9 +130,10 @@ static void start_profiler(struct cdp_client *client, struct target *target) {
 static void next_piece(struct cdp_client *client, struct target *target) {
     if (!target->profiling || target->stop_id)
         return;
-    if (target->pieces++ % PIECES_PER_ANCHOR == 0)
-        evaluate(client, target, target->anchored ? DROP_ANCHOR SET_ANCHOR : SET_ANCHOR);
-    target->anchored = true;
+    // The first attempt may come too early for a program that waits for a debugger.
+    if (!target->pieces || target->pieces % PIECES_PER_ANCHOR == 1)
+        evaluate(client, target, DROP_ANCHOR SET_ANCHOR);
+    target->pieces++;
     target->stop_id = tell(client, target, "Profiler.stop");
     target->start_id = tell(client, target, "Profiler.start");
 }
@@ -140,7 +146,7 @@ static void wind_up(struct cdp_client *client, struct target *target) {
         target->stop_id = tell(client, target, "Profiler.stop");
         target->profiling = false;
         // Other clients' sessions have the anchor too, and would keep it.
-        if (target->anchored && !target->exiting && !client->remote->ended)
+        if (target->pieces && !target->exiting && !client->remote->ended)
             evaluate(client, target, DROP_ANCHOR);
     } else if (target->exiting && target->route == ROUTE_NODE_WORKER) {
         remote_send(client->remote, "NodeWorker.detach", "sessionId", target->session);
@@ -266,7 +272,7 @@ static void take_piece(struct cdp_client *client, struct target *target,
                        const struct json_value *answer) {
     struct remote *remote = client->remote;
     const struct json_value *whole = json_get(json_get(answer, "result"), "profile");
-    struct v8_import import = {.builder = remote->builder};
+    struct v8_import import = {.builder = remote->builder, .is_live = true};
     struct v8_tree tree = {.import = &import};
     struct v8_profile profile;
     struct v8_extent extent = V8_NO_EXTENT;

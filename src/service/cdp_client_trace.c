@@ -72,6 +72,11 @@ static void add_event(struct cdp_trace *trace, const struct json_value *event) {
         remote_add_trace_event(trace->remote, event);
 }
 
+// Node's tracingComplete comes before its events.
+static bool ends_by_answer(const struct cdp_trace *trace) {
+    return strcmp(trace->ending, "NodeTracing.stop") == 0;
+}
+
 void cdp_trace_take(struct cdp_trace *trace, const struct json_value *message) {
     const struct json_value *method = json_get(message, "method");
     const struct json_value *params = json_get(message, "params");
@@ -85,8 +90,7 @@ void cdp_trace_take(struct cdp_trace *trace, const struct json_value *message) {
             remote_warn(trace->remote, "timeline-overwritten",
                         "The program's trace buffer filled up, so the timeline is incomplete.");
     } else if (trace->end_id && json_as_integer(json_get(message, "id"), 0) == trace->end_id) {
-        // Node's events come before its answer, and even after its tracingComplete.
-        if (remote_refusal(message) || strcmp(trace->ending, "NodeTracing.stop") == 0)
+        if (remote_refusal(message) || ends_by_answer(trace))
             trace->complete = true;
     }
 }
@@ -105,8 +109,12 @@ void cdp_trace_end(struct cdp_trace *trace) {
         events = remote->timeline_events;
     }
     struct error error;
-    if (!trace->complete && !remote_explain_wait(remote, &error))
+    if (!trace->complete) {
+        remote_explain_wait(remote, &error);
         remote_fail(remote, NULL, trace->ending, error.message);
+    } else if (ends_by_answer(trace)) { // Its last events may be queued behind that answer.
+        free(remote_await(remote, remote_send(remote, "Runtime.getIsolateId", NULL, NULL), &error));
+    }
 }
 
 static int compare_starts(const void *left, const void *right) {

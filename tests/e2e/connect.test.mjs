@@ -48,7 +48,7 @@ const node = (t, flags, ...args) => launch(t,
 async function dart(t, ...flags) {
   const peer = await launch(t,
     [findTool('dart'), '--enable-vm-service=0/127.0.0.1', ...flags, workload('shifts.dart')],
-    /listening on (http:\S+)\n/);
+    /listening on (http:\/\/[\d.:]+\/[\w=-]+\/)/);
   const ask = async (query) => (await (await fetch(peer.uri + query)).json()).result;
   async function settings() {
     const { isolates } = await ask('getVM');
@@ -67,7 +67,7 @@ const top = (functions) => most(functions, 'self_us').name;
 const named = (list, name) => list.find((entry) => entry.name.includes(name))
   ?? assert.fail(`no ${name} among ${list.map((entry) => entry.name)}`);
 const warnings = (report) => report.notes.filter(({ level }) => level === 'warning')
-  .map(({ code }) => code);
+  .map(({ code, text }) => (code === 'import-flaws' ? text : code));
 
 // Waits until samples have reached the file.
 async function holdsSamples({ file }) {
@@ -192,6 +192,7 @@ describe('record --connect', { concurrency: 3 }, () => {
     const run = connect(peer.uri);
     const report = await run.report();
     assert.equal((await peer.finished).status, 0);
+    assert.doesNotMatch(peer.output.stderr, /consoleProfile/);
     const { nodes } = JSON.parse(fs.readFileSync(path.join(folder, fs.readdirSync(folder)[0])));
     const hottest = most(nodes.filter(({ callFrame }) => callFrame.url), 'hitCount');
     assert.equal(top(report.functions.filter(({ file }) => file)), hottest.callFrame.functionName);
