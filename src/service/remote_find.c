@@ -51,10 +51,9 @@ static bool discover(struct remote *remote, struct client_url *url, bool *found,
 // A VM's WebSocket is "ws" under the folder that it prints.
 static void add_vm_suffix(struct client_url *url) {
     size_t length = strlen(url->path);
-    bool is_folder = url->path[length - 1] == '/';
-    if (is_folder || (!url->is_websocket && !strstr(url->path, "/ws")) ||
-        url->path[length - 1] == '=')
-        snprintf(url->path + length, sizeof url->path - length, is_folder ? "ws" : "/ws");
+    char last = url->path[length - 1];
+    if (last == '/' || last == '=') // A code ends with "=".
+        snprintf(url->path + length, sizeof url->path - length, "%s", last == '/' ? "ws" : "/ws");
 }
 
 static bool open_socket(struct remote *remote, struct client_url *url, struct error *error) {

@@ -244,7 +244,7 @@ describe('record --connect', { concurrency: 3 }, () => {
         })()`);
         run.child.kill('SIGINT');
         const report = await run.report();
-        assert.ok(timeUnder(folded(run.file), 'mill') > 50e3);
+        assert.ok(timeUnder(folded(run.file), 'mill') > 50e3, run.output.stderr);
         assert.equal(named(report.spans, 'milling').count, 1);
       }
     }));
