@@ -291,8 +291,10 @@ void print_heap(const struct page *page, const struct labels *labels, const stru
                profile->mark_loss.frees ? "; live figures are approximate" : "");
     print_heap_row(start_row(page, true), table, &heap->all, "");
     print_heap_row(start_row(page, false), table, &heap->all, "(all)");
-    if (!table.of_classes)
-        print_heap_rows(page, table, &heap->sites, limit);
+    // A tally has no classes, but the sites of a snapshot are named after them.
+    if (!table.of_classes || !heap->classes.count)
+        print_heap_rows(page, (struct heap_table){labels, false, table.with_peak}, &heap->sites,
+                        limit);
     if (!heap->classes.count || (heap->classes.count == 1 && !heap->classes.items[0].id))
         return;
     if (!table.of_classes) {

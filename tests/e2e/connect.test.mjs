@@ -148,6 +148,7 @@ describe('record --connect', { concurrency: 3 }, () => {
 
       assert.deepEqual(await vm.settings(), before);
       assert.deepEqual(warnings(report), []);
+      assert.match(run.output.stderr, /Class\n.*\(all\)\n.*iB/);
       assert.equal(theirs.samplePeriod, 500);
       const hottest = most(theirs.functions, 'exclusiveTicks');
       assert.equal(top(named(report.isolates, 'main').functions), hottest.function.name);
@@ -231,17 +232,17 @@ describe('record --connect', { concurrency: 3 }, () => {
 
   test('Chromium: a page, and the browser', { skip: missingBrowser() }, () =>
     withDevTools(async (page, port) => {
-      await page.setContent('<title>Mill</title>');
+      await page.setContent(`<title>Mill</title><script>function mill() {
+        console.time('milling');
+        for (const end = Date.now() + 200; Date.now() < end;);
+        console.timeEnd('milling');
+      }</script>`);
       const targets = await (await fetch(`http://127.0.0.1:${port}/json/list`)).json();
       const { webSocketDebuggerUrl } = targets.find(({ type }) => type === 'page');
       for (const uri of [webSocketDebuggerUrl, `127.0.0.1:${port}`]) {
         const run = connect(uri);
         await run.begun();
-        await page.evaluate(`(function mill() {
-          console.time('milling');
-          for (const end = Date.now() + 100; Date.now() < end;);
-          console.timeEnd('milling');
-        })()`);
+        await page.evaluate('mill()');
         run.child.kill('SIGINT');
         const report = await run.report();
         assert.ok(timeUnder(folded(run.file), 'mill') > 50e3, run.output.stderr);
