@@ -17,6 +17,7 @@ enum {
     FRAMES_PER_SLOT = 32,
     BURST_SLOTS = 8, // What we allow for in each period, on a VM that has been idle.
     RING_EVENTS = 32768,
+    AMPLE_SAMPLES = 200,
     MARGIN = 4,         // A ring is emptied when it is expected to be this part full.
     WAIT_PER_COST = 25, // Rings permitting, asking takes at most this part of the time.
 };
@@ -68,7 +69,7 @@ void vm_ask_samples(struct vm_client *client, struct vm_isolate *isolate, int64_
 
 static void measure_samples(struct vm_round *round, struct vm_isolate *isolate,
                             const struct json_value *result) {
-    int64_t known_us = isolate->newest_us;
+    int64_t known_us = isolate->newest_us, period_us = microseconds(result, "samplePeriod");
     round->had_newest |= known_us != 0;
     isolate->newest_us = 0;
     json_each (json_get(result, "samples"), sample) {
@@ -76,6 +77,7 @@ static void measure_samples(struct vm_round *round, struct vm_isolate *isolate,
         round->found_newest |= us == known_us;
         if (us > known_us) {
             round->slots += 1 + json_count(json_get(sample, "stack")) / FRAMES_PER_SLOT;
+            *(us - isolate->newest_us > period_us * 5 / 4 ? &round->late : &round->timely) += 1;
             isolate->newest_us = MAX(isolate->newest_us, us);
         }
     }
@@ -130,6 +132,11 @@ static void drain_samples(struct vm_client *client, int64_t until_us, bool is_la
         remote_warn(remote, "samples-overwritten",
                     "The VM overwrote or cleared samples before they were read, so CPU times are "
                     "too low. Lower the rate with -F, and close other profilers.");
+    if (round.late > MAX(round.timely, AMPLE_SAMPLES))
+        builder_note(remote->builder, NOTE_INFO, "samples-late",
+                     "The VM sampled less often than its period says, yet each sample counts for "
+                     "one period. So CPU times are too low, though their shares hold. Lower the "
+                     "rate with -F.");
     int64_t wait_ns = MAX(USUAL_WAIT, (now_ns() - asked_ns) * WAIT_PER_COST);
     wait_ns = MIN(wait_ns, client->period_ns * RING_SLOTS / BURST_SLOTS);
     wait_ns =
