@@ -232,17 +232,18 @@ describe('record --connect', { concurrency: 3 }, () => {
 
   test('Chromium: a page, and the browser', { skip: missingBrowser() }, () =>
     withDevTools(async (page, port) => {
-      await page.setContent(`<title>Mill</title><script>function mill() {
-        console.time('milling');
-        for (const end = Date.now() + 200; Date.now() < end;);
-        console.timeEnd('milling');
-      }</script>`);
+      await page.setContent('<title>Mill</title>');
       const targets = await (await fetch(`http://127.0.0.1:${port}/json/list`)).json();
       const { webSocketDebuggerUrl } = targets.find(({ type }) => type === 'page');
       for (const uri of [webSocketDebuggerUrl, `127.0.0.1:${port}`]) {
         const run = connect(uri);
         await run.begun();
-        await page.evaluate('mill()');
+        // A new function each time: V8 cannot name a loop that it optimised before it profiled.
+        await page.evaluate(`window.mill = function mill() { // For ${uri}
+          console.time('milling');
+          for (const end = Date.now() + 200; Date.now() < end;);
+          console.timeEnd('milling');
+        }; mill()`);
         run.child.kill('SIGINT');
         const report = await run.report();
         assert.ok(timeUnder(folded(run.file), 'mill') > 50e3, run.output.stderr);
