@@ -36,7 +36,7 @@ struct step {
     struct history_source *source;
     uint64_t target;
     int64_t from_ns, to_ns;
-    bool zones, reset;
+    bool zones;
     struct source_facts facts;
     history_members members;
     struct clip *clip;
@@ -198,6 +198,8 @@ static struct source_profile *cut_history(struct source *table, int64_t from_ns,
     run_locked(table, settle_history, &step, CHANGES);
     run_locked(table, take_excerpt, &step, READS);
     step.excerpt->omits = (struct clip_omissions){.zones = !zones, .allocations = true};
+    if (!zones) // Samples keep their isolates and tags when the marks are gone.
+        step.excerpt->overwritten = step.excerpt->lacks_samples;
     return serve_clip(table, excerpt_cut(step.excerpt), is_up_to_date);
 }
 
@@ -235,8 +237,6 @@ static void read_accounts(void *context) {
         if (account.location)
             account.location = import_location(&step->clip->importer, account.location);
         array_push(&step->rows, (struct account_row){account, rows.items[i]});
-        if (step->reset)
-            history_heap_reset(heap, i);
     }
     array_deinit(&rows);
 }
@@ -258,8 +258,8 @@ static struct source_allocation name_allocation(const struct profile *profile, u
     return (struct source_allocation){.name = xstrdup(site->name), .file = xstrdup(site->file)};
 }
 
-static source_allocations list_allocations(struct source *table, uint64_t target, bool reset) {
-    struct step step = {.target = target, .reset = reset};
+static source_allocations list_allocations(struct source *table, uint64_t target) {
+    struct step step = {.target = target};
     sync_feed(table, FEED_ALL);
     run_locked(table, read_accounts, &step, READS);
     name_clip(table, step.clip);
@@ -322,8 +322,8 @@ static source_streams list_streams(struct source *table) {
     return streams;
 }
 
-static void set_streams(struct source *table, const char *const *names, size_t count) {
-    stream_switches_set(from_table(table)->feed->switches, names, count);
+static void switch_stream(struct source *table, const char *name, bool on) {
+    stream_switches_set(from_table(table)->feed->switches, name, on);
     sync_feed(table, FEED_NEWS);
 }
 
@@ -340,7 +340,7 @@ struct history_source *history_source_create(struct history_feed *feed) {
                   .allocations = list_allocations,
                   .memory = get_memory,
                   .streams = list_streams,
-                  .set_streams = set_streams},
+                  .switch_stream = switch_stream},
         .feed = feed,
         .heap = {.history = feed->history, .thread_is_alive = thread_is_alive},
         .end_ns = INT64_MAX,

@@ -226,10 +226,11 @@ void collector_switch_streams(struct collector *collector, struct stream_switche
     if (survey)
         switches->found.count = 0;
     array_each (&collector->marks->readers, reader) {
-        stream_switches_apply(switches, (*reader)->view.memory, &(*reader)->switched);
+        stream_switches_apply(switches, (*reader)->view.memory);
         if (survey && (*reader)->process)
             stream_switches_survey(switches, (*reader)->view.memory);
     }
+    switches->pending.count = 0;
     pthread_mutex_unlock(&switches->lock);
 }
 

@@ -3,7 +3,6 @@
 
 #include "collect/allocation_decode.h"
 #include "collect/cycle_clock.h"
-#include "collect/stream_switches.h"
 #include "collect/tracker.h"
 #include "wire/marks.h"
 
@@ -76,7 +75,6 @@ struct marks_reader {
     uint64_t dropped_zones, dropped_marks;
     size_t next_slot;
     bool has_allocations;
-    struct switched_streams switched;
 };
 
 void marks_context_init(struct marks_context *context, struct tracker *tracker);

@@ -31,12 +31,13 @@ static void add_stream(struct stream_list *list, const char *name, bool on) {
     list->items[index].on |= on;
 }
 
-void stream_switches_set(struct stream_switches *switches, const char *const *names, size_t count) {
+void stream_switches_set(struct stream_switches *switches, const char *name, bool on) {
     pthread_mutex_lock(&switches->lock);
-    switches->version++;
-    switches->wanted.count = 0;
-    for (size_t i = 0; i < count; i++)
-        add_stream(&switches->wanted, names[i], true);
+    struct stream_list *pending = &switches->pending;
+    add_stream(pending, name, on);
+    size_t index = find_stream(pending, name);
+    if (index < pending->count)
+        pending->items[index].on = on;
     pthread_mutex_unlock(&switches->lock);
 }
 
@@ -56,14 +57,14 @@ static bool read_name(const struct marks_memory *memory, size_t index,
     return true;
 }
 
-void stream_switches_apply(const struct stream_switches *switches, struct marks_memory *memory,
-                           struct switched_streams *switched) {
-    if (switched->version != switches->version)
-        *switched = (struct switched_streams){switches->version, 0};
+void stream_switches_apply(const struct stream_switches *switches, struct marks_memory *memory) {
+    const struct stream_list *pending = &switches->pending;
     char name[MARKS_STREAM_NAME_SIZE];
-    for (; switches->version && read_name(memory, switched->count, name); switched->count++)
-        memory->stream_off[switched->count] =
-            find_stream(&switches->wanted, name) == switches->wanted.count;
+    for (size_t index = 0; pending->count && read_name(memory, index, name); index++) {
+        size_t found = find_stream(pending, name);
+        if (found < pending->count)
+            memory->stream_off[index] = !pending->items[found].on;
+    }
 }
 
 void stream_switches_survey(struct stream_switches *switches, const struct marks_memory *memory) {

@@ -17,25 +17,18 @@ struct stream_list {
 
 struct stream_switches {
     pthread_mutex_t lock; // Guards the rest.
-    uint32_t version;     // Of `wanted`. While it is 0, the switches are left to the program.
-    struct stream_list wanted, found;
+    struct stream_list pending, found;
 };
 
 void stream_switches_init(struct stream_switches *switches);
 void stream_switches_deinit(struct stream_switches *switches);
 
-// These streams are to be on, and all others off.
-void stream_switches_set(struct stream_switches *switches, const char *const *names, size_t count);
+// It holds for the processes that have named the stream, until they switch it themselves.
+void stream_switches_set(struct stream_switches *switches, const char *name, bool on);
 
 // What the latest survey found. A stream is on if it is so in any process.
 void stream_switches_get(struct stream_switches *switches, struct stream_list *found);
 
-// How far one process has been set. After that it may switch its streams itself again.
-struct switched_streams {
-    uint32_t version, count;
-};
-
 // For the draining thread, with the lock.
-void stream_switches_apply(const struct stream_switches *switches, struct marks_memory *memory,
-                           struct switched_streams *switched);
+void stream_switches_apply(const struct stream_switches *switches, struct marks_memory *memory);
 void stream_switches_survey(struct stream_switches *switches, const struct marks_memory *memory);

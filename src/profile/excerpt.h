@@ -41,7 +41,7 @@ struct excerpt_thread {
 struct excerpt {
     int64_t asked_ns;       // The start that was asked for.
     int64_t from_ns, to_ns; // The clip's. It starts later where samples had been overwritten.
-    bool overwritten;
+    bool overwritten, lacks_samples;
     struct clip_omissions omits; // For the clip.
     struct profile definitions;  // Has only what an importer reads. Borrows its strings.
     ARRAY(struct excerpt_thread) threads;

@@ -608,6 +608,7 @@ struct excerpt *history_excerpt(const struct history *history, int64_t from_ns, 
         if (history->isolate_lost_until_ns.items[site] >= excerpt->asked_ns)
             id_map_put(&excerpt->lacking_isolates, site, 1);
     copy_samples(history, excerpt);
+    excerpt->lacks_samples = excerpt->overwritten;
     copy_others(history, excerpt);
     share_marks(history, excerpt);
     return excerpt;

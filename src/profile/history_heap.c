@@ -60,7 +60,7 @@ static void sweep(struct history_heap *heap) {
         amount_add(&heap->tally.locations.items[heir].allocated, row->allocated);
         id_map_remove(&heap->slot_of_hash, find_key(heap, &heap->accounts.items[index]));
         heap->accounts.items[index] = (struct heap_account){0};
-        history_heap_reset(heap, index);
+        heap->tally.locations.items[index].allocated = (struct amount){0};
     }
     array_deinit(&rows);
     heap->unused.count = 0;
@@ -106,8 +106,4 @@ heap_rows history_heap_rows(const struct history_heap *heap) {
     }
     id_map_deinit(&states);
     return rows;
-}
-
-void history_heap_reset(struct history_heap *heap, size_t account) {
-    heap->tally.locations.items[account].allocated = (struct amount){0};
 }

@@ -38,6 +38,3 @@ void history_heap_take(struct history_heap *heap, const struct event *event);
 
 // A row for each account, which the caller releases. A process that has ended has nothing live.
 heap_rows history_heap_rows(const struct history_heap *heap);
-
-// Forgets what was allocated so far, but not what is live.
-void history_heap_reset(struct history_heap *heap, size_t account);

@@ -43,8 +43,7 @@ struct source_profile {
 struct source_allocation {
     char *name, *file; // Of a class, or of the allocating function for a block that has no class.
     bool is_class;
-    struct amount allocated; // Since the last reset.
-    struct amount live;
+    struct amount allocated, live;
 };
 
 typedef ARRAY(struct source_allocation) source_allocations;
@@ -85,15 +84,13 @@ struct source {
     void (*release)(struct source_profile *profile); // Takes null.
 
     // Estimates, with the most allocated bytes first. Empty unless allocations are being sampled.
-    // With `reset`, the target's `allocated` figures start from zero after this result.
-    source_allocations (*allocations)(struct source *source, uint64_t target, bool reset);
+    source_allocations (*allocations)(struct source *source, uint64_t target);
     struct source_memory (*memory)(struct source *source, uint64_t target);
 
     // The streams that the program has named so far. They start switched on.
     source_streams (*streams)(struct source *source);
-    // Switches these on and all others off, also those that the program names later. That holds for
-    // every client. Unknown names do no harm.
-    void (*set_streams)(struct source *source, const char *const *names, size_t count);
+    // As HWK_STREAM_ENABLE does, in every process. So it holds for every client.
+    void (*switch_stream)(struct source *source, const char *name, bool on);
 };
 
 static inline void source_targets_deinit(source_targets *targets) {

@@ -153,6 +153,7 @@ static const struct method {
     {"getFlagList", vm_get_flag_list, false},
     {"getIsolate", vm_get_isolate, true},
     {"getMemoryUsage", vm_get_memory_usage, true},
+    {"getScripts", vm_get_scripts, true},
     {"getSupportedProtocols", get_supported_protocols, false},
     {"getVM", vm_get_vm, false},
     {"getVMTimeline", vm_get_timeline, false},

@@ -157,6 +157,13 @@ bool vm_get_isolate(struct vm_call *call) {
     return true;
 }
 
+// Without it, Dart DevTools says that it could not connect.
+bool vm_get_scripts(struct vm_call *call) {
+    json_string(call->json, "type", "ScriptList");
+    write_empty_array(call->json, "scripts");
+    return true;
+}
+
 // No native file is in a package.
 bool vm_lookup_package_uris(struct vm_call *call) {
     vm_words uris = {0};

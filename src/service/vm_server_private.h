@@ -125,7 +125,7 @@ int64_t vm_epoch_ms(void);
 
 // The VM and its isolates: vm_server_isolates.c
 
-vm_method vm_get_vm, vm_get_isolate, vm_lookup_package_uris;
+vm_method vm_get_vm, vm_get_isolate, vm_get_scripts, vm_lookup_package_uris;
 
 // Brings `targets` up to date, and tells listeners what has changed.
 void vm_refresh_targets(struct vm_server *server);
@@ -159,8 +159,7 @@ struct vm_trace {
     int64_t first_ns, last_ns;
 };
 
-// Writes as an array what the client recorded in the window. The profile must start before it, so
-// that the zones which began earlier can be told apart.
+// Writes as an array what the client recorded from an instant on. The profile must start before it,
+// so that the zones which began earlier can be told apart.
 void vm_write_trace(struct json_writer *json, const char *key, const struct vm_client *client,
-                    const struct source_profile *profile, struct vm_window window,
-                    struct vm_trace *trace);
+                    const struct source_profile *profile, int64_t from_ns, struct vm_trace *trace);

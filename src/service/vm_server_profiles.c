@@ -183,8 +183,7 @@ bool vm_get_allocation_profile(struct vm_call *call) {
     bool collect; // There is no garbage.
     if (!vm_switch(call, "reset", &reset) || !vm_switch(call, "gc", &collect))
         return false;
-    source_allocations allocations =
-        call->source->allocations(call->source, call->target->id, false);
+    source_allocations allocations = call->source->allocations(call->source, call->target->id);
     members all = gather_members(call->client->server, &allocations);
     struct vm_isolate_view *view = vm_view(call);
     array_extend(&view->before_reset, all.count);

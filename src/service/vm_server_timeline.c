@@ -47,21 +47,15 @@ void vm_switch_streams(struct vm_server *server) {
     struct source *source = server->source;
     source_streams streams = source->streams(source);
     struct intern_table woken = {0};
-    ARRAY(const char *) on = {0};
-    bool changed = false;
     array_each (&streams, stream) {
-        bool is_ours =
-            *stream->name && (!stream->on || table_has(&server->woken_streams, stream->name));
-        bool wanted = is_ours ? is_wanted(server, stream->name) : stream->on;
+        if (!*stream->name || (stream->on && !table_has(&server->woken_streams, stream->name)))
+            continue;
+        bool wanted = is_wanted(server, stream->name);
         if (wanted)
-            array_push(&on, stream->name);
-        if (wanted && is_ours)
             intern_string(&woken, stream->name);
-        changed |= wanted != stream->on;
+        if (wanted != stream->on)
+            source->switch_stream(source, stream->name, wanted);
     }
-    if (changed)
-        source->set_streams(source, on.items, on.count);
-    array_deinit(&on);
     intern_table_deinit(&server->woken_streams);
     server->woken_streams = woken;
     source_streams_deinit(&streams);
@@ -183,7 +177,7 @@ bool vm_get_timeline(struct vm_call *call) {
     struct source_profile *profile = fetch_marks(call->source, window);
     struct vm_trace trace = {.limit = MOST_REPLY_BYTES};
     json_string(json, "type", "Timeline");
-    vm_write_trace(json, "traceEvents", call->client, profile, window, &trace);
+    vm_write_trace(json, "traceEvents", call->client, profile, window.from_ns, &trace);
     int64_t origin_us = trace.first_ns / NS_PER_US;
     json_integer(json, "timeOriginMicros", origin_us);
     json_integer(json, "timeExtentMicros", trace.last_ns / NS_PER_US - origin_us);
@@ -206,8 +200,7 @@ static void send_events(struct vm_client *client, const struct source_profile *p
     struct vm_event event;
     struct json_writer *json = vm_event_begin(&event, VM_STREAM_TIMELINE, "TimelineEvents");
     struct vm_trace trace = {.limit = MOST_EVENT_BYTES};
-    vm_write_trace(json, "timelineEvents", client, profile,
-                   (struct vm_window){client->streamed_ns + 1, to_ns}, &trace);
+    vm_write_trace(json, "timelineEvents", client, profile, client->streamed_ns + 1, &trace);
     bool incomplete = profile->incomplete || trace.too_big;
     if (incomplete)
         json_bool(json, "_incomplete", true);

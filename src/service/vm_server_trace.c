@@ -4,7 +4,6 @@
 // So no duration is ever cut short, and adjoining windows add up to the whole.
 #include <sys/param.h>
 
-#include "formats/replay.h"
 #include "formats/trace_write.h"
 #include "service/vm_server_private.h"
 
@@ -16,7 +15,6 @@ struct open_zone {
 };
 
 struct narrower {
-    struct sink sink;
     struct trace_output output;
     struct sink *writer;
     bool muted; // The writer learns what it is told, but its text goes nowhere.
@@ -24,14 +22,13 @@ struct narrower {
     size_t text_start;
 
     const struct vm_client *client;
-    const struct source_profile *profile;
-    struct vm_window window;
+    const struct profile *profile;
+    bool incomplete;
+    int64_t from_ns;
     struct vm_trace *trace;
-    ARRAY(const char *) streams; // By site.
 
-    // Each thread's marks come all in a row.
-    const struct event_marks *batch;
-    uint32_t thread;
+    uint32_t thread; // The rest is about this one.
+    struct track_reader reader;
     int64_t first_begin_ns;
     ARRAY(struct open_zone) zones;
 };
@@ -55,9 +52,9 @@ static void set_muted(struct narrower *narrower, bool muted) {
 
 static void pass(struct narrower *narrower, const struct mark *mark, bool shown) {
     set_muted(narrower, !shown);
-    sink_emit(
-        narrower->writer, EVENT_MARKS,
-        .marks = {narrower->thread, 1, mark, narrower->batch->texts, narrower->batch->texts_size});
+    const char *text = mark->kind == MARK_TEXT ? narrower->reader.text : "";
+    sink_emit(narrower->writer, EVENT_MARKS,
+              .marks = {narrower->thread, 1, mark, text, (uint32_t)strlen(text) + 1});
     struct vm_trace *trace = narrower->trace;
     if (shown) {
         trace->first_ns = trace->has_marks ? MIN(trace->first_ns, mark->time_ns) : mark->time_ns;
@@ -67,15 +64,17 @@ static void pass(struct narrower *narrower, const struct mark *mark, bool shown)
 }
 
 static bool is_recorded(const struct narrower *narrower, const struct mark *mark) {
-    return vm_records(narrower->client, narrower->streams.items[mark->site], mark->time_ns);
+    return vm_records(narrower->client,
+                      mark->site ? narrower->profile->sites.items[mark->site].stream : "",
+                      mark->time_ns);
 }
 
 static void begin_zone(struct narrower *narrower, const struct mark *mark, bool inside) {
     narrower->first_begin_ns = MIN(narrower->first_begin_ns, mark->time_ns);
     // The zones that were open where the history starts are said to begin there.
-    bool is_restated = narrower->profile->incomplete && mark->time_ns == narrower->first_begin_ns;
+    bool is_restated = narrower->incomplete && mark->time_ns == narrower->first_begin_ns;
     struct open_zone zone = {*mark, inside && !is_restated ? ZONE_SHOWN : ZONE_BEGAN_EARLIER};
-    if (!is_recorded(narrower, mark))
+    if (narrower->reader.doomed || !is_recorded(narrower, mark))
         zone.fate = ZONE_HIDDEN;
     if (zone.fate == ZONE_SHOWN)
         pass(narrower, mark, true);
@@ -84,9 +83,7 @@ static void begin_zone(struct narrower *narrower, const struct mark *mark, bool 
 
 static void end_zone(struct narrower *narrower, const struct mark *mark, bool inside) {
     struct open_zone zone = narrower->zones.items[--narrower->zones.count];
-    bool goes_on = mark->kind == MARK_ZONE_UNFINISHED &&
-                   mark->time_ns >= narrower->profile->profile->end.time_ns;
-    if (zone.fate == ZONE_HIDDEN || !inside || goes_on)
+    if (zone.fate == ZONE_HIDDEN || !inside)
         return;
     if (zone.fate == ZONE_BEGAN_EARLIER) // The end needs its name.
         pass(narrower, &zone.begin, false);
@@ -94,11 +91,12 @@ static void end_zone(struct narrower *narrower, const struct mark *mark, bool in
 }
 
 static void take_mark(struct narrower *narrower, const struct mark *mark) {
-    bool inside = mark->time_ns >= narrower->window.from_ns;
+    bool inside = mark->time_ns >= narrower->from_ns;
     if (mark->kind == MARK_ZONE_BEGIN) {
         begin_zone(narrower, mark, inside);
     } else if (mark->kind <= MARK_ZONE_DROPPED) {
-        end_zone(narrower, mark, inside);
+        if (narrower->zones.count)
+            end_zone(narrower, mark, inside);
     } else if (mark->kind == MARK_NUMBER || mark->kind == MARK_TEXT) {
         if (inside && narrower->zones.count && array_last(&narrower->zones).fate != ZONE_HIDDEN)
             pass(narrower, mark, true);
@@ -111,65 +109,51 @@ static void take_mark(struct narrower *narrower, const struct mark *mark) {
     }
 }
 
-static void take_marks(struct narrower *narrower, const struct event_marks *marks) {
-    if (marks->thread != narrower->thread) {
-        narrower->thread = marks->thread;
-        narrower->first_begin_ns = INT64_MAX;
-        narrower->zones.count = 0;
-    }
-    narrower->batch = marks;
-    for (uint32_t i = 0; i < marks->count && !narrower->trace->too_big; i++)
-        take_mark(narrower, &marks->marks[i]);
+static void take_thread(struct narrower *narrower, uint32_t thread) {
+    narrower->thread = thread;
+    narrower->first_begin_ns = INT64_MAX;
+    narrower->zones.count = 0;
+    narrower->reader = track_read(&narrower->profile->tracks.items[thread]);
+    while (!narrower->trace->too_big && track_next(&narrower->reader))
+        take_mark(narrower, &narrower->reader.mark);
 }
 
-static void take(struct sink *sink, const struct event *event) {
-    struct narrower *narrower = container_of(sink, struct narrower, sink);
-    switch (event->type) {
-    case EVENT_MARKS:
-        take_marks(narrower, &event->marks);
-        break;
-    case EVENT_START:
-    case EVENT_SITE:
-        // Their metadata would make a reader take this for a whole trace of ours.
-        set_muted(narrower, true);
-        narrower->writer->take(narrower->writer, event);
-        array_push(&narrower->streams,
-                   event->type == EVENT_SITE && event->site.stream ? event->site.stream : "");
-        break;
-    case EVENT_PROCESS:
-    case EVENT_THREAD:
-    case EVENT_MARK_LOSS:
-        set_muted(narrower, false);
-        narrower->writer->take(narrower->writer, event);
-        break;
-    default: // Not even the end, which would close what is still open.
-        break;
-    }
+static void send_definitions(struct narrower *narrower) {
+    const struct profile *profile = narrower->profile;
+    struct sink *writer = narrower->writer;
+    // The metadata of these would make a reader take the timeline for a whole trace of ours.
+    set_muted(narrower, true);
+    sink_emit(writer, EVENT_START, .start = profile->start);
+    for (size_t id = 1; id < profile->sites.count; id++)
+        sink_emit(writer, EVENT_SITE, .site = profile->sites.items[id]);
+    set_muted(narrower, false);
+    for (size_t id = 1; id < profile->processes.count; id++)
+        sink_emit(writer, EVENT_PROCESS, .process = profile->processes.items[id]);
+    for (size_t id = 1; id < profile->threads.count; id++)
+        sink_emit(writer, EVENT_THREAD, .thread = profile->threads.items[id]);
+    if (profile->mark_loss.zones || profile->mark_loss.marks)
+        sink_emit(writer, EVENT_MARK_LOSS, .mark_loss = profile->mark_loss);
 }
 
 void vm_write_trace(struct json_writer *json, const char *key, const struct vm_client *client,
-                    const struct source_profile *profile, struct vm_window window,
-                    struct vm_trace *trace) {
+                    const struct source_profile *profile, int64_t from_ns, struct vm_trace *trace) {
     json_begin_array(json, key);
-    struct narrower narrower = {.sink = {take},
-                                .output = {write_piece},
+    struct narrower narrower = {.output = {write_piece},
                                 .text = json->buffer,
                                 .text_start = json->buffer->count,
                                 .client = client,
-                                .profile = profile,
-                                .window = window,
+                                .profile = profile->profile,
+                                .incomplete = profile->incomplete,
+                                .from_ns = from_ns,
                                 .trace = trace};
     struct trace_writer *writer = trace_writer_create(
         &narrower.output, &(struct trace_options){.bare = true, .marks_only = true});
     narrower.writer = trace_writer_sink(writer);
-    struct selection selection;
-    client->server->source->select(profile, WHOLE_PROGRAM, &selection);
-    replay_selection(&(struct export_job){.selection = &selection, .filters = ""},
-                     REPLAY_FOR_VIEWER, &narrower.sink);
-    sink_emit(narrower.writer, EVENT_FLUSH);
-    selection_deinit(&selection);
+    send_definitions(&narrower);
+    for (uint32_t thread = 1; thread < narrower.profile->threads.count; thread++)
+        take_thread(&narrower, thread);
+    sink_emit(narrower.writer, EVENT_FLUSH); // EVENT_END would close the zones that go on.
     trace_writer_destroy(writer);
-    array_deinit(&narrower.streams);
     array_deinit(&narrower.zones);
     json_end_array(json);
 }

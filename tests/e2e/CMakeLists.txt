@@ -17,3 +17,6 @@ target_link_libraries(traced_program PRIVATE hotwick_api)
 
 add_executable(transport_peer transport_peer.c)
 target_link_libraries(transport_peer PRIVATE hotwick_service)
+
+add_executable(vm_program vm_program.c)
+target_link_libraries(vm_program PRIVATE hotwick_api)

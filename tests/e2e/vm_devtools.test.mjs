@@ -1,0 +1,50 @@
+// Dart DevTools, in a browser, records from a native program.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import {
+  assertCpuTime, findTool, missing, missingBrowser, start, withPage,
+} from './support/index.mjs';
+import { serveVmProgram, socketUri } from './support/vm_service.mjs';
+
+// Flutter paints on a canvas. Only its tree for screen readers can be read and pressed.
+function switchOnSemantics() {
+  globalThis.document.querySelector('flt-semantics-placeholder')?.click();
+  return globalThis.document.querySelector('flt-semantics[role=button]');
+}
+
+async function recordOnCpuPage(page, url, work) {
+  const press = (name) =>
+    page.getByRole('button', { name, disabled: false }).dispatchEvent('click');
+  page.setDefaultTimeout(120e3);
+  await page.goto(url);
+  await page.waitForFunction(switchOnSemantics, null, { polling: 250 });
+  await press(/^Start recording/);
+  await page.getByText('Recording CPU samples').first().waitFor({ state: 'attached' });
+  const cpuUs = await work();
+  await press(/^Stop recording/);
+  const firstRow = page.getByRole('group', { name: /^Time that \[/ }).first();
+  await firstRow.waitFor({ state: 'attached' });
+  assert.doesNotMatch(await page.locator('body').ariaSnapshot(), /Unable to connect/);
+  return { cpuUs, row: await firstRow.ariaSnapshot() };
+}
+
+const skip = missing('dart') || missingBrowser();
+
+test("Dart DevTools' CPU page shows the hot function", { skip }, async (t) => {
+  const devtools = start([findTool('dart'), '--suppress-analytics', 'devtools',
+    '--no-launch-browser', '--host', '127.0.0.1', '--port', '0'], { timeout: 300e3 });
+  t.after(() => devtools.child.kill());
+  const served = await serveVmProgram();
+  t.after(served.stop);
+  await served.command('work'); // This is before the recording, and must not count.
+  const address = /DevTools at (http:\/\/127\.0\.0\.1:\d+)\D/;
+  await devtools.printed(address);
+  const [, home] = devtools.output.stdout.match(address);
+  const url = `${home}/cpu-profiler?compiler=js&uri=${encodeURIComponent(socketUri(served.uri))}`;
+
+  const { cpuUs, row } = await withPage((page) =>
+    recordOnCpuPage(page, url, () => served.command('work')));
+  assert.match(row, /crunch_quietly - \(.*common\.h:\d+\)|mix_colours - /);
+  assertCpuTime(row.match(/([\d.]+) ms/)[1] * 1000, cpuUs, 'the first row');
+});
