@@ -6,6 +6,9 @@ target_link_libraries(make_recording PRIVATE hotwick_formats)
 add_executable(step_stacks step_stacks.c)
 target_link_libraries(step_stacks PRIVATE hotwick_collect)
 
+add_executable(served_program served_program.c)
+target_link_libraries(served_program PRIVATE hotwick_api)
+
 add_executable(tiny_jit tiny_jit.c)
 target_link_libraries(tiny_jit PRIVATE hotwick_api)
 

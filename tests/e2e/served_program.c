@@ -1,0 +1,64 @@
+// Works until its standard input ends, and then prints "ok".
+//
+// The main thread spends its time in hot_function, in the zone "render" of the stream "graphics",
+// inside the zone "frame". The thread "helper" spends a quarter as much in side_function, in the
+// isolate "worker" with the tags "Compile" and "job", in the zone "job" of the stream "jobs".
+#include <hotwick/hotwick.h>
+#include <hotwick/zones.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+#include "../programs/common.h"
+
+static atomic_bool is_ending;
+static pthread_barrier_t started;
+
+__attribute__((noinline)) static void hot_function(void) {
+    crunch_quietly(8000);
+}
+
+__attribute__((noinline)) static void side_function(void) {
+    crunch_quietly(2000);
+}
+
+static void run_job(void) {
+    HWK_ZONE_IN("jobs", "job");
+    side_function();
+}
+
+static void *run_helper(void *unused) {
+    pthread_setname_np(pthread_self(), "helper");
+    hwk_isolate_enter(hwk_isolate_create("worker"));
+    hwk_set_vm_tag(hwk_tag_create("Compile"));
+    hwk_set_user_tag(hwk_tag_create("job"));
+    run_job();
+    pthread_barrier_wait(&started);
+    for (; !is_ending; usleep(15000))
+        run_job();
+    return unused;
+}
+
+static void draw_frame(void) {
+    HWK_ZONE("frame");
+    HWK_ZONE_IN("graphics", "render");
+    hot_function();
+}
+
+int main(void) {
+    pthread_t helper;
+    pthread_barrier_init(&started, NULL, 2);
+    CHECK(pthread_create(&helper, NULL, run_helper, NULL) == 0);
+    draw_frame();
+    pthread_barrier_wait(&started);
+    printf("ready %d\n", getpid());
+    fflush(stdout);
+    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 5) <= 0)
+        draw_frame();
+    is_ending = true;
+    pthread_join(helper, NULL);
+    puts("ok");
+    return 0;
+}
