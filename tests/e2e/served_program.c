@@ -13,15 +13,25 @@
 
 #include "../programs/common.h"
 
+#ifndef REST_MS
+#define REST_MS 5
+#endif
+
+// A macro, since an inlined function would be the hot one.
+#define SPIN(us) \
+    for (int64_t until = clock_us(CLOCK_MONOTONIC) + (us); clock_us(CLOCK_MONOTONIC) < until;) \
+        for (int i = 0; i < 50000; i++) \
+    __asm__ volatile("" : "+r"(i))
+
 static atomic_bool is_ending;
 static pthread_barrier_t started;
 
 __attribute__((noinline)) static void hot_function(void) {
-    crunch_quietly(8000);
+    SPIN(8000);
 }
 
 __attribute__((noinline)) static void side_function(void) {
-    crunch_quietly(2000);
+    SPIN(2000);
 }
 
 static void run_job(void) {
@@ -55,7 +65,7 @@ int main(void) {
     pthread_barrier_wait(&started);
     printf("ready %d\n", getpid());
     fflush(stdout);
-    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 5) <= 0)
+    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, REST_MS) <= 0)
         draw_frame();
     is_ending = true;
     pthread_join(helper, NULL);
