@@ -13,6 +13,7 @@ void decode_flush(struct marks_reader *reader, const struct marks_stream *stream
                   .marks = {stream->thread, context->batch_count, context->batch,
                             context->texts.items, (uint32_t)context->texts.count});
     context->batch_count = 0;
+    context->batch_changes_isolate = false;
     context->texts.count = 0;
 }
 
@@ -50,8 +51,10 @@ static bool set_context(struct marks_reader *reader, struct marks_stream *stream
     // A program may pass any number as a handle.
     bool fits = site && site->kind == (which == CONTEXT_ISOLATE ? SITE_ISOLATE : SITE_TAG);
     uint32_t id = fits ? site->id : 0;
-    if (stream->context[which] != id)
+    if (stream->context[which] != id) {
+        reader->context->batch_changes_isolate |= which == CONTEXT_ISOLATE;
         emit(reader, stream, (enum mark_kind)(MARK_ISOLATE + which), id, 0);
+    }
     stream->context[which] = id;
     return true;
 }
@@ -226,8 +229,8 @@ static bool take_blob(struct marks_reader *reader, struct marks_stream *stream,
     case RECORD_ALLOCATION:
     case RECORD_FREE:
     case RECORD_HOOKS:
-        if (reader->bit ==
-            CHUNK_EMBEDDER) // Its history needs the isolate of an allocation at once.
+        // A history needs the isolate of an allocation at once.
+        if (reader->bit == CHUNK_EMBEDDER || reader->context->batch_changes_isolate)
             decode_flush(reader, stream);
         return decode_allocation(reader, stream, kind, bytes);
     default:

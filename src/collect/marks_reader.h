@@ -23,6 +23,7 @@ struct marks_context {
     struct allocation_context allocations;
     // The marks that are on their way out. They are all of one thread.
     uint32_t batch_count;
+    bool batch_changes_isolate;
     struct mark batch[MARK_BATCH];
     ARRAY(char) texts;
 };
