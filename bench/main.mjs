@@ -12,11 +12,14 @@ import { memory } from './memory.mjs';
 import { page } from './page.mjs';
 import { profilers } from './profilers.mjs';
 import { markdownTable, progress } from './results.mjs';
+import { serving } from './serve.mjs';
 import { stolen } from './stolen.mjs';
 import { zones } from './zones.mjs';
 
 /** @type {Record<string, import('./results.mjs').Part>} */
-const parts = { stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page };
+const parts = {
+  stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page, serve: serving,
+};
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);

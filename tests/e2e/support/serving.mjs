@@ -60,3 +60,8 @@ export function letWork(pid, us = 300e3) {
   const goal = cpuUsOf(pid) + us;
   return until(() => cpuUsOf(pid) >= goal);
 }
+
+/** @param {number} pid @returns {number} Its resident heap and stacks, without shared rings. */
+export function privateBytes(pid) {
+  return 1024 * fs.readFileSync(`/proc/${pid}/status`, 'utf8').match(/RssAnon:\s*(\d+)/)[1];
+}

@@ -1,0 +1,164 @@
+// The command `hotwick serve`. Each protocol has tests of its own.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import net from 'node:net';
+import { test } from 'node:test';
+
+import { hottest, openCdp, stacksOf } from './support/cdp.mjs';
+import { runCrowd } from './support/crowd.mjs';
+import {
+  assertCpuTime, engines, folded, hotwick, run, start, tempDir, tempFile, timeUnder, timeWhere,
+  until,
+} from './support/index.mjs';
+import { cpuUsOf, letWork, serve, servedProgram, startServing } from './support/serving.mjs';
+
+const onFreePort = ['serve', '--listen', '127.0.0.1:0'];
+const [perf] = engines();
+
+async function callVm({ vmUrl }, request) {
+  const { result, error } = await (await fetch(vmUrl + request)).json();
+  assert.equal(error, undefined);
+  return result;
+}
+
+async function isolateNames(served) {
+  const { isolates, systemIsolates } = await callVm(served, 'getVM');
+  return [...isolates, ...systemIsolates].map(({ name }) => name);
+}
+
+async function startProfiler({ devToolsUrl }) {
+  const client = await openCdp(devToolsUrl);
+  await client.call('Profiler.enable');
+  await client.call('Profiler.start');
+  return client;
+}
+
+async function stopProfiler(client) {
+  const { profile } = await client.call('Profiler.stop');
+  client.socket.close();
+  return stacksOf(profile);
+}
+
+async function profileOf(served, pid) {
+  const client = await startProfiler(served);
+  await letWork(pid);
+  return stopProfiler(client);
+}
+
+/** The program is stopped around each reading, so that all figures are of one instant. */
+async function whileStopped(pid, read) {
+  process.kill(pid, 'SIGSTOP');
+  await until(() => / T /.test(fs.readFileSync(`/proc/${pid}/stat`, 'utf8')));
+  try {
+    return await read();
+  } finally {
+    process.kill(pid, 'SIGCONT');
+  }
+}
+
+for (const setup of engines()) {
+  const { name, skip } = setup;
+
+  test(`${name}: after an exec, a window has all CPU time to its stop`, { skip }, async (t) => {
+    const command = ['sh', '-c', 'env true; exec "$0"', servedProgram()];
+    const served = await serve({ ...setup, command });
+    t.after(served.stop);
+    const { pid } = served;
+    const [client, before] = await whileStopped(pid,
+      async () => [await startProfiler(served), cpuUsOf(pid)]);
+    await letWork(pid, 500e3);
+    const [stacks, after] = await whileStopped(pid,
+      async () => [await stopProfiler(client), cpuUsOf(pid)]);
+    assert.equal(hottest(stacks), 'hot_function');
+    assertCpuTime(timeWhere(stacks), after - before, 'the window');
+    const names = await isolateNames(served);
+    assert.deepEqual(names.sort(), ['helper', 'main', 'whole program', 'worker']);
+    assert.equal((await callVm(served, 'getVM')).pid, pid);
+  });
+
+  test(`${name}: a child is served, and its streams are switched`, { skip }, async (t) => {
+    const served = await serve({ ...setup, command: ['sh', '-c', '"$0"; exit', servedProgram()] });
+    t.after(served.stop);
+    assert.ok((await isolateNames(served)).includes(`main (served_program ${served.pid})`));
+    assert.equal(hottest(await profileOf(served, served.pid)), 'hot_function');
+
+    await callVm(served, 'setVMTimelineFlags?recordedStreams=[graphics]');
+    await letWork(served.pid, 50e3); // Zones that were open come to their end.
+    await callVm(served, 'clearVMTimeline');
+    await letWork(served.pid, 100e3);
+    const { traceEvents } = await callVm(served, 'getVMTimeline');
+    const zones = traceEvents.filter(({ ph }) => 'BX'.includes(ph));
+    assert.deepEqual([...new Set(zones.map((zone) => zone.name))].sort(), ['frame', 'render']);
+    assert.ok(zones.every((zone) => zone.pid === served.pid));
+  });
+
+  test(`${name}: a client gets its profile after the program has ended`, { skip }, async () => {
+    const file = tempFile('served.hwk');
+    const served = await serve({ ...setup, flags: ['-o', file] });
+    const [client, idle] = [await startProfiler(served), await openCdp(served.devToolsUrl)];
+    const closed = once(idle.socket, 'close');
+    await letWork(served.pid, 200e3);
+    served.child.stdin.end();
+    await until(() => served.output.stderr.includes('a client is still recording'));
+    assert.equal(hottest(await stopProfiler(client)), 'hot_function');
+    assert.equal((await served.finished).status, 0);
+    await closed;
+    assert.ok(timeUnder(folded(file), 'hot_function') > 0);
+  });
+}
+
+test('it attaches, and leaves the program running', { skip: perf.skip }, async (t) => {
+  const program = start([servedProgram()]);
+  t.after(() => program.child.stdin.end());
+  await program.printed(/ready/);
+  const served = await startServing(['--pid', `${program.child.pid}`]);
+  t.after(() => served.child.kill('SIGINT'));
+  assert.equal(hottest(await profileOf(served, program.child.pid)), 'hot_function');
+  await startProfiler(served); // Ctrl-C does not wait for it.
+  served.child.kill('SIGINT');
+  assert.equal((await served.finished).status, 0);
+  assert.doesNotMatch(served.output.stderr, /still recording/);
+  program.child.stdin.end();
+  assert.match((await program.finished).stdout, /^ok$/m);
+});
+
+test('the streams and the status are the program\'s, and no file is written', () => {
+  const cwd = tempDir();
+  const { stdout, stderr } = hotwick([...onFreePort, '--', 'sh', '-c', 'echo own >&2; cat; exit 7'],
+    { cwd, input: 'text', status: 7 });
+  assert.equal(stdout, 'text');
+  assert.match(stderr, /^Debugger listening on ws:\/\/127\.0\.0\.1:\d+\/\S+\nVM service listening on http:\/\/127\.0\.0\.1:\d+\/\S+\/\nown\n/);
+  assert.deepEqual(fs.readdirSync(cwd), []);
+  hotwick([...onFreePort, '--', './missing'], { status: 127 });
+  assert.match(hotwick([...onFreePort, '--wall', '--', 'true'], { status: 125 }).stderr, /-o/);
+});
+
+test('the program inherits nothing of the server', () => {
+  const look = ['sh', '-c', 'grep -E "Sig(Ign|Blk)" /proc/self/status; ls /proc/self/fd'];
+  assert.equal(hotwick([...onFreePort, '--', ...look]).stdout, run(look).stdout);
+});
+
+test('a port that is taken keeps the program from starting', async (t) => {
+  const holder = net.createServer().listen(0, '127.0.0.1');
+  t.after(() => holder.close());
+  await once(holder, 'listening');
+  const [address, cwd] = [`127.0.0.1:${holder.address().port}`, tempDir()];
+  const { stdout, stderr } = hotwick(
+    ['serve', '--listen', address, '-o', 'a.hwk', '--', 'echo', 'ran'], { cwd, status: 125 });
+  assert.equal(stdout, '');
+  assert.ok(stderr.includes(address), stderr);
+  assert.deepEqual(fs.readdirSync(cwd), []);
+});
+
+test('50 unruly clients cost a steady one nothing, and leave no window open', async (t) => {
+  const served = await serve();
+  t.after(served.stop);
+  const steady = await startProfiler(served);
+  const counts = await runCrowd(served, { clients: 50, ms: 1000, longestMs: 300 });
+  assert.ok(Object.values(counts).every((count) => count >= 10), JSON.stringify(counts));
+  assert.equal(hottest(await stopProfiler(steady)), 'hot_function');
+  await letWork(served.pid, 100e3);
+  served.child.stdin.end();
+  assert.doesNotMatch((await served.finished).stderr, /still recording/);
+});

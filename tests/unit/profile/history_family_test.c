@@ -1,0 +1,115 @@
+// A history of a program that execs and has children.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "profile/history_heap.h"
+
+enum { SHELL = 1, CHILD, SERVER }; // Each process has one thread, of the same id.
+enum { PID = 100, CHILD_PID, FIRST_BRIEF_TID };
+enum { ISOLATE = 1, CLASS, ZONE };
+enum { START_NS = 1000, END_NS = 2000 };
+
+static bool is_alive(int32_t pid, int32_t tid) {
+    return pid == tid;
+}
+
+static void add_process(struct sink *sink, struct event_process process) {
+    sink_emit(sink, EVENT_PROCESS, .process = process);
+    sink_emit(sink, EVENT_THREAD, .thread = {process.id, process.id, process.pid, process.name});
+    sink_emit(sink, EVENT_SAMPLE, .sample = {START_NS + process.id, 1, 1, process.id, SAMPLE_CPU});
+}
+
+static struct history *start_family(void) {
+    struct history *history = history_create(&(struct history_options){100, false, is_alive});
+    struct sink *sink = history_sink(history);
+    sink_emit(sink, EVENT_START, .start = {"perf", "test", START_NS, 0, 1});
+    sink_emit(sink, EVENT_MODULE, .module = {1, "/test", ""});
+    sink_emit(sink, EVENT_LOCATION, .location = {.id = 1, .module = 1});
+    sink_emit(sink, EVENT_STACK, .stack = {1, 0, 1});
+    sink_emit(sink, EVENT_SITE, .site = {.id = ISOLATE, .kind = SITE_ISOLATE, .name = "isolate"});
+    sink_emit(sink, EVENT_SITE, .site = {.id = CLASS, .kind = SITE_CLASS, .name = "class"});
+    sink_emit(sink, EVENT_SITE, .site = {.id = ZONE, .kind = SITE_SECTION, .name = "zone"});
+    add_process(sink, (struct event_process){SHELL, 0, PID, "shell"});
+    send_mark(sink, SHELL, START_NS + 1, MARK_ISOLATE_CREATED, ISOLATE);
+    add_process(sink, (struct event_process){CHILD, SHELL, CHILD_PID, "child"});
+    add_process(sink, (struct event_process){SERVER, 0, PID, "server"});
+    history_settle(history);
+    return history;
+}
+
+static void test_samples_keep_their_process(void **state) {
+    (void)state;
+    static const char *const names[] = {"shell", "child", "server"};
+    struct history *history = start_family();
+    struct clip *clip = excerpt_cut(history_excerpt(history, 0, END_NS));
+    const struct profile *profile = clip->profile;
+    assert_string_equal(profile->processes.items[1].name, "server");
+    assert_int_equal(profile->samples.count, COUNT_OF(names));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        uint32_t process = profile->threads.items[profile->samples.items[i].thread].process;
+        assert_string_equal(profile->processes.items[process].name, names[i]);
+    }
+    clip_destroy(clip);
+    history_destroy(history);
+}
+
+static void test_an_exec_ends_threads_and_isolates(void **state) {
+    (void)state;
+    struct history *history = start_family();
+    history_members members = history_list_members(history);
+    assert_int_equal(members.count, 2);
+    array_each (&members, member) {
+        assert_int_not_equal(member->process.id, SHELL);
+        free(member->name);
+    }
+    array_deinit(&members);
+    history_destroy(history);
+}
+
+static void allocate(struct history_heap *heap, struct sink *sink, uint32_t thread,
+                     uint64_t block) {
+    struct event event = {EVENT_ALLOCATION,
+                          .allocation = {END_NS, block, 8, 8, 1, thread, 1, CLASS}};
+    sink->take(sink, &event);
+    history_heap_take(heap, &event);
+}
+
+static void test_ended_owners_keep_their_sums_but_no_memory(void **state) {
+    (void)state;
+    enum { THREADS = 50000 };
+    struct history *history = start_family();
+    struct sink *sink = history_sink(history);
+    struct history_heap heap = {.history = history, .thread_is_alive = is_alive};
+    allocate(&heap, sink, SHELL, SHELL); // Its exec has taken this block with it.
+    allocate(&heap, sink, SERVER, SERVER);
+    for (uint32_t id = SERVER + 1; id <= SERVER + THREADS; id++) {
+        sink_emit(sink, EVENT_THREAD, .thread = {id, SERVER, FIRST_BRIEF_TID + (int32_t)id, ""});
+        allocate(&heap, sink, id, id);
+        history_heap_take(&heap, &(struct event){EVENT_FREE, .freed = {END_NS, id}});
+    }
+    struct heap_row sum = {0};
+    heap_rows rows = history_heap_rows(&heap);
+    array_each (&rows, row) {
+        amount_add(&sum.allocated, row->allocated);
+        amount_add(&sum.live, row->live);
+    }
+    assert_int_equal(sum.allocated.bytes, 8 * (THREADS + 2));
+    assert_int_equal(sum.live.bytes, 8);
+    assert_in_range(rows.count, 1, THREADS / 10);
+    array_deinit(&rows);
+    history_heap_deinit(&heap);
+    history_destroy(history);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_samples_keep_their_process),
+        cmocka_unit_test(test_an_exec_ends_threads_and_isolates),
+        cmocka_unit_test(test_ended_owners_keep_their_sums_but_no_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
