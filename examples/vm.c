@@ -4,10 +4,13 @@
 //     cc -O2 -g -pthread vm.c $(pkg-config --cflags --libs hotwick) -o vm
 //     ./vm vm.hwk [SLICES]
 //     hotwick report vm.hwk --isolate lists --metric alloc-bytes
+//     ./vm --serve [HOST:PORT]      runs until it is killed, for DevTools to profile
 #include <hotwick/hotwick.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum opcode { PUSH, ADD, MULTIPLY, CONS, JUMP };
 enum { SCRIPTS = 2, STEPS_PER_SLICE = 2000000, HEAP_CELLS = 4096 };
@@ -120,9 +123,28 @@ static void print_summary(hwk_profile *whole, const struct script *script) {
     hwk_profile_delete(part);
 }
 
+static void run_scripts(void) {
+    pthread_t workers[SCRIPTS];
+    pthread_barrier_init(&end_of_slice, NULL, SCRIPTS);
+    for (int i = 0; i < SCRIPTS; i++)
+        if (pthread_create(&workers[i], NULL, work, &worker_tags[i]) != 0)
+            exit(1);
+    for (int i = 0; i < SCRIPTS; i++)
+        pthread_join(workers[i], NULL);
+}
+
+static void serve(const char *address) {
+    hwk_urls urls = {.size = sizeof urls};
+    check(hwk_serve(address, &urls));
+    if (*hwk_last_warning())
+        fprintf(stderr, "vm: %s\n", hwk_last_warning());
+    printf("DevTools: %s\nVM service: %s\n", urls.devtools, urls.vm_service);
+    fflush(stdout);
+    slices = INT_MAX;
+    run_scripts();
+}
+
 int main(int argc, char **argv) {
-    if (argc > 2)
-        slices = (int)strtol(argv[2], NULL, 10);
     check(hwk_init(NULL));
     interpreting = hwk_tag_create("interpreting");
     collecting = hwk_tag_create("collecting");
@@ -132,14 +154,14 @@ int main(int argc, char **argv) {
     for (int i = 0; i < SCRIPTS; i++)
         scripts[i].isolate = hwk_isolate_create(scripts[i].name);
 
+    if (argc > 1 && strcmp(argv[1], "--serve") == 0) {
+        serve(argv[2]);
+        return 0;
+    }
+    if (argc > 2)
+        slices = (int)strtol(argv[2], NULL, 10);
     check(hwk_profile_start("scripts", HWK_KEEP_SAMPLES));
-    pthread_t workers[SCRIPTS];
-    pthread_barrier_init(&end_of_slice, NULL, SCRIPTS);
-    for (int i = 0; i < SCRIPTS; i++)
-        if (pthread_create(&workers[i], NULL, work, &worker_tags[i]) != 0)
-            return 1;
-    for (int i = 0; i < SCRIPTS; i++)
-        pthread_join(workers[i], NULL);
+    run_scripts();
     hwk_profile *profile = hwk_profile_stop("scripts");
 
     for (int i = 0; i < SCRIPTS; i++) {

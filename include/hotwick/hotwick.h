@@ -33,7 +33,8 @@ typedef enum hwk_status {
 
 /* Why the calling thread's latest failed call failed. Valid until its next call. */
 const char *hwk_last_error(void);
-/* What the calling thread's latest save, write or shutdown left out, or "". Valid as long. */
+/* The warning of the calling thread's latest save, write, serve or shutdown, or "". Valid until its
+ * next call. */
 const char *hwk_last_warning(void);
 const char *hwk_version(void);
 
@@ -68,13 +69,31 @@ typedef struct hwk_options {
  * of <hotwick/zones.h> are on. The child of a fork starts out shut down. */
 hwk_status hwk_init(const hwk_options *options);
 
-/* Discards the history and running profiles. Finished profiles stay. hwk_init may follow.
- * It completes the trace, unless one call of trace_callback keeps it waiting for two seconds. That
- * call is then the last, and may still be running. hwk_last_warning says if the trace was cut. */
+/* Stops serving, and discards the history and running profiles. Finished profiles stay.
+ * hwk_init may follow. It completes the trace, unless one call of trace_callback keeps it waiting
+ * for two seconds. That call is then the last, and may still be running. hwk_last_warning says if
+ * the trace was cut. */
 void hwk_shutdown(void);
 
-/* Fails while a profile runs. */
+/* Fails while a profile runs, and while serving. */
 hwk_status hwk_set_interval(uint64_t interval_ns);
+
+/* Live profiling ------------------------------------------------------------------------------- */
+
+/* The URLs hold secrets, and last until serving stops. */
+typedef struct hwk_urls {
+    size_t size;
+    const char *devtools;   /* ws://..., for Chrome DevTools and VS Code. */
+    const char *vm_service; /* http://.../, for Dart DevTools. */
+} hwk_urls;
+
+/* Lets those tools profile this process, from one more background thread. It calls hwk_init(NULL)
+ * unless Hotwick is running. `address` is "HOST:PORT", or null for a free port on 127.0.0.1; if it
+ * is not loopback, hwk_last_warning says so. Only this call needs libwebsockets, and loads it. */
+hwk_status hwk_serve(const char *address, hwk_urls *urls);
+
+/* Closes the port and every connection, if there are any. Sampling goes on. */
+void hwk_serve_stop(void);
 
 /* Profiles ------------------------------------------------------------------------------------- */
 

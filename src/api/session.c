@@ -4,7 +4,8 @@
 
 #include "api/code.h"
 #include "base/clock.h"
-#include "capture/self_profiler.h"
+#include "capture/self_service.h"
+#include "capture/self_source.h"
 
 #define DEFAULT_INTERVAL_NS (NS_PER_S / 997)
 #define SHORTEST_INTERVAL_NS (50 * NS_PER_US)
@@ -12,15 +13,21 @@
 
 enum { DEFAULT_HISTORY = 120000, MOST_HISTORY = 100000000, DEFAULT_ALLOCATION_BYTES = 512 << 10 };
 
+// The server's thread may wait for the other two, so it is started and joined under this one.
+static pthread_mutex_t service_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t session_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t look_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct self_profiler *profiler;
 static struct self_trace *trace; // The profiler's, if it has one.
+static struct self_service *_Atomic service;
+static struct self_source *source; // The service's.
 
 // Freeing the parent's profiler would slow every fork. Leak checkers find it here.
 static struct self_profiler *volatile abandoned;
+static struct self_service *volatile abandoned_service;
 
 static void before_fork(void) {
+    pthread_mutex_lock(&service_lock);
     pthread_mutex_lock(&look_lock);
     pthread_mutex_lock(&session_lock);
     if (profiler)
@@ -32,13 +39,17 @@ static void after_fork_in_parent(void) {
         self_profiler_resume(profiler);
     pthread_mutex_unlock(&session_lock);
     pthread_mutex_unlock(&look_lock);
+    pthread_mutex_unlock(&service_lock);
 }
 
 static void after_fork_in_child(void) {
     if (profiler) {
         self_profiler_abandon(profiler);
         abandoned = profiler;
+        abandoned_service = service;
     }
+    service = NULL;
+    source = NULL;
     profiler = NULL;
     trace = NULL;
     after_fork_in_parent();
@@ -80,6 +91,7 @@ struct call {
     bool tree_only;
     int64_t period_ns, from_ns, to_ns;
     struct self_profile *profile;
+    const char *address;
 };
 
 static hwk_status with_profiler(hwk_status (*work)(void *call), struct call *call) {
@@ -195,13 +207,86 @@ static struct self_trace *stop_profiler(void) {
     return left;
 }
 
+static hwk_status destroy_source(void *doomed) {
+    self_source_destroy(doomed);
+    return HWK_OK;
+}
+
+static void stop_service(void) {
+    self_service_destroy(service);
+    HOLD(&session_lock);
+    api_try(destroy_source, source);
+    service = NULL;
+    source = NULL;
+}
+
+static struct self_trace *stop_all(void) {
+    HOLD(&service_lock);
+    stop_service();
+    return stop_profiler();
+}
+
 void hwk_shutdown(void) {
-    struct self_trace *left = stop_profiler();
+    struct self_trace *left = stop_all();
     api_warn(left ? self_trace_finish(left) : "");
+}
+
+static hwk_status create_service(void *context) {
+    const struct call *call = context;
+    struct error error;
+    source = self_source_create(profiler, &look_lock);
+    service = self_service_create(profiler, self_source_table(source), call->address, &error);
+    return service ? HWK_OK : api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+}
+
+static hwk_status give_urls(const struct service *started, hwk_urls *urls) {
+    hwk_urls ours = {.devtools = service_devtools_url(started),
+                     .vm_service = service_vm_url(started)};
+    hwk_status status = api_warn(service_warning(started) ? service_warning(started) : "");
+    return status == HWK_OK ? api_write_struct(urls, &ours, sizeof ours, "hwk_urls") : status;
+}
+
+static hwk_status start_service(const char *address, hwk_urls *urls) {
+    HOLD(&service_lock);
+    if (service)
+        return api_fail(HWK_ERROR_STATE, "Hotwick is serving already; call hwk_serve_stop first");
+    hwk_status status = with_profiler(create_service, &(struct call){.address = address});
+    if (status == HWK_OK)
+        status = give_urls(self_service_inside(service), urls);
+    if (status != HWK_OK)
+        stop_service();
+    return status;
+}
+
+static bool is_running(void) {
+    HOLD(&session_lock);
+    return profiler;
+}
+
+hwk_status hwk_serve(const char *address, hwk_urls *urls) {
+    struct error error;
+    if (api_write_struct(urls, &(hwk_urls){0}, sizeof *urls, "hwk_urls") != HWK_OK)
+        return HWK_ERROR_ARGUMENT;
+    if (!service_prepare(&error))
+        return api_fail(HWK_ERROR_SYSTEM, "%s", error.message);
+    hwk_status started = is_running() ? HWK_ERROR_STATE : hwk_init(NULL);
+    if (started != HWK_OK && started != HWK_ERROR_STATE)
+        return started;
+    hwk_status status = start_service(address, urls);
+    if (status != HWK_OK && status != HWK_ERROR_STATE && started == HWK_OK)
+        hwk_shutdown();
+    return status;
+}
+
+void hwk_serve_stop(void) {
+    HOLD(&service_lock);
+    stop_service();
 }
 
 static hwk_status set_period(void *context) {
     const struct call *call = context;
+    if (service)
+        return api_fail(HWK_ERROR_STATE, "the interval cannot change while Hotwick is serving");
     if (self_profiler_running_count(profiler))
         return api_fail(HWK_ERROR_STATE, "the interval cannot change while a profile runs");
     struct error error;

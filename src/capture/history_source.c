@@ -348,6 +348,11 @@ struct history_source *history_source_create(struct history_feed *feed) {
     return xmemdup(&source, sizeof source);
 }
 
+void history_source_discard_windows(struct history_source *source) {
+    while (source->windows.count)
+        discard_window(&source->table, (struct source_window *)array_last(&source->windows));
+}
+
 void history_source_destroy(struct history_source *source) {
     if (!source)
         return;

@@ -31,6 +31,9 @@ struct history_feed {
 struct history_source *history_source_create(struct history_feed *feed);
 void history_source_destroy(struct history_source *source); // Its windows must have ended.
 
+// For those of a server that ran out of memory, which would otherwise grow for ever.
+void history_source_discard_windows(struct history_source *source);
+
 struct source *history_source_table(struct history_source *source);
 
 // These two need the lock. The first comes after the history has taken the event.

@@ -135,7 +135,10 @@ void self_source_destroy(struct self_source *source) {
     if (!source)
         return;
     self_profiler_observe(source->profiler, NULL);
-    if (source->is_damaged || self_profiler_is_damaged(source->profiler))
+    if (self_profiler_is_damaged(source->profiler))
+        return;
+    history_source_discard_windows(source->source);
+    if (source->is_damaged)
         return;
     history_source_destroy(source->source);
     naming_sink_destroy(source->naming);

@@ -23,3 +23,6 @@ target_link_libraries(transport_peer PRIVATE hotwick_service)
 
 add_executable(vm_program vm_program.c)
 target_link_libraries(vm_program PRIVATE hotwick_api)
+
+add_executable(serving_program serving_program.c)
+target_link_libraries(serving_program PRIVATE hotwick_api)

@@ -6,7 +6,7 @@ import { test } from 'node:test';
 
 import {
   cmakeVariable, engines, folded, hotwick, install, memoize, record, run, sanitized, sourceDir,
-  tempDir, tempFile, timeUnder, timeWhere,
+  start, tempDir, tempFile, timeUnder, timeWhere,
 } from './support/index.mjs';
 
 const examples = path.join(sourceDir, 'examples');
@@ -75,7 +75,8 @@ const builds = {
   'find_package, static': () => path.join(cmakeBuild(), 'vm_static'),
 };
 
-for (const [name, build] of Object.entries(builds)) {
+for (const [name, make] of Object.entries(builds)) {
+  const build = memoize(make);
   test(`the VM profiles itself: ${name}`, () => {
     const [vm, file] = [build(), tempFile('vm.hwk')];
     const needs = run(['readelf', '-d', vm]).stdout.includes('[libhotwick.so.0]');
@@ -86,6 +87,15 @@ for (const [name, build] of Object.entries(builds)) {
     const bytes = timeWhere(folded(file, ['--metric', 'alloc-bytes']));
     const expected = slices * 8e6;
     assert.ok(Math.abs(bytes - expected) < 4 * Math.sqrt(expected * 2 ** 19), `${bytes} bytes`);
+  });
+
+  test(`the VM serves, yet links no network library: ${name}`, async (t) => {
+    assert.doesNotMatch(run(['ldd', build()]).stdout, /websockets|libssl/);
+    const { child, output, printed } = start([build(), '--serve']);
+    t.after(() => child.kill());
+    await printed(/VM service: .*\n/);
+    const answer = await fetch(`${/VM service: (.*)/.exec(output.stdout)[1]}getVM`);
+    assert.equal((await answer.json()).result.pid, child.pid);
   });
 }
 

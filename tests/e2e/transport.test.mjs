@@ -10,7 +10,7 @@ import path from 'node:path';
 import { after, before, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import WebSocket, { WebSocketServer } from 'ws';
-import { buildDir, run } from './support/index.mjs';
+import { buildDir, missingBrowser, run, withPage } from './support/index.mjs';
 
 const MIB = 1 << 20;
 const hasIpv6 = Object.values(os.networkInterfaces()).flat().some((each) => each.address === '::1');
@@ -89,7 +89,11 @@ async function open(server) {
 }
 
 async function until(server, counts) {
-  while ((await exchange(server, request('/counts'))).body !== counts) await sleep(5);
+  const deadline = Date.now() + 30e3;
+  for (let seen; (seen = (await exchange(server, request('/counts'))).body) !== counts;) {
+    assert.ok(Date.now() < deadline, `${seen}, not ${counts}`);
+    await sleep(5);
+  }
 }
 const untilIdle = (server) => until(server, '0 sessions, 0 producers');
 
@@ -225,7 +229,10 @@ test('a stalled peer costs nothing, and a vanished one is forgotten', async () =
   await until(shared, '1 sessions, 1 producers');
   const cpuNs = () => parseInt(fs.readFileSync(`/proc/${shared.pid}/schedstat`, 'utf8'));
   const isAsleep = () => / S /.test(fs.readFileSync(`/proc/${shared.pid}/stat`, 'utf8'));
-  for (let last = 0; cpuNs() - last > 5e6 || !isAsleep(); await sleep(100)) last = cpuNs();
+  for (let last = 0, round = 0; cpuNs() - last > 5e6 || !isAsleep(); await sleep(100)) {
+    assert.ok(round++ < 300, 'the server never came to rest');
+    last = cpuNs();
+  }
   for (const socket of [stalled, reader, halfSent]) socket.resetAndDestroy();
   await untilIdle(shared);
 });
@@ -297,6 +304,28 @@ async function listening(t, server) {
   t.after(() => server.close());
   return `127.0.0.1:${server.address().port}`;
 }
+
+test('a real page gets in only from loopback, and reads nothing', { skip: missingBrowser() },
+  async (t) => {
+    const address = await listening(t, http.createServer((_, response) => response.end()));
+    const attempts = (target) => Promise.all([
+      globalThis.fetch(`http://${target}/secret`).then(() => 'read', () => 'refused'),
+      globalThis.fetch(`http://${target}/secret`, { mode: 'no-cors' })
+        .then(() => 'embedded', () => 'refused'),
+      new Promise((resolve) => Object.assign(new globalThis.WebSocket(`ws://${target}/secret`),
+        { onopen: () => resolve('open'), onerror: () => resolve('refused') })),
+    ]);
+    await withPage(async (page) => {
+      await page.goto(`http://${address}`);
+      assert.deepEqual(await page.evaluate(attempts, shared.address),
+        ['refused', 'refused', 'open']);
+      await page.goto(`http://${address.replace('127.0.0.1', 'page.localhost')}`);
+      assert.deepEqual(await page.evaluate(attempts, shared.address),
+        ['refused', 'refused', 'refused']);
+      const rebound = await page.goto(`http://rebound.localhost:${shared.port}/secret`);
+      assert.equal(rebound.status(), 400);
+    }, ['--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1']);
+  });
 
 test('the client takes each kind of HTTP answer, and uses no proxy', async (t) => {
   const answers = {

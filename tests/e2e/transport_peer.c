@@ -16,9 +16,11 @@ enum { PIECE = 50000 };
 static int sessions, producers;
 
 static void add_letters(struct buffer *buffer, size_t count) {
-    array_reserve(buffer, buffer->count + count + 1);
-    memset(buffer->items + buffer->count, 'x', count);
-    buffer->count += count;
+    char letters[4096];
+    memset(letters, 'x', sizeof letters);
+    for (; count > sizeof letters; count -= sizeof letters)
+        buffer_add(buffer, letters, sizeof letters);
+    buffer_add(buffer, letters, count);
 }
 
 static void add_text(struct buffer *buffer, const char *text) {

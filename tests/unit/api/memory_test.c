@@ -1,6 +1,7 @@
 // A program whose allocations fail while it profiles itself. It must live, and get from each call
 // the right result or an error. Each run is a child that fails at one place. To try every place
 // rather than a spread of them, set HOTWICK_EVERY_ALLOCATION.
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <errno.h>
 #include <hotwick/hotwick.h>
@@ -211,6 +212,49 @@ static void record(void) {
     require(count_entries("/proc/self/fd") == descriptors);
 }
 
+// Sends the request in two parts, and reads to the end. It allocates nothing.
+static bool is_answered(const char *url, const char *rest, const char *frames, size_t frames_size) {
+    char *path, text[4096];
+    uint16_t port = (uint16_t)strtoul(strrchr(url, ':') + 1, &path, 10);
+    struct sockaddr_in place = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int peer = socket(AF_INET, SOCK_STREAM, 0);
+    snprintf(text, sizeof text, "GET %s%s\r\nHost: localhost\r\n\r\n", path, rest);
+    if (connect(peer, (struct sockaddr *)&place, sizeof place) != 0 ||
+        send(peer, text, strlen(text), MSG_NOSIGNAL) < 0 || recv(peer, text, sizeof text, 0) <= 0)
+        return false;
+    send(peer, frames, frames_size, MSG_NOSIGNAL);
+    if (frames_size && recv(peer, text, sizeof text, 0) <= 0)
+        return false;
+    shutdown(peer, SHUT_WR);
+    while (recv(peer, text, sizeof text, 0) > 0)
+        continue;
+    return true;
+}
+
+static void serve(void) {
+    static const char upgrade[] = "ws HTTP/1.1\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                                  "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
+    static const char frame[] = "\x81\xa1\0\0\0\0{\"id\":1,\"method\":\"getVMTimeline\"}";
+    int threads = count_entries("/proc/self/task");
+    hwk_urls urls = {.size = sizeof urls};
+    require(hwk_init(&options) == HWK_OK);
+    work(2);
+    armed = true;
+    if (succeeded(hwk_serve(NULL, &urls) == HWK_OK)) {
+        bool answered = is_answered(urls.vm_service, "getVM HTTP/1.1", "", 0) &&
+                        is_answered(urls.vm_service, upgrade, frame, sizeof frame - 1);
+        require(answered || has_failed());
+        shared->refusals += !answered;
+    }
+    hwk_shutdown();
+    armed = false;
+    require(hwk_serve(NULL, &urls) == HWK_OK);
+    require(is_answered(urls.vm_service, "getVM HTTP/1.1", "", 0));
+    hwk_shutdown();
+    require(count_entries("/proc/self/task") == threads);
+}
+
 static hwk_profile *finished;
 
 static void look(void) {
@@ -255,6 +299,11 @@ static void while_recording_by_signal(void **state) {
     fail_throughout(record, 10);
 }
 
+static void while_serving(void **state) {
+    (void)state;
+    fail_throughout(serve, 8);
+}
+
 static void make_finished(void) {
     assert_int_equal(hwk_init(&options), HWK_OK);
     work(20);
@@ -286,9 +335,8 @@ int main(void) {
     site = hwk_site_create(HWK_SITE_SECTION, "zone", NULL, NULL, 0);
     of_class = hwk_class_create("Block");
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(while_recording),
-        cmocka_unit_test(while_recording_by_signal),
-        cmocka_unit_test(while_looking),
+        cmocka_unit_test(while_recording), cmocka_unit_test(while_recording_by_signal),
+        cmocka_unit_test(while_serving),   cmocka_unit_test(while_looking),
         cmocka_unit_test(while_writing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
