@@ -64,10 +64,18 @@ static void write_async_id(const struct pen *pen, const char *category, uint32_t
     struct json_writer *json = &pen->writer->json;
     const struct profile *definitions = pen->writer->definitions;
     char text[80];
-    snprintf(text, sizeof text, "%s/%" PRIu32 "/%" PRIu32 "/%" PRIx64, category,
-             definitions->threads.items[pen->thread].process, definitions->namesakes.items[site],
-             number);
-    json_string(json, "id", text);
+    if (pen->writer->options.marks_only) { // The other end may be in a trace with other ids.
+        struct trace_place place = place_at(pen, 0);
+        AUTO_FREE char *id = xasprintf(
+            "%s/%" PRId64 "/%s/%" PRIx64, category, place.pid, site ? site_of(pen, site)->name : "",
+            site_of(pen, site)->kind == SITE_SPAN ? number : (uint64_t)place.tid);
+        json_string(json, "id", id);
+    } else {
+        snprintf(text, sizeof text, "%s/%" PRIu32 "/%" PRIu32 "/%" PRIx64, category,
+                 definitions->threads.items[pen->thread].process,
+                 definitions->namesakes.items[site], number);
+        json_string(json, "id", text);
+    }
     if (site_of(pen, site)->kind != SITE_SPAN)
         return;
     snprintf(text, sizeof text, "0x%" PRIx64, number);

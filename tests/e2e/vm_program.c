@@ -37,11 +37,13 @@ static void draw_frames(void) {
 }
 
 static void begin_zone(void) {
+    HWK_SPAN_BEGIN("request", 7);
     long_zone = HWK_ZONE_BEGIN("long");
 }
 
 static void end_zone(void) {
     HWK_ZONE_END(long_zone);
+    HWK_SPAN_END("request", 7);
 }
 
 // Slowly enough that few are lost on their way to the history.

@@ -165,15 +165,16 @@ describe('the timeline and events', () => {
       edges.push(await client.now());
     }
     const events = async (from, to) => (await client.call('getVMTimeline', between(from + 1, to)))
-      .traceEvents.filter(({ ph }) => 'BEiC'.includes(ph))
-      .map(({ ph, name, ts }) => `${ph} ${name} ${ts}`);
+      .traceEvents.filter((event) => isTheProgramsOwn(event) && event.ph !== 'X')
+      .map(({ ph, name, ts, id }) => `${ph} ${name} ${ts} ${id}`);
     const whole = await events(edges[0], edges[3]);
-    assert.match(whole[0], /^B long/);
-    assert.match(whole.at(-1), /^E long/);
+    assert.match(whole[1], /^B long/);
+    assert.match(whole.at(-2), /^E long/);
     edges.splice(2, 0, Math.floor(whole[whole.length >> 1].split(' ')[2]));
     const parts = [];
     for (let i = 1; i < edges.length; i++) parts.push(...await events(edges[i - 1], edges[i]));
     assert.deepEqual(parts, whole);
+    assert.match(parts.at(-1), /^e request .* \S+\/request\/7$/);
   });
 
   test('a listener gets each mark once', async (t) => {
