@@ -432,7 +432,6 @@ static bool begin(void *context, struct error *error) {
 
 static void work(void *context) {
     struct cdp_client *client = context;
-    client->remote->ended |= client->trace.has_samples && client->trace.complete;
     array_each (&client->targets, target)
         if (now_ns() >= target->due_ns)
             next_piece(client, target);

@@ -4,9 +4,10 @@
 #include "base/json_reader.h"
 #include "service/remote_private.h"
 
-// False if there is no reply. A reply that is not JSON leaves null.
-static bool get_json(struct remote *remote, struct client_url url, const char *path,
-                     struct json_value **value, struct error *error) {
+// False if there is no reply. One that is not JSON leaves `value` alone.
+static bool get_json(struct remote *remote, const char *path, struct json_value **value,
+                     struct error *error) {
+    struct client_url url = {.address = remote->address};
     snprintf(url.path, sizeof url.path, "%s", path);
     struct client_reply reply = {0};
     bool replied =
@@ -36,12 +37,12 @@ static bool take_path(struct client_url *url, const struct json_value *target) {
 static bool discover(struct remote *remote, struct client_url *url, bool *found,
                      struct error *error) {
     AUTO_FREE struct json_value *version = NULL, *list = NULL;
-    if (!get_json(remote, *url, "/json/version", &version, error))
+    if (!get_json(remote, "/json/version", &version, error))
         return false;
     *found = take_path(url, version);
     if (*found || !json_get(version, "Browser"))
         return true;
-    if (!get_json(remote, *url, "/json/list", &list, error))
+    if (!get_json(remote, "/json/list", &list, error))
         return false;
     *found = take_path(url, json_first(list));
     return *found ||
@@ -93,7 +94,7 @@ static bool identify(struct remote *remote, const struct client_url *url, struct
         return error_set(error, "%s speaks neither the DevTools protocol nor the Dart VM Service",
                          address_format(&url->address).text);
     AUTO_FREE struct json_value *version = NULL;
-    get_json(remote, *url, "/json/version", &version, error); // A proxy may not pass this on.
+    get_json(remote, "/json/version", &version, error); // A proxy may not pass this on.
     remote->protocol = &cdp_client_protocol;
     remote->product =
         xasprintf("%.60s", json_as_string(json_get(version, "Browser"), "DevTools server"));

@@ -92,7 +92,7 @@ static void note_pause(struct vm_isolate *isolate, const struct json_value *even
     isolate->at_start |= json_equals(kind, "PauseStart");
     isolate->at_exit |= json_equals(kind, "PauseExit");
     isolate->exited |= json_equals(kind, "IsolateExit");
-    isolate->gone |= isolate->exited;
+    isolate->at_exit |= isolate->exited; // A server that cannot hold it may still have its samples.
 }
 
 bool vm_inspect_isolate(struct vm_client *client, struct vm_isolate *isolate, bool fallback) {
@@ -169,7 +169,7 @@ static void see_off(struct vm_client *client, struct vm_isolate *isolate) {
         isolate->drained = true;
         return;
     }
-    if (client->holds_exits && !isolate->paused_before)
+    if (client->holds_exits && !isolate->paused_before && !isolate->exited)
         remote_send(client->remote, "resume", "isolateId", isolate->id);
     isolate->gone = true;
 }
@@ -185,7 +185,7 @@ static void forget_gone_isolates(struct vm_client *client) {
     }
     client->isolates.count = kept;
     array_each (&client->isolates, isolate)
-        (*isolate)->forgettable = (*isolate)->exited;
+        (*isolate)->forgettable = (*isolate)->exited && (*isolate)->gone;
 }
 
 static void work(void *context) {

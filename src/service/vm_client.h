@@ -23,7 +23,7 @@ struct vm_flag {
 
 // What one round of requests for samples has brought.
 struct vm_round {
-    uint64_t slots; // About the room that they took in the VM's ring.
+    uint64_t slots;        // About the room that they took in the VM's ring.
     uint64_t timely, late; // By whether they came about one period after the one before.
     bool had_newest, found_newest;
 };

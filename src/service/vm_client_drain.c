@@ -90,6 +90,8 @@ void vm_take_samples(struct vm_client *client, struct vm_isolate *isolate,
     struct error error;
     if (json_equals(json_get(result, "type"), "Sentinel")) {
         isolate->gone = true;
+        builder_note(client->remote->builder, NOTE_INFO, "isolate-gone",
+                     "An isolate ended without waiting, so its last samples are missing.");
     } else if (remote_refusal(answer)) {
         enum { NOT_RUNNABLE = 105 }; // It has only just been made.
         if (json_as_integer(json_get(json_get(answer, "error"), "code"), 0) != NOT_RUNNABLE)
@@ -220,7 +222,8 @@ static bool stands_for_group(const struct vm_client *client, size_t index) {
     const struct vm_isolate *isolate = client->isolates.items[index];
     for (size_t i = 0; i <= index; i++) {
         const struct vm_isolate *other = client->isolates.items[i];
-        if (!other->gone && !other->samples_id && strcmp(other->group, isolate->group) == 0)
+        if (!other->gone && !other->exited && !other->samples_id &&
+            strcmp(other->group, isolate->group) == 0)
             return i == index;
     }
     return false;

@@ -12,6 +12,7 @@ import {
   findTool, folded, hotwick, hotwickCommand, missing, missingBrowser, reportJson, start, tempDir,
   tempFile, timeUnder, until, workload,
 } from './support/index.mjs';
+import { letWork, serve } from './support/serving.mjs';
 import { withDevTools } from './support/trace_viewers.mjs';
 
 function connect(uri, flags = [], file = tempFile('remote.hwk')) {
@@ -250,6 +251,23 @@ describe('record --connect', { concurrency: 3 }, () => {
         assert.equal(named(report.spans, 'milling').count, 1);
       }
     }));
+
+  test('our own server, by both protocols', async (t) => {
+    const server = await serve();
+    t.after(() => server.child.stdin.end());
+    const runs = [server.devToolsUrl, server.vmUrl].map((uri) => connect(uri));
+    await Promise.all(runs.map((run) => run.begun()));
+    await letWork(server.pid, 500e3);
+    for (const run of runs) {
+      run.child.kill('SIGINT');
+      const report = await run.report();
+      assert.ok(named(report.functions, 'hot_function').total_us > report.cpu_us / 2);
+      assert.ok(named(report.zones, 'render').count > 0);
+      const worker = reportJson(run.file, ['--isolate', 'worker']);
+      assert.ok(named(worker.functions, 'side_function').total_us > worker.cpu_us / 2);
+    }
+    await server.stop();
+  });
 
   test('a failure of one isolate, or of the allocation call, spares the rest', async (t) => {
     const { uri, requests } = await standIn(t, fakeVm());
