@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "capture/background_thread.h"
+#include "collect/own_threads.h"
 
 enum request { NO_REQUEST, START, SYNC, SURVEY, SET_PERIOD, CALL, STOP };
 
@@ -262,4 +263,5 @@ void self_recording_call(struct self_recording *recording, void (*work)(void *co
 void self_recording_abandon(struct self_recording *recording) {
     (void)recording;
     timers_after_fork();
+    own_thread_hide(0);
 }

@@ -47,6 +47,7 @@ static void *run(void *argument) {
     uselocale(LC_GLOBAL_LOCALE);
     if (c_locale)
         freelocale(c_locale);
+    own_thread_retire_hidden();
     return NULL;
 }
 

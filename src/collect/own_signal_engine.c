@@ -139,7 +139,7 @@ static void follow_signal(struct own_signal_engine *self) {
 
 static int64_t program_cpu_ns(void) {
     int64_t all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    return all_ns - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return all_ns - clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_thread_hidden_cpu_ns();
 }
 
 static void note_silent_threads(struct own_signal_engine *self) {

@@ -98,12 +98,25 @@ int64_t own_thread_cpu_ns(pid_t tid) {
     return clock_ns((clockid_t)(~(unsigned)tid << 3 | 6));
 }
 
-static _Atomic pid_t hidden_tid;
+static _Atomic pid_t hidden_tid, timed_tid;
+static _Atomic int64_t retired_cpu_ns;
 
 void own_thread_hide(pid_t tid) {
     hidden_tid = tid;
+    timed_tid = tid;
 }
 
 bool own_thread_is_hidden(pid_t tid) {
     return tid == hidden_tid;
+}
+
+int64_t own_thread_hidden_cpu_ns(void) {
+    pid_t tid = timed_tid;
+    int64_t cpu_ns = tid ? own_thread_cpu_ns(tid) : 0;
+    return (cpu_ns > 0 ? cpu_ns : 0) + retired_cpu_ns;
+}
+
+void own_thread_retire_hidden(void) {
+    retired_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    timed_tid = 0;
 }

@@ -31,3 +31,8 @@ int64_t own_thread_cpu_ns(pid_t tid);
 // One thread of ours besides the collector's, which the signal engine must not find. 0 is none.
 void own_thread_hide(pid_t tid);
 bool own_thread_is_hidden(pid_t tid);
+
+// What all such threads have spent. Each calls the second as it ends, when the first may briefly
+// give too much, but never too little.
+int64_t own_thread_hidden_cpu_ns(void);
+void own_thread_retire_hidden(void);

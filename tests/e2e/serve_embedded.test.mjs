@@ -55,6 +55,16 @@ for (const setup of engines()) {
     const { functions } = await call(`${vm}getCpuSamples?isolateId=${main.id}`);
     assert.ok(functions.some((entry) => entry.function.name === 'hot_loop'));
 
+    // The program is idle, so whatever this profile holds would be the server's own time.
+    const server = program.threads()
+      .find((tid) => program.proc(`task/${tid}/comm`) === 'hotwick-serve\n');
+    const serverMs = () => parseInt(program.proc(`task/${server}/schedstat`)) / 1e6;
+    await client.Profiler.start();
+    for (const end = serverMs() + 100; serverMs() < end;) await call(`${vm}getVMTimeline`);
+    const busy = (await client.Profiler.stop()).profile.nodes
+      .filter((node) => node.callFrame.functionName !== '(idle)' && node.hitCount > 5);
+    assert.deepEqual(busy, []);
+
     await client.Profiler.start();
     await Promise.all([once(client, 'disconnect'), program.ask('shutdown')]);
     assert.equal(program.threads().length, 1);
