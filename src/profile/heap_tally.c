@@ -63,6 +63,8 @@ heap_rows heap_tally_by_location(const struct heap_tally *tally) {
     heap_rows rows = {0};
     array_each (&tally->locations, row)
         array_push(&rows, *row);
+    if (!rows.count)
+        return rows;
     array_each (&tally->live, live)
         amount_add(&rows.items[live->location].live, live->amount);
     array_each (&tally->young, young)

@@ -57,7 +57,9 @@ static void write_warnings(struct json_writer *json, const struct selection *sel
                            bool incomplete) {
     warning_list warnings = export_warnings(selection);
     if (incomplete)
-        array_push(&warnings, xstrdup("The recording ran out of memory and ends early."));
+        array_push(
+            &warnings,
+            xstrdup("The recording ends early: it ran out of room, or the profiler fell behind."));
     json_begin_array(json, "warnings");
     array_each (&warnings, warning)
         json_string(json, NULL, *warning);

@@ -37,7 +37,9 @@ typedef ARRAY(struct source_target) source_targets;
 // A zone that was open at its start begins there, and one that is open at its end has no end.
 struct source_profile {
     const struct profile *profile;
-    bool incomplete; // The history had been overwritten, or the window had run out of room.
+    // The history had been overwritten, the window had run out of room, or the latest events did
+    // not come in time.
+    bool incomplete;
 };
 
 struct source_allocation {
