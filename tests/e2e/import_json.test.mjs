@@ -47,7 +47,7 @@ function expectedSelfTimes({ nodes: list, samples, timeDeltas, startTime, endTim
   const gaps = points.slice(1).map(({ at }, i) => at - points[i].at);
   const last = points.at(-1).at;
   gaps.push(endTime === undefined
-    ? (last - points[0].at) / gaps.length
+    ? (last - points[0].at) / (gaps.length || 1)
     : Math.max(0, Math.min(endTime - last, Math.max(...gaps))));
   const pairs = points.map(({ id }, i) => [names.get(id) ?? '[unknown]', gaps[i]]);
   return sumByName(pairs.filter(([name]) => name !== '(idle)'));
@@ -85,7 +85,11 @@ function assertSelfTimes(file) {
   return actual;
 }
 
-const SPIN = `function spin() { for (const end = Date.now() + 150; Date.now() < end;); }
+// Node never delivers a trace's last chunk, so the work must fill several on any machine.
+const SPIN = `function spin() {
+    const start = process.cpuUsage();
+    while (process.cpuUsage(start).user < 6e5) for (const end = Date.now() + 20; Date.now() < end;);
+  }
   const session = new (require('inspector').Session)();
   session.connect();
   if (process.argv[1]) {
