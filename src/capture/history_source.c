@@ -83,10 +83,10 @@ static void read_facts(void *context) {
     const struct profile *definitions = history_definitions(feed->history);
     struct event_start start = definitions->start;
     const char *name = history_process_of_pid(feed->history, feed->pid).name;
-    step->facts = (struct source_facts){feed->pid,      name && *name ? name : start.command,
-                                        start.command,  start.engine,
-                                        start.time_ns,  start.epoch_ns,
-                                        start.period_ns};
+    step->facts = (struct source_facts){feed->pid,       name && *name ? name : start.command,
+                                        start.command,   start.engine,
+                                        start.time_ns,   start.epoch_ns,
+                                        start.period_ns, step->source->end_ns != INT64_MAX};
     if (strcmp(start.engine, "signal") == 0)
         step->facts.period_ns = MAX(start.period_ns, kernel_tick_ns());
 }

@@ -394,14 +394,14 @@ static bool begin(void *context, struct error *error) {
     array_push(&client->targets, (struct target){.name = xstrdup("main")});
     if (!cdp_trace_begin(&client->trace, error))
         return false;
+    struct target *root = client->targets.items;
+    tell(client, root, "NodeRuntime.notifyWhenWaitingForDisconnect", "enabled");
     if (client->trace.has_samples) {
         if (remote->options.interval_ns)
             remote_notice(remote, "-F has no effect here: `hotwick serve -F` sets the rate");
         return true;
     }
-    struct target *root = client->targets.items;
     tell(client, root, "NodeRuntime.enable");
-    tell(client, root, "NodeRuntime.notifyWhenWaitingForDisconnect", "enabled");
     tell(client, root, "Inspector.enable");
     root->isolate_id = tell(client, root, "Runtime.getIsolateId");
     AUTO_FREE struct json_value *enabled =

@@ -2,7 +2,7 @@
 #include "service/cdp_server_private.h"
 
 const struct cdp_domain *const cdp_domains[] = {&cdp_profiler_domain, &cdp_tracing_domain,
-                                                &cdp_io_domain, NULL};
+                                                &cdp_io_domain, &cdp_node_runtime_domain, NULL};
 
 static struct json_writer *begin_message(struct cdp_message *message) {
     message->text = (struct buffer){0};
@@ -152,12 +152,14 @@ static void close_session(void *context) {
     source->discard_window(source, session->profiler_window);
     source->discard_window(source, session->tracing_window);
     cdp_close_streams(session);
+    cdp_forget_exit_watcher(session);
     free(session);
 }
 
 static void destroy(struct server_protocol *protocol) {
     struct cdp_server *server = container_of(protocol, struct cdp_server, protocol);
     array_deinit(&server->streams);
+    array_deinit(&server->exit_watchers);
     free(server->uuid);
     free(server);
 }
@@ -169,6 +171,7 @@ struct server_protocol *cdp_server_create(struct source *source, const char *uui
                                                 .open = open_session,
                                                 .message = take_message,
                                                 .close = close_session,
+                                                .tick = cdp_tell_of_exit,
                                                 .destroy = destroy};
     server->source = source;
     server->uuid = xstrdup(uuid);

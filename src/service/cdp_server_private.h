@@ -28,6 +28,7 @@ struct cdp_server {
     struct source *source;
     char *uuid;
     ARRAY(struct cdp_stream) streams; // The oldest first.
+    ARRAY(struct cdp_session *) exit_watchers;
 };
 
 struct cdp_session {
@@ -64,7 +65,8 @@ struct cdp_domain {
     const char *const *events; // Ends with null.
 };
 
-extern const struct cdp_domain cdp_profiler_domain, cdp_tracing_domain, cdp_io_domain;
+extern const struct cdp_domain cdp_profiler_domain, cdp_tracing_domain, cdp_io_domain,
+    cdp_node_runtime_domain;
 extern const struct cdp_domain *const cdp_domains[]; // Ends with null.
 
 // It must not move between its beginning and cdp_send.
@@ -102,3 +104,8 @@ enum { CDP_MAX_STREAMS = 4 }; // For each session.
 struct short_text cdp_open_stream(struct cdp_session *session, struct cdp_trace *trace);
 size_t cdp_count_streams(const struct cdp_session *session);
 void cdp_close_streams(const struct cdp_session *session);
+
+// cdp_server_exit.c
+
+void cdp_tell_of_exit(struct server_protocol *protocol); // For each tick.
+void cdp_forget_exit_watcher(struct cdp_session *session);

@@ -12,6 +12,7 @@ struct source_facts {
     const char *name, *command, *engine;
     int64_t start_ns, epoch_ns; // When recording began, and CLOCK_REALTIME then.
     int64_t period_ns;          // The real CPU time between samples. Positive, and cannot be set.
+    bool has_ended;             // Nothing more will be recorded.
 };
 
 enum target_kind {

@@ -269,6 +269,18 @@ describe('record --connect', { concurrency: 3 }, () => {
     await server.stop();
   });
 
+  test('our own server, until its program ends', async (t) => {
+    const server = await serve();
+    t.after(() => server.child.stdin.end());
+    const runs = [server.devToolsUrl, server.vmUrl].map((uri) => connect(uri));
+    await Promise.all(runs.map((run) => run.begun()));
+    await letWork(server.pid, 500e3);
+    server.child.stdin.end();
+    assert.ok(named((await runs[0].report()).functions, 'hot_function').total_us > 100e3);
+    assert.equal((await runs[1].finished).status, 0);
+    assert.equal((await server.finished).status, 0);
+  });
+
   test('a failure of one isolate, or of the allocation call, spares the rest', async (t) => {
     const { uri, requests } = await standIn(t, fakeVm());
     const report = await connect(uri, ['--duration', '500ms']).report();
