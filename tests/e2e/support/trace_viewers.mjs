@@ -49,6 +49,16 @@ async function flameChartTracks() {
   return tracks;
 }
 
+async function openPerformancePanel(page, port, app, socket) {
+  await page.addInitScript(() => {
+    globalThis.localStorage['screencast-enabled'] = 'false';
+    globalThis.localStorage['hide-shortcuts-dialog-for-test'] = 'true';
+  });
+  const only = app === 'js_app' ? '&v8only=true' : '';
+  await page.goto(
+    `http://127.0.0.1:${port}/devtools/${app}.html?ws=${socket}&panel=timeline${only}`);
+}
+
 /**
  * @param {Page} page @param {number} port @param {string} file
  * @returns {Promise<{name: string, bars: string[]}[]>} The tracks of the Performance panel.
@@ -57,14 +67,36 @@ export async function devToolsTracks(page, port, file) {
   // The panel needs something to inspect.
   const home = `127.0.0.1:${port}`;
   const target = await (await fetch(`http://${home}/json/new`, { method: 'PUT' })).json();
-  await page.addInitScript(() => {
-    globalThis.localStorage['screencast-enabled'] = 'false';
-    globalThis.localStorage['hide-shortcuts-dialog-for-test'] = 'true';
-  });
-  await page.goto(
-    `http://${home}/devtools/inspector.html?ws=${home}/devtools/page/${target.id}&panel=timeline`);
+  await openPerformancePanel(page, port, 'inspector', `${home}/devtools/page/${target.id}`);
   await page.locator('input[type=file]').first().setInputFiles(file);
   return page.evaluate(flameChartTracks);
+}
+
+/**
+ * Presses Record in the Performance panel, and Stop after `during`.
+ * @param {Page} page @param {number} port @param {'js_app' | 'inspector'} app
+ * @param {string} url The target's WebSocket.
+ * @param {() => Promise<void>} during
+ * @returns {Promise<{name: string, bars: string[]}[]>} The tracks.
+ */
+export async function recordInDevTools(page, port, app, url, during) {
+  await openPerformancePanel(page, port, app, url.replace('ws://', ''));
+  await page.getByRole('button', { name: 'Record', exact: true }).first().click();
+  await page.getByText(/^(Profiling|Tracing|Recording)…$/).first().waitFor();
+  await during();
+  await page.getByRole('button', { name: 'Stop', exact: true }).last().click();
+  return page.evaluate(flameChartTracks);
+}
+
+/** @returns {Promise<Record<string, number>>} Self times in milliseconds, from the Bottom-up tab. */
+export async function bottomUpTimes(page) {
+  await page.getByRole('tab', { name: 'Bottom-up' }).click();
+  const rows = page.locator('.timeline-tree-view:visible tr:has(.activity-name)');
+  await rows.first().waitFor();
+  return Object.fromEntries(await rows.evaluateAll((all) => all.map((row) => [
+    row.querySelector('.activity-name').textContent,
+    parseFloat(row.querySelector('.self-column span').textContent.replaceAll(',', '')),
+  ])));
 }
 
 /** @returns {string | undefined} The copy of Perfetto's UI that comes with Dart's DevTools. */
