@@ -79,7 +79,8 @@ export const nodeCases = [
     [{ ...enable, params }], error(-32600, "Message may have object 'params' property"))),
   ...['Profiler.nope', 'Nope.enable', 'profiler.enable', 'Profiler', 'Profiler.', ''].map(
     (method) => same(`the method "${method}"`, [request(method)], notFound(method))),
-  ...[0, -5, 2 ** 31 - 1].map((id) => same(`the id ${id}`, [{ ...enable, id }], { ...result(), id })),
+  ...[0, -5, 2 ** 31 - 1].map(
+    (id) => same(`the id ${id}`, [{ ...enable, id }], { ...result(), id })),
   same('the id 1.0', ['{"id":1.0,"method":"Profiler.enable"}'], result()),
   same('a sessionId', [{ ...enable, sessionId: 'x' }], result()),
   same('a sessionId that is a number', [{ ...enable, sessionId: 3 }],

@@ -88,14 +88,14 @@ export async function recordInDevTools(page, port, app, url, during) {
   return page.evaluate(flameChartTracks);
 }
 
-/** @returns {Promise<Record<string, number>>} Self times in milliseconds, from the Bottom-up tab. */
+/** @returns {Promise<Record<string, number>>} Self times in ms, from the Bottom-up tab. */
 export async function bottomUpTimes(page) {
   await page.getByRole('tab', { name: 'Bottom-up' }).click();
   const rows = page.locator('.timeline-tree-view:visible tr:has(.activity-name)');
   await rows.first().waitFor();
   return Object.fromEntries(await rows.evaluateAll((all) => all.map((row) => [
     row.querySelector('.activity-name').textContent,
-    parseFloat(row.querySelector('.self-column span').textContent.replaceAll(',', '')),
+    parseFloat(row.cells[0].textContent.replaceAll(',', '')),
   ])));
 }
 
