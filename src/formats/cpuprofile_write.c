@@ -188,10 +188,10 @@ static void write_profile(struct json_writer *json, const char *key, const struc
 }
 
 void cpuprofile_write_value(struct json_writer *json, const char *key,
-                            const struct selection *selection) {
+                            const struct selection *selection, int64_t grain_us) {
     struct call_tree tree;
     call_tree_init(&tree, selection);
-    timeline spans = timeline_lay_out(selection, &tree);
+    timeline spans = timeline_lay_out(selection, &tree, grain_us);
     write_profile(json, key, &tree, &spans);
     array_deinit(&spans);
     call_tree_deinit(&tree);
@@ -211,7 +211,7 @@ bool cpuprofile_write(struct export_job *job, struct error *error) {
 
     struct json_writer json;
     json_writer_init(&json, job->stream);
-    cpuprofile_write_value(&json, NULL, &one_thread);
+    cpuprofile_write_value(&json, NULL, &one_thread, 1);
     json_writer_deinit(&json);
     return true;
 }

@@ -4,6 +4,6 @@
 #include "base/json_writer.h"
 #include "profile/selection.h"
 
-// Lays all selected samples on one timeline, whichever threads they are of.
+// Lays all selected samples on one timeline, whichever threads they are of. See timeline_lay_out.
 void cpuprofile_write_value(struct json_writer *json, const char *key,
-                            const struct selection *selection);
+                            const struct selection *selection, int64_t grain_us);

@@ -77,25 +77,33 @@ static int compare_spans(const void *left, const void *right) {
                                       : compare(a->length_us, b->length_us);
 }
 
-timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree) {
+// Until the end of timeline_lay_out, what is called a microsecond here is one grain.
+timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree,
+                          int64_t grain_us) {
     sample_list samples = export_samples(selection, true);
     struct time_range window = export_window(selection);
-    struct layout layout = {.cursor_us = ns_to_us(window.from_ns)};
+    struct layout layout = {.cursor_us = ns_to_us(window.from_ns / grain_us)};
     AUTO_FREE int64_t *totals = export_starting_totals(tree);
     for (size_t i = 0; i < samples.count; i++) {
         const struct sample *sample = samples.items[i];
         uint32_t node = tree->node_of_stack[sample->stack];
-        int64_t length_us = advance_us(&totals[node], sample->weight_ns);
+        int64_t before_us = ns_to_us(totals[node] / grain_us);
+        totals[node] += sample->weight_ns;
+        int64_t length_us = ns_to_us(totals[node] / grain_us) - before_us;
         if (sample->kind == SAMPLE_UNSEEN)
-            place_unseen(&layout, node, ns_to_us(sample->time_ns), length_us);
+            place_unseen(&layout, node, ns_to_us(sample->time_ns / grain_us), length_us);
         else
-            place_seen(&layout, node, ns_to_us(sample->time_ns), length_us);
+            place_seen(&layout, node, ns_to_us(sample->time_ns / grain_us), length_us);
     }
-    idle_until(&layout, ns_to_us(window.to_ns));
+    idle_until(&layout, ns_to_us(window.to_ns / grain_us));
     array_each (&layout.gaps, gap)
         array_push(&layout.spans, *gap);
     array_sort(&layout.spans, compare_spans);
     append(&layout, TIMELINE_IDLE, 0);
+    array_each (&layout.spans, span) {
+        span->start_us *= grain_us;
+        span->length_us *= grain_us;
+    }
 
     array_deinit(&layout.gaps);
     array_deinit(&samples);

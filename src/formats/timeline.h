@@ -17,7 +17,9 @@ struct span {
 typedef ARRAY(struct span) timeline;
 
 // The tree must have been made from this selection. Free the result with array_deinit.
-timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree);
+// All times are multiples of the grain, and each call path's total is right to within one.
+timeline timeline_lay_out(const struct selection *selection, const struct call_tree *tree,
+                          int64_t grain_us);
 
 // Whether a pause before a sample of this length is more than jitter.
 static inline bool timeline_shows_pause(int64_t pause_us, int64_t length_us) {

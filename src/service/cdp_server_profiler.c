@@ -53,6 +53,10 @@ static void start(const struct cdp_request *request) {
     cdp_succeed(request);
 }
 
+// DevTools computes in milliseconds with floating point, where only eighths are exact. A rounding
+// error makes its Bottom-up tab take a call for part of the one before.
+enum { GRAIN_US = 125 };
+
 static void write_warnings(struct json_writer *json, const struct selection *selection,
                            bool incomplete) {
     warning_list warnings = export_warnings(selection);
@@ -83,7 +87,7 @@ static void stop(const struct cdp_request *request) {
 
     struct cdp_message message;
     struct json_writer *json = cdp_begin_result(&message, request);
-    cpuprofile_write_value(json, "profile", &resampled.selection);
+    cpuprofile_write_value(json, "profile", &resampled.selection, GRAIN_US);
     json_integer(json, "samplingInterval", ns_to_us(resampled.profile.start.period_ns));
     write_warnings(json, &resampled.selection, window->incomplete);
     cdp_send(&message, session);

@@ -8,12 +8,11 @@ import CDP from 'chrome-remote-interface';
 
 import { discover, hottest, openCdp, stacksOf } from './support/cdp.mjs';
 import { checkCases, chromiumCases, nodeCases, pathCases } from './support/cdp_cases.mjs';
-import { sumByName } from './support/exports.mjs';
 import {
   assertCpuTime, assertNear, missingBrowser, sourceDir, start, timeUnder, timeWhere, until,
 } from './support/index.mjs';
 import { cpuUsOf, letWork, serve } from './support/serving.mjs';
-import { flameChartBars, recordInDevTools, withDevTools } from './support/trace_viewers.mjs';
+import { bottomUpTimes, recordInDevTools, withDevTools } from './support/trace_viewers.mjs';
 import { viewerTimes } from './support/traces.mjs';
 
 let served;
@@ -120,9 +119,11 @@ async function checkJsApp(page, port) {
     if (profile) stacks = stacksOf(profile);
   }));
   await recordInDevTools(page, port, 'js_app', served.devToolsUrl, work);
-  const shown = sumByName(await flameChartBars(page));
-  for (const name of ['main', 'hot_function', 'run_helper', 'side_function']) {
-    assertNear(shown[name], timeUnder(stacks, name), 5, name);
+  const shown = await bottomUpTimes(page);
+  assert.equal(Object.keys(shown)[0], 'hot_function');
+  for (const name of ['hot_function', 'side_function']) {
+    const us = timeWhere(stacks, (frames) => frames.at(-1) === name);
+    assertNear(shown[name], us / 1000, 0.1, name);
   }
 }
 
@@ -137,7 +138,7 @@ async function checkInspector(page, port) {
 }
 
 test('in a browser', { skip: missingBrowser() }, (t) => withDevTools(async (page, port) => {
-  await t.test('js_app draws each thread with its true times', () => checkJsApp(page, port));
+  await t.test('js_app shows the true times of each thread', () => checkJsApp(page, port));
   await t.test('inspector shows the stacks and zones', () => checkInspector(page, port));
   await t.test('Chromium gives the answers of the table', async () => {
     const version = await (await fetch(`http://127.0.0.1:${port}/json/version`)).json();

@@ -88,14 +88,15 @@ export async function recordInDevTools(page, port, app, url, during) {
   return page.evaluate(flameChartTracks);
 }
 
-/** @param {Page} page @returns {Promise<[string, number][]>} Each bar's name and microseconds. */
-export function flameChartBars(page) {
-  return page.evaluate(async () => {
-    const { TimelinePanel } = await import('./panels/timeline/timeline.js');
-    const provider = TimelinePanel.TimelinePanel.instance().getFlameChart().getMainDataProvider();
-    return Array.from(provider.timelineData().entryTotalTimes,
-      (ms, index) => [provider.entryTitle(index), ms * 1000]);
-  });
+/** @returns {Promise<Record<string, number>>} Self times in ms, from the Bottom-up tab. */
+export async function bottomUpTimes(page) {
+  await page.getByRole('tab', { name: 'Bottom-up' }).click();
+  const rows = page.locator('.timeline-tree-view:visible tr:has(.activity-name)');
+  await rows.first().waitFor();
+  return Object.fromEntries(await rows.evaluateAll((all) => all.map((row) => [
+    row.querySelector('.activity-name').textContent,
+    parseFloat(row.cells[0].textContent.replaceAll(',', '')),
+  ])));
 }
 
 /** @returns {string | undefined} The copy of Perfetto's UI that comes with Dart's DevTools. */
