@@ -1,6 +1,7 @@
 // Isolates, tags, and the marks of <hotwick/zones.h> as functions.
 #include <errno.h>
 #include <hotwick/zones.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "api/library.h"
@@ -71,8 +72,12 @@ hwk_tag hwk_set_user_tag(hwk_tag tag) {
 
 struct hwk_site {
     struct hwk_site_ site;
+    hwk_site *older;
     char texts[]; // Its name, stream and file.
 };
+
+// Sites are never freed. This keeps leak checkers from blaming the program for that.
+static __attribute__((used)) hwk_site *_Atomic newest_site;
 
 hwk_site *hwk_site_create(uint32_t kind, const char *name, const char *stream, const char *file,
                           uint32_t line) {
@@ -96,6 +101,7 @@ hwk_site *hwk_site_create(uint32_t kind, const char *name, const char *stream, c
         at = stpcpy(at, text) + 1;
     }
     site->site = (struct hwk_site_){0, kind, line, 0, texts[0], "", texts[1], texts[2]};
+    site->older = atomic_exchange(&newest_site, site);
     return site;
 }
 

@@ -12,7 +12,7 @@ static const char help[] =
     "Usage: hotwick merge FILE... [-f FORMAT] [FILTER...] -o OUT\n"
     "\n"
     "Each FILE may be in any format that Hotwick reads; - is standard input.\n"
-    "Profiles that ran together keep their distance in time. Others all start at once.\n"
+    "Profiles that ran together keep their distance in time. Others start at once.\n"
     "\n"
     "Options:\n"
     "  -o, --output OUT      where to write; - is standard output\n"

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 
 import {
-  assertCpuTime, assertNear, engines, reportJson, tempFile, until,
+  assertCpuTime, assertNear, engines, reportJson, tempFile, until, sanitized,
 } from './support/index.mjs';
 import { connectVm, serveVmProgram } from './support/vm_service.mjs';
 
@@ -249,6 +249,8 @@ describe('allocations', () => {
     assertNear(usage.heapUsage, 3 * MIB, MIB / 10, 'the heap');
     assert.ok(usage.heapCapacity >= usage.heapUsage);
   });
+
+  if (sanitized) return; // The sanitizer owns malloc there, so the plain build runs the rest.
 
   test('a site stands in for a class, and a reset holds for one client', async (t) => {
     const [client, other] = [await connect(t), await connect(t)];
