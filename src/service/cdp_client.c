@@ -185,8 +185,9 @@ static void attach(struct cdp_client *client, enum route route, const struct jso
         client->targets.count == MOST_TARGETS)
         return;
     const char *title = json_as_string(json_get(info, "title"), "");
-    // A page without a title has its URL for one, whose query may hold a secret.
-    int length = strstr(title, "?") && strstr(title, "/") ? (int)strcspn(title, "?") : 200;
+    // A page without a title has its URL for one, whose query or fragment may hold a secret.
+    bool may_be_url = strchr(title, '/') || !strchr(title, ' ');
+    int length = may_be_url ? (int)strcspn(title, "?#") : 200;
     char *name = xasprintf("%.*s", MIN(length, 200),
                            *title ? title : json_as_string(json_get(info, "type"), ""));
     array_push(&client->targets, (struct target){.route = route,
