@@ -102,9 +102,10 @@ export async function bottomUpTimes(page) {
 /** @returns {string | undefined} The copy of Perfetto's UI that comes with Dart's DevTools. */
 function findPerfetto() {
   const dart = findTool('dart');
-  const folder = dart && path.join(path.dirname(fs.realpathSync(dart)),
-    'resources/devtools/assets/packages/perfetto_ui_compiled/dist');
-  return folder && fs.existsSync(folder) ? folder : undefined;
+  const assets = 'resources/devtools/assets/packages/perfetto_ui_compiled/dist';
+  // The `dart` of `./dev dart` is a wrapper beside its SDK.
+  return dart && ['.', '../sdk/bin']
+    .map((sdk) => path.join(path.dirname(fs.realpathSync(dart)), sdk, assets)).find(fs.existsSync);
 }
 
 /** @returns {string | false} */
