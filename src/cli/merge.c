@@ -34,11 +34,9 @@ struct request {
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
     static const struct option options[] = {
         OUTPUT_OPTIONS, {"help", no_argument, NULL, 'h'}, INPUT_OPTIONS, {0}};
-    for (int option; (option = options_next(argc, argv, "o:f:h", options, error)) != OPTIONS_END;)
-        if (option == 'h')
-            request->help = true;
-        else if (!output_take_option(&request->output, &request->input, option, optarg, error))
-            return false;
+    if (!output_parse_options(&request->output, &request->input, &request->help, argc, argv,
+                              "o:f:h", options, error))
+        return false;
     if (request->help)
         return true;
     int pipes = 0;

@@ -23,7 +23,7 @@ void output_deinit(struct output *output) {
     array_deinit(&output->source_maps);
 }
 
-bool output_take_option(struct output *output, struct input *input, int option, const char *value,
+static bool take_option(struct output *output, struct input *input, int option, const char *value,
                         struct error *error) {
     switch (option) {
     case 'o':
@@ -43,6 +43,17 @@ bool output_take_option(struct output *output, struct input *input, int option, 
     default:
         return input_take_option(input, option, value, error);
     }
+}
+
+bool output_parse_options(struct output *output, struct input *input, bool *help, int argc,
+                          char **argv, const char *letters, const struct option *options,
+                          struct error *error) {
+    for (int option; (option = options_next(argc, argv, letters, options, error)) != OPTIONS_END;)
+        if (option == 'h')
+            *help = true;
+        else if (!take_option(output, input, option, optarg, error))
+            return false;
+    return true;
 }
 
 bool output_settle(struct output *output, const struct input *input, struct error *error) {

@@ -32,9 +32,10 @@ struct output {
 
 void output_deinit(struct output *output);
 
-// For the `default:` of a switch over options_next. What it does not know goes to the input.
-bool output_take_option(struct output *output, struct input *input, int option, const char *value,
-                        struct error *error);
+// Takes all options of a command that has only those above, the input's and --help.
+bool output_parse_options(struct output *output, struct input *input, bool *help, int argc,
+                          char **argv, const char *letters, const struct option *options,
+                          struct error *error);
 
 // After the options: finds the format, and checks that it can show what was asked for.
 bool output_settle(struct output *output, const struct input *input, struct error *error);
