@@ -35,6 +35,7 @@ struct server_request {
 struct server_reply {
     int status;
     struct buffer body;
+    struct server_producer *producer; // If set, its output follows `body`.
 };
 
 // One WebSocket. It lasts from the protocol's `open` until its `close` returns.

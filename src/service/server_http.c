@@ -29,19 +29,24 @@ struct head {
     size_t size;
 };
 
+#define UNKNOWN_SIZE SIZE_MAX // The body ends with the connection.
+
 // No header lets another origin read or embed the answer.
 static struct head make_head(int status, size_t body_size, const char *body) {
+    char length[48] = "";
+    if (body_size != UNKNOWN_SIZE)
+        snprintf(length, sizeof length, "Content-Length: %zu\r\n", body_size);
     struct head head;
     snprintf(head.text, sizeof head.text,
              "HTTP/1.1 %d %s\r\n"
              "Content-Type: %s; charset=UTF-8\r\n"
-             "Content-Length: %zu\r\n"
+             "%s"
              "Cache-Control: no-store\r\n"
              "X-Content-Type-Options: nosniff\r\n"
              "Cross-Origin-Resource-Policy: same-origin\r\n"
              "Connection: close\r\n\r\n%s",
-             status, status_name(status), status == 200 ? "application/json" : "text/plain",
-             body_size, body);
+             status, status_name(status), status == 200 ? "application/json" : "text/plain", length,
+             body);
     head.size = strlen(head.text);
     return head;
 }
@@ -129,12 +134,15 @@ bool server_answer_http(struct server_connection *connection) {
     if (!is_answered)
         return server_refuse(connection->descriptor, 404, "not found");
 
-    struct head head = make_head(reply.status, reply.body.count, "");
+    struct head head =
+        make_head(reply.status, reply.producer ? UNKNOWN_SIZE : reply.body.count, "");
     size_t body_size = reply.body.count;
     buffer_add(&reply.body, head.text, head.size);
     memmove(reply.body.items + head.size, reply.body.items, body_size);
     memcpy(reply.body.items, head.text, head.size);
     server_send(connection, &reply.body);
+    if (reply.producer)
+        server_send_produced(connection, reply.producer);
     return true;
 }
 

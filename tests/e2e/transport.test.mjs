@@ -121,6 +121,15 @@ test('an answer has a length, and the query is decoded', async () => {
   assert.equal((await exchange(shared, request('/long'))).body.length, 20e6);
 });
 
+test('an answer in pieces ends with the connection, and waits for its reader', async () => {
+  const answer = await fetch(`http://${shared.address}/pieces?123`);
+  assert.equal(await answer.text(), `<${'x'.repeat(123 * 50000)}`);
+  const stalled = await connect(shared, request('/pieces?1000000000'));
+  await until(shared, '0 sessions, 1 producers');
+  stalled.resetAndDestroy();
+  await untilIdle(shared);
+});
+
 test('Host, Origin and the path keep web pages out and let real clients in', async () => {
   const hosts = (status, ...names) => names.map((name) => [[`Host: ${name}`], status]);
   const origins = (status, ...names) =>

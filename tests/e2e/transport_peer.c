@@ -27,6 +27,31 @@ static void add_text(struct buffer *buffer, const char *text) {
     buffer_add(buffer, text, strlen(text));
 }
 
+struct letters {
+    struct server_producer producer;
+    int64_t pieces;
+};
+
+// Ends a message at each multiple of ten pieces.
+static enum server_piece produce(struct server_producer *producer, struct buffer *piece) {
+    struct letters *letters = container_of(producer, struct letters, producer);
+    if (!letters->pieces--)
+        return SERVER_OUTPUT_ENDS;
+    add_letters(piece, PIECE);
+    return letters->pieces % 10 ? SERVER_MESSAGE_GOES_ON : SERVER_MESSAGE_ENDS;
+}
+
+static void release(struct server_producer *producer) {
+    producers--;
+    free(container_of(producer, struct letters, producer));
+}
+
+static struct server_producer *start_letters(int64_t pieces) {
+    struct letters letters = {{produce, release}, pieces};
+    producers++;
+    return xmemdup(&letters, sizeof letters);
+}
+
 static bool get(struct server_protocol *protocol, const struct server_request *request,
                 struct server_reply *reply) {
     (void)protocol;
@@ -35,6 +60,9 @@ static bool get(struct server_protocol *protocol, const struct server_request *r
         add_text(&reply->body, counts);
     } else if (strcmp(request->path, "/long") == 0) {
         add_letters(&reply->body, 20000000);
+    } else if (strcmp(request->path, "/pieces") == 0) {
+        add_text(&reply->body, "<");
+        reply->producer = start_letters(strtoll(request->parameters[0].name, NULL, 10));
     } else if (server_after_secret(request->path, "secret")) {
         add_text(&reply->body, request->host);
         for (size_t i = 0; i < request->parameter_count; i++) {
@@ -64,33 +92,11 @@ static void close_session(void *session) {
     sessions--;
 }
 
-struct letters {
-    struct server_producer producer;
-    int64_t pieces;
-};
-
-// Ends a message at each multiple of ten pieces.
-static enum server_piece produce(struct server_producer *producer, struct buffer *piece) {
-    struct letters *letters = container_of(producer, struct letters, producer);
-    if (!letters->pieces--)
-        return SERVER_OUTPUT_ENDS;
-    add_letters(piece, PIECE);
-    return letters->pieces % 10 ? SERVER_MESSAGE_GOES_ON : SERVER_MESSAGE_ENDS;
-}
-
-static void release(struct server_producer *producer) {
-    producers--;
-    free(container_of(producer, struct letters, producer));
-}
-
 static void take_message(void *connection, const struct json_value *message, const char *fault) {
     struct buffer answer = {0};
     int64_t pieces = json_as_integer(json_get(message, "pieces"), 0);
-    if (pieces) {
-        struct letters letters = {{produce, release}, pieces};
-        producers++;
-        server_send_produced(connection, xmemdup(&letters, sizeof letters));
-    }
+    if (pieces)
+        server_send_produced(connection, start_letters(pieces));
     for (int64_t i = json_as_integer(json_get(message, "copies"), 0); i > 0; i--) {
         add_letters(&answer, (size_t)json_as_integer(json_get(message, "size"), 0));
         server_send(connection, &answer);
