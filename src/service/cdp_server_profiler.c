@@ -9,8 +9,6 @@ void cdp_resample(struct resampled *resampled, const struct cdp_session *session
     struct source *source = session->server->source;
     struct selection selection;
     source->select(window, target, &selection);
-    if (profile_has_waiting(window->profile))
-        selection.metric = METRIC_WALL;
     resampled_init(resampled, &selection, source->facts(source).period_ns, session->interval_ns);
     selection_deinit(&selection);
 }

@@ -61,8 +61,7 @@ struct cdp_trace *cdp_trace_create(struct source *source, struct source_profile 
     struct cdp_trace *trace = xcalloc(1, sizeof *trace);
     *trace = (struct cdp_trace){
         .source = source, .window = window, .recorder = {record}, .output = {write_piece}};
-    struct trace_options options = {.shows_waits = selection->metric == METRIC_WALL, .bare = true};
-    trace->writer = trace_writer_create(&trace->output, &options);
+    trace->writer = trace_writer_create(&trace->output, &(struct trace_options){.bare = true});
     replay_selection(&(struct export_job){.selection = selection, .filters = ""}, REPLAY_FOR_VIEWER,
                      &trace->recorder);
     return trace;
