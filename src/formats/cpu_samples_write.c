@@ -13,31 +13,34 @@ struct listed_function {
     int64_t inclusive, exclusive;
 };
 
-struct resampling {
+struct cpu_samples {
     const struct selection *selection;
     struct call_tree tree;
     int64_t period_ns;
     sample_list samples;
-    int64_t *copies; // By index in `samples`.
+    int64_t *copies; // Those still to be written, by index in `samples`.
     int64_t *ticks;  // By node.
     int64_t count, first_us, last_us;
     uint32_t depth;
     ARRAY(struct listed_function) functions;
     struct id_map listed; // By function, its index in `functions` plus 1.
+
+    size_t next_function, next_sample;
+    bool is_in_samples;
 };
 
-static int64_t periods_in(const struct resampling *resampling, int64_t ns) {
+static int64_t periods_in(const struct cpu_samples *resampling, int64_t ns) {
     return ns / resampling->period_ns + (ns % resampling->period_ns >= resampling->period_ns / 2);
 }
 
 // The copies of a long sample are a period apart, and the last is at its end.
-static int64_t time_of_copy(const struct resampling *resampling, const struct sample *sample,
+static int64_t time_of_copy(const struct cpu_samples *resampling, const struct sample *sample,
                             int64_t later_copies) {
     int64_t time_ns = sample->time_ns - later_copies * resampling->period_ns;
     return ns_to_us(MAX(time_ns, export_window(resampling->selection).from_ns));
 }
 
-static void resample(struct resampling *resampling) {
+static void resample(struct cpu_samples *resampling) {
     AUTO_FREE int64_t *totals = export_starting_totals(&resampling->tree);
     for (size_t i = 0; i < resampling->samples.count; i++) {
         const struct sample *sample = resampling->samples.items[i];
@@ -57,7 +60,7 @@ static void resample(struct resampling *resampling) {
 }
 
 // Also finds the depth.
-static double estimate_size(struct resampling *resampling) {
+static double estimate_size(struct cpu_samples *resampling) {
     double bytes = 0;
     uint32_t depth = 0;
     for (uint32_t node = 0; (node = call_tree_next(&resampling->tree, node, &depth));) {
@@ -67,7 +70,7 @@ static double estimate_size(struct resampling *resampling) {
     return bytes;
 }
 
-static uint32_t index_of(struct resampling *resampling, uint32_t node) {
+static uint32_t index_of(struct cpu_samples *resampling, uint32_t node) {
     uint32_t function = resampling->tree.nodes.items[node].function;
     if (!id_map_get(&resampling->listed, function)) {
         array_push(&resampling->functions, (struct listed_function){.function = function});
@@ -76,7 +79,7 @@ static uint32_t index_of(struct resampling *resampling, uint32_t node) {
     return id_map_get(&resampling->listed, function) - 1;
 }
 
-static void list_functions(struct resampling *resampling) {
+static void list_functions(struct cpu_samples *resampling) {
     const struct call_tree *tree = &resampling->tree;
     for (uint32_t leaf = 1; leaf < tree->nodes.count; leaf++) {
         int64_t ticks = resampling->ticks[leaf];
@@ -132,7 +135,7 @@ static void write_function(struct json_writer *json, const struct profile *profi
     json_end_object(json);
 }
 
-static void write_sample(struct json_writer *json, struct resampling *resampling,
+static void write_sample(struct json_writer *json, struct cpu_samples *resampling,
                          const struct sample *sample, int64_t time_us) {
     const struct call_tree *tree = &resampling->tree;
     const struct profile *profile = tree->profile;
@@ -152,7 +155,7 @@ static void write_sample(struct json_writer *json, struct resampling *resampling
     json_end_object(json);
 }
 
-static void write_members(struct json_writer *json, struct resampling *resampling, int32_t pid) {
+static void write_head(struct json_writer *json, struct cpu_samples *resampling, int32_t pid) {
     json_string(json, "type", "CpuSamples");
     json_integer(json, "samplePeriod", resampling->period_ns / NS_PER_US);
     json_integer(json, "maxStackDepth", resampling->depth);
@@ -161,38 +164,67 @@ static void write_members(struct json_writer *json, struct resampling *resamplin
     json_integer(json, "timeExtentMicros", resampling->last_us - resampling->first_us);
     json_integer(json, "pid", pid);
     json_begin_array(json, "functions");
-    array_each (&resampling->functions, listed)
-        write_function(json, resampling->tree.profile, listed);
-    json_end_array(json);
-    json_begin_array(json, "samples");
-    for (size_t i = 0; i < resampling->samples.count; i++) {
-        const struct sample *sample = resampling->samples.items[i];
-        for (int64_t later = resampling->copies[i]; later-- > 0;)
-            write_sample(json, resampling, sample, time_of_copy(resampling, sample, later));
-    }
-    json_end_array(json);
 }
 
-bool cpu_samples_write_members(struct json_writer *json, const struct selection *selection,
-                               int64_t period_us, int32_t pid, struct error *error) {
-    struct resampling resampling = {selection, .period_ns = period_us * NS_PER_US,
-                                    .samples = export_samples(selection, true)};
-    call_tree_init(&resampling.tree, selection);
-    resampling.copies = xcalloc(resampling.samples.count, sizeof(int64_t));
-    resampling.ticks = xcalloc(resampling.tree.nodes.count, sizeof(int64_t));
-    resample(&resampling);
-    bool fits = export_check_size(estimate_size(&resampling), error);
-    if (fits) {
-        list_functions(&resampling);
-        write_members(json, &resampling, pid);
+struct cpu_samples *cpu_samples_begin(struct json_writer *json, const struct selection *selection,
+                                      int64_t period_us, int32_t pid, struct error *error) {
+    struct cpu_samples *resampling = xmalloc(sizeof *resampling);
+    *resampling = (struct cpu_samples){selection, .period_ns = period_us * NS_PER_US,
+                                       .samples = export_samples(selection, true)};
+    call_tree_init(&resampling->tree, selection);
+    resampling->copies = xcalloc(resampling->samples.count, sizeof(int64_t));
+    resampling->ticks = xcalloc(resampling->tree.nodes.count, sizeof(int64_t));
+    resample(resampling);
+    if (!export_check_size(estimate_size(resampling), error)) {
+        cpu_samples_destroy(resampling);
+        return NULL;
     }
-    free(resampling.copies);
-    free(resampling.ticks);
-    array_deinit(&resampling.samples);
-    array_deinit(&resampling.functions);
-    id_map_deinit(&resampling.listed);
-    call_tree_deinit(&resampling.tree);
-    return fits;
+    list_functions(resampling);
+    write_head(json, resampling, pid);
+    return resampling;
+}
+
+void cpu_samples_destroy(struct cpu_samples *resampling) {
+    if (!resampling)
+        return;
+    free(resampling->copies);
+    free(resampling->ticks);
+    array_deinit(&resampling->samples);
+    array_deinit(&resampling->functions);
+    id_map_deinit(&resampling->listed);
+    call_tree_deinit(&resampling->tree);
+    free(resampling);
+}
+
+static void begin_samples(struct json_writer *json) {
+    json_end_array(json);
+    json_begin_array(json, "samples");
+}
+
+bool cpu_samples_write_next(struct cpu_samples *resampling, struct json_writer *json) {
+    if (resampling->next_function < resampling->functions.count) {
+        write_function(json, resampling->tree.profile,
+                       &resampling->functions.items[resampling->next_function++]);
+        return true;
+    }
+    if (!resampling->is_in_samples)
+        begin_samples(json);
+    resampling->is_in_samples = true;
+    for (; resampling->next_sample < resampling->samples.count; resampling->next_sample++) {
+        const struct sample *sample = resampling->samples.items[resampling->next_sample];
+        int64_t *copies = &resampling->copies[resampling->next_sample];
+        if (*copies > 0) {
+            write_sample(json, resampling, sample, time_of_copy(resampling, sample, --*copies));
+            return true;
+        }
+    }
+    return false;
+}
+
+void cpu_samples_end(const struct cpu_samples *resampling, struct json_writer *json) {
+    if (!resampling->is_in_samples)
+        begin_samples(json);
+    json_end_array(json);
 }
 
 // That of the first sample, or else of the first process.
@@ -219,9 +251,15 @@ bool cpu_samples_write(struct export_job *job, struct error *error) {
     struct json_writer json;
     json_writer_init(&json, job->stream);
     json_begin_object(&json, NULL);
-    bool written = cpu_samples_write_members(&json, job->selection,
-                                             period_us > 0 ? period_us : USUAL_PERIOD_US,
-                                             pid_of(job->selection), error);
+    struct cpu_samples *samples =
+        cpu_samples_begin(&json, job->selection, period_us > 0 ? period_us : USUAL_PERIOD_US,
+                          pid_of(job->selection), error);
+    bool written = samples;
+    while (written && cpu_samples_write_next(samples, &json))
+        continue;
+    if (written)
+        cpu_samples_end(samples, &json);
+    cpu_samples_destroy(samples);
     json_end_object(&json);
     json_writer_deinit(&json);
     return written;

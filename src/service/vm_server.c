@@ -55,7 +55,10 @@ static bool get(struct server_protocol *protocol, const struct server_request *q
     struct error error;
     AUTO_FREE struct json_value *request =
         request_of_query(*rest && rest[1] ? rest + 1 : "getVM", query, &error);
-    vm_answer(server->clients.items[0], &reply->body, request, request ? NULL : error.message);
+    struct vm_message *answer =
+        vm_answer(server->clients.items[0], request, request ? NULL : error.message);
+    if (answer)
+        reply->producer = vm_message_finish(answer, &reply->body);
     return true;
 }
 
@@ -71,12 +74,9 @@ static void *open_session(struct server_protocol *protocol, struct server_connec
 }
 
 static void take_message(void *session, const struct json_value *message, const char *fault) {
-    struct vm_client *client = session;
-    struct buffer reply = {0};
-    vm_answer(client, &reply, message, fault);
-    if (reply.count)
-        server_send(client->connection, &reply);
-    array_deinit(&reply);
+    struct vm_message *reply = vm_answer(session, message, fault);
+    if (reply)
+        vm_message_send(reply);
 }
 
 static void close_session(void *session) {
@@ -108,6 +108,8 @@ static void destroy(struct server_protocol *protocol) {
     array_each (&server->clients, client)
         destroy_client(*client);
     array_deinit(&server->clients);
+    array_deinit(&server->messages);
+    array_deinit(&server->ended);
     source_targets_deinit(&server->targets);
     intern_table_deinit(&server->classes);
     intern_table_deinit(&server->woken_streams);

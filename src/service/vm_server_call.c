@@ -174,8 +174,12 @@ static bool run_in_isolate(struct vm_call *call, vm_method *run) {
     if (!text || strncmp(text, prefix, strlen(prefix)) != 0 ||
         !vm_parse_integer(text + strlen(prefix), &id))
         return vm_fail_parameter(call, "isolateId");
-    vm_refresh_targets(call->client->server);
-    array_each (&call->client->server->targets, target)
+    struct vm_server *server = call->client->server;
+    vm_refresh_targets(server);
+    array_each (&server->ended, ended)
+        if (ended->target.id == (uint64_t)id && run == vm_get_cpu_samples)
+            call->target = &ended->target;
+    array_each (&server->targets, target)
         if (target->id == (uint64_t)id)
             call->target = target;
     if (call->target)
@@ -244,29 +248,30 @@ static void begin_reply(struct json_writer *json, const struct json_value *id, c
     json_begin_object(json, key);
 }
 
-void vm_answer(struct vm_client *client, struct buffer *reply, const struct json_value *request,
-               const char *fault) {
-    struct json_writer json;
-    json_writer_init_on_buffer(&json, reply);
+struct vm_message *vm_answer(struct vm_client *client, const struct json_value *request,
+                             const char *fault) {
+    struct vm_message *reply = vm_message_create(client);
+    struct json_writer *json = &reply->json;
     const struct json_value *id = json_get(request, "id");
     struct vm_call call = {.client = client,
                            .source = client->server->source,
                            .method = json_as_string(json_get(request, "method"), NULL),
                            .params = json_get(request, "params"),
-                           .json = &json};
+                           .json = json};
     bool is_request = check_request(&call, request, fault);
-    begin_reply(&json, id, "result");
+    begin_reply(json, id, "result");
     if (!is_request || !run_method(&call)) {
-        begin_reply(&json, id, "error");
-        json_integer(&json, "code", call.code);
-        json_string(&json, "message", error_message(call.code));
-        json_begin_object(&json, "data");
-        json_string(&json, "details", call.details.message);
-        json_end_object(&json);
+        begin_reply(json, id, "error");
+        json_integer(json, "code", call.code);
+        json_string(json, "message", error_message(call.code));
+        json_begin_object(json, "data");
+        json_string(json, "details", call.details.message);
+        json_end_object(json);
     }
-    json_end_object(&json);
-    json_end_object(&json);
-    json_writer_deinit(&json);
-    if (is_request && json_type(id) <= JSON_NULL)
-        reply->count = 0;
+    reply->rest = call.rest;
+    reply->open_objects = 2;
+    if (!is_request || json_type(id) > JSON_NULL)
+        return reply;
+    vm_message_destroy(reply);
+    return NULL;
 }

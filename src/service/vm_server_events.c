@@ -59,11 +59,11 @@ int64_t vm_epoch_ms(void) {
     return clock_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
-struct json_writer *vm_event_begin(struct vm_event *event, enum vm_stream stream,
+struct vm_message *vm_event_create(struct vm_client *client, enum vm_stream stream,
                                    const char *kind) {
+    struct vm_message *event = vm_message_create(client);
     struct json_writer *json = &event->json;
-    event->text = (struct buffer){0};
-    json_writer_init_on_buffer(json, &event->text);
+    event->open_objects = 3;
     json_begin_object(json, NULL);
     json_string(json, "jsonrpc", "2.0");
     json_string(json, "method", "streamNotify");
@@ -79,15 +79,5 @@ struct json_writer *vm_event_begin(struct vm_event *event, enum vm_stream stream
         json_string(json, "name", "vm");
         json_end_object(json);
     }
-    return json;
-}
-
-void vm_event_end(struct vm_event *event, struct vm_client *client) {
-    json_end_object(&event->json);
-    json_end_object(&event->json);
-    json_end_object(&event->json);
-    json_writer_deinit(&event->json);
-    if (client)
-        server_send(client->connection, &event->text);
-    array_deinit(&event->text);
+    return event;
 }

@@ -7,6 +7,7 @@
 #include "service/vm_server_private.h"
 
 #define GROUP_ID "isolateGroups/1"
+#define AFTERLIFE_NS (10 * NS_PER_S)
 
 static void write_identity(struct json_writer *json, const char *type,
                            const struct source_target *target) {
@@ -38,9 +39,9 @@ static void announce(struct vm_server *server, const char *kind,
     array_each (&server->clients, client) {
         if (!vm_listens(*client, VM_STREAM_ISOLATE))
             continue;
-        struct vm_event event;
-        write_reference(vm_event_begin(&event, VM_STREAM_ISOLATE, kind), "isolate", target);
-        vm_event_end(&event, *client);
+        struct vm_message *event = vm_event_create(*client, VM_STREAM_ISOLATE, kind);
+        write_reference(&event->json, "isolate", target);
+        vm_message_send(event);
     }
 }
 
@@ -63,6 +64,25 @@ static struct id_map index_targets(const source_targets *targets) {
     return numbers;
 }
 
+static void note_end(struct vm_server *server, struct source_target target) {
+    announce(server, "IsolateExit", &target);
+    target.name = NULL;
+    array_push(&server->ended, (struct vm_ended_target){target, now_ns() + AFTERLIFE_NS});
+}
+
+// Adds the others to `kept`.
+static void forget_long_ended(struct vm_server *server, struct id_map *kept) {
+    int64_t time_ns = now_ns();
+    size_t count = 0;
+    array_each (&server->ended, ended) {
+        if (ended->until_ns < time_ns)
+            continue;
+        id_map_put(kept, ended->target.id, 1);
+        server->ended.items[count++] = *ended;
+    }
+    server->ended.count = count;
+}
+
 void vm_refresh_targets(struct vm_server *server) {
     source_targets old = server->targets;
     server->targets = server->source->targets(server->source);
@@ -70,7 +90,7 @@ void vm_refresh_targets(struct vm_server *server) {
     struct id_map alive = index_targets(&server->targets);
     array_each (&old, target)
         if (!id_map_get(&alive, target->id))
-            announce(server, "IsolateExit", target);
+            note_end(server, *target);
     array_each (&server->targets, target) {
         uint32_t number = id_map_get(&known, target->id);
         if (!number) {
@@ -80,6 +100,7 @@ void vm_refresh_targets(struct vm_server *server) {
             announce(server, "IsolateUpdate", target);
         }
     }
+    forget_long_ended(server, &alive);
     array_each (&server->clients, client)
         forget_views(*client, &alive);
     id_map_deinit(&known);

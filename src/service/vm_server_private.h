@@ -38,6 +38,7 @@ struct vm_client {
     struct vm_server *server;
     struct server_connection *connection; // Null for the one that stands for all HTTP requests.
     uint32_t listens;                     // A bit for each stream.
+    size_t messages_under_way;
 
     bool profiler_off, profiler_modified;
     int64_t period_us; // As it was asked for, or 0.
@@ -48,15 +49,23 @@ struct vm_client {
     int64_t streamed_ns; // Timeline events up to here have been sent.
 };
 
+// Its samples can still be fetched for a while.
+struct vm_ended_target {
+    struct source_target target; // Has no name.
+    int64_t until_ns;
+};
+
 struct vm_server {
     struct server_protocol protocol;
     struct source *source;
     char *secret;
     ARRAY(struct vm_client *) clients; // The first is for HTTP.
     source_targets targets;            // As listeners have been told.
+    ARRAY(struct vm_ended_target) ended;
     struct intern_table classes;       // Gives ids that last.
     struct intern_table woken_streams; // Those that the program had off until a client asked.
     int64_t next_events_ns;
+    ARRAY(struct vm_message *) messages; // Those under way.
 };
 
 struct vm_call {
@@ -66,6 +75,7 @@ struct vm_call {
     const struct json_value *params;
     const struct source_target *target; // For a method of an isolate.
     struct json_writer *json;           // Inside the result's object.
+    struct vm_rest *rest;               // A method that succeeds may leave its last members to it.
     enum vm_error code;
     struct error details;
 };
@@ -73,12 +83,55 @@ struct vm_call {
 // Each writes the members of its result, or else fails with vm_fail.
 typedef bool vm_method(struct vm_call *call);
 
+// Replies and events: vm_server_message.c
+
+enum { VM_PIECE_BYTES = 64 << 10 };
+
+// The last members of an object, which may be long.
+struct vm_rest {
+    // Adds about VM_PIECE_BYTES at most. False once it has written all, which it must with
+    // `gives_up`.
+    bool (*write)(struct vm_rest *rest, struct json_writer *json, bool gives_up);
+    void (*destroy)(struct vm_rest *rest);
+    size_t size; // Roughly, the memory that it holds.
+    bool has_news;
+};
+
+struct vm_message {
+    struct vm_client *client;
+    struct json_writer json;
+    struct vm_rest *rest; // It goes on where `json` was left. May be null.
+    int open_objects;     // They are closed after the rest.
+    bool is_withheld;     // Nothing is sent unless the rest has news.
+
+    struct server_producer producer;
+    struct buffer text;
+    int64_t written_ns;
+};
+
+struct vm_message *vm_message_create(struct vm_client *client);
+
+// Each of these three is the end of it.
+void vm_message_destroy(struct vm_message *message);
+void vm_message_send(struct vm_message *message);
+// Gives the producer of a long message. A short one goes to `text`, and the result is null.
+struct server_producer *vm_message_finish(struct vm_message *message, struct buffer *text);
+
+// A stretch of the history, which several messages may hold.
+struct vm_history {
+    struct source *source;
+    struct source_profile *cut;
+    size_t holders, size;
+};
+
+struct vm_history *vm_history_create(struct source *source, struct source_profile *cut);
+void vm_history_release(struct vm_history *history);
+
 // Requests: vm_server_call.c
 
-// Appends the whole reply, or nothing for a notification. The last two are as for a protocol's
-// `message`.
-void vm_answer(struct vm_client *client, struct buffer *reply, const struct json_value *request,
-               const char *fault);
+// Gives the reply, or null for a notification. The last two are as for a protocol's `message`.
+struct vm_message *vm_answer(struct vm_client *client, const struct json_value *request,
+                             const char *fault);
 
 bool vm_fail(struct vm_call *call, enum vm_error code, const char *format, ...) PRINTF_LIKE(3);
 bool vm_fail_parameter(struct vm_call *call, const char *name); // As missing or invalid.
@@ -111,15 +164,9 @@ static inline bool vm_listens(const struct vm_client *client, enum vm_stream str
     return client->listens >> stream & 1;
 }
 
-// It must not move. Further members go between its beginning and its end.
-struct vm_event {
-    struct buffer text;
-    struct json_writer json;
-};
-
-struct json_writer *vm_event_begin(struct vm_event *event, enum vm_stream stream, const char *kind);
-// Sends it, unless the client is null.
-void vm_event_end(struct vm_event *event, struct vm_client *client);
+// Further members may be added before it is sent.
+struct vm_message *vm_event_create(struct vm_client *client, enum vm_stream stream,
+                                   const char *kind);
 
 int64_t vm_epoch_ms(void);
 
@@ -153,13 +200,14 @@ bool vm_records(const struct vm_client *client, const char *stream, int64_t time
 
 // Its trace events: vm_server_trace.c
 
-struct vm_trace {
-    size_t limit;            // Bytes. The writing stops soon after.
-    bool too_big, has_marks; // These are results, like the times of the first and the last mark.
-    int64_t first_ns, last_ns;
+struct vm_trace_options {
+    int64_t from_ns;
+    size_t limit;    // Bytes. Soon after, it is cut short and `_incomplete`.
+    bool has_extent; // timeOriginMicros and timeExtentMicros follow the array.
 };
 
-// Writes as an array what the client recorded from an instant on. The profile must start before it,
-// so that the zones which began earlier can be told apart.
-void vm_write_trace(struct json_writer *json, const char *key, const struct vm_client *client,
-                    const struct source_profile *profile, int64_t from_ns, struct vm_trace *trace);
+// Begins an array of what the client recorded from an instant on. The history must start before it,
+// so that the zones which began earlier can be told apart. The result holds the history.
+struct vm_rest *vm_begin_trace(struct json_writer *json, const char *key,
+                               const struct vm_client *client, struct vm_history *history,
+                               struct vm_trace_options options);

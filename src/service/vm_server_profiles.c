@@ -69,11 +69,10 @@ bool vm_set_flag(struct vm_call *call) {
         return true;
     }
     if (vm_listens(call->client, VM_STREAM_VM)) {
-        struct vm_event event;
-        struct json_writer *json = vm_event_begin(&event, VM_STREAM_VM, "VMFlagUpdate");
-        json_string(json, "flag", name);
-        json_string(json, "newValue", value);
-        vm_event_end(&event, call->client);
+        struct vm_message *event = vm_event_create(call->client, VM_STREAM_VM, "VMFlagUpdate");
+        json_string(&event->json, "flag", name);
+        json_string(&event->json, "newValue", value);
+        vm_message_send(event);
     }
     return vm_succeed(call);
 }
@@ -81,6 +80,33 @@ bool vm_set_flag(struct vm_call *call) {
 bool vm_clear_cpu_samples(struct vm_call *call) {
     vm_view(call)->cleared_ns = now_ns();
     return vm_succeed(call);
+}
+
+struct samples_rest {
+    struct vm_rest rest;
+    struct vm_history *history;
+    struct selection selection;
+    struct cpu_samples *samples;
+};
+
+static bool write_samples(struct vm_rest *rest, struct json_writer *json, bool gives_up) {
+    struct samples_rest *own = container_of(rest, struct samples_rest, rest);
+    size_t enough = json->buffer->count + VM_PIECE_BYTES;
+    while (!gives_up && cpu_samples_write_next(own->samples, json))
+        if (json->buffer->count >= enough)
+            return true;
+    cpu_samples_end(own->samples, json);
+    if (gives_up || own->history->cut->incomplete)
+        json_bool(json, "_incomplete", true);
+    return false;
+}
+
+static void destroy_samples(struct vm_rest *rest) {
+    struct samples_rest *own = container_of(rest, struct samples_rest, rest);
+    cpu_samples_destroy(own->samples);
+    selection_deinit(&own->selection);
+    vm_history_release(own->history);
+    free(own);
 }
 
 bool vm_get_cpu_samples(struct vm_call *call) {
@@ -92,23 +118,26 @@ bool vm_get_cpu_samples(struct vm_call *call) {
         return vm_fail(call, VM_FEATURE_DISABLED, "Profiler is disabled.");
     // Timestamps are rounded to the nearest microsecond, and must lie in what was asked for.
     int64_t from_ns = MAX(window.from_ns - NS_PER_US / 2, vm_view(call)->cleared_ns);
-    struct source_profile *profile =
-        source->history(source, from_ns, window.to_ns - NS_PER_US / 2, false);
-    struct selection selection;
-    source->select(profile, call->target->id, &selection);
+    struct samples_rest *own = xcalloc(1, sizeof *own);
+    own->history = vm_history_create(
+        source, source->history(source, from_ns, window.to_ns - NS_PER_US / 2, false));
+    // The resampling takes about as much as the samples.
+    own->rest = (struct vm_rest){write_samples, destroy_samples, .size = 2 * own->history->size};
+    source->select(own->history->cut, call->target->id, &own->selection);
 
     // A period below the real one would only repeat each sample.
     int64_t period_us = MAX(MIN(call->client->period_us, LONGEST_PERIOD_US), real_period_us(call));
     struct error error;
-    bool fits =
-        cpu_samples_write_members(call->json, &selection, period_us, call->target->pid, &error);
-    if (profile->incomplete)
-        json_bool(call->json, "_incomplete", true);
-    selection_deinit(&selection);
-    source->release(profile);
-    return fits || vm_fail(call, VM_SERVER_ERROR,
-                           "the samples are too many for one reply; ask for a shorter window or "
-                           "set a longer profile_period");
+    own->samples =
+        cpu_samples_begin(call->json, &own->selection, period_us, call->target->pid, &error);
+    if (own->samples) {
+        call->rest = &own->rest;
+        return true;
+    }
+    destroy_samples(&own->rest);
+    return vm_fail(call, VM_SERVER_ERROR,
+                   "the samples are too many for one reply; ask for a shorter window or set a "
+                   "longer profile_period");
 }
 
 static void write_memory_usage(const struct vm_call *call) {

@@ -138,11 +138,10 @@ bool vm_set_timeline_flags(struct vm_call *call) {
         forget_oldest_choice(client);
     vm_switch_streams(client->server);
     if (vm_listens(client, VM_STREAM_TIMELINE)) {
-        struct vm_event event;
-        write_recorded(
-            vm_event_begin(&event, VM_STREAM_TIMELINE, "TimelineStreamSubscriptionsUpdate"),
-            "updatedStreams", client);
-        vm_event_end(&event, client);
+        struct vm_message *event =
+            vm_event_create(client, VM_STREAM_TIMELINE, "TimelineStreamSubscriptionsUpdate");
+        write_recorded(&event->json, "updatedStreams", client);
+        vm_message_send(event);
     }
     return vm_succeed(call);
 }
@@ -159,52 +158,43 @@ bool vm_clear_timeline(struct vm_call *call) {
 }
 
 // It is `incomplete` only if the window itself is.
-static struct source_profile *fetch_marks(struct source *source, struct vm_window window) {
-    struct source_profile *profile =
-        source->history(source, window.from_ns - LOOK_BACK_MS * NS_PER_MS, window.to_ns, true);
-    if (!profile->incomplete)
-        return profile;
-    source->release(profile);
-    return source->history(source, window.from_ns - 1, window.to_ns, true);
+static struct vm_history *fetch_marks(struct source *source, struct vm_window window) {
+    if (window.from_ns > source->facts(source).start_ns) {
+        struct source_profile *cut =
+            source->history(source, window.from_ns - LOOK_BACK_MS * NS_PER_MS, window.to_ns, true);
+        if (!cut->incomplete)
+            return vm_history_create(source, cut);
+        source->release(cut);
+    }
+    return vm_history_create(source,
+                             source->history(source, window.from_ns - 1, window.to_ns, true));
 }
 
 bool vm_get_timeline(struct vm_call *call) {
-    struct json_writer *json = call->json;
     struct vm_window window;
     if (!vm_window(call, &window))
         return false;
     window.from_ns = MAX(window.from_ns, call->client->timeline_cleared_ns);
-    struct source_profile *profile = fetch_marks(call->source, window);
-    struct vm_trace trace = {.limit = MOST_REPLY_BYTES};
-    json_string(json, "type", "Timeline");
-    vm_write_trace(json, "traceEvents", call->client, profile, window.from_ns, &trace);
-    int64_t origin_us = trace.first_ns / NS_PER_US;
-    json_integer(json, "timeOriginMicros", origin_us);
-    json_integer(json, "timeExtentMicros", trace.last_ns / NS_PER_US - origin_us);
-    if (profile->incomplete)
-        json_bool(json, "_incomplete", true);
-    call->source->release(profile);
-    return !trace.too_big ||
-           vm_fail(call, VM_SERVER_ERROR,
-                   "the timeline exceeds %d MiB; ask for a shorter window or fewer streams",
-                   MOST_REPLY_BYTES >> 20);
+    struct vm_history *history = fetch_marks(call->source, window);
+    struct vm_trace_options options = {window.from_ns, MOST_REPLY_BYTES, .has_extent = true};
+    json_string(call->json, "type", "Timeline");
+    call->rest = vm_begin_trace(call->json, "traceEvents", call->client, history, options);
+    vm_history_release(history);
+    return true;
 }
 
 // Events wait in the history for a client that is behind, so that they never get it dropped.
 static bool takes_events(const struct vm_client *client) {
-    return vm_listens(client, VM_STREAM_TIMELINE) && !server_queued(client->connection);
+    return vm_listens(client, VM_STREAM_TIMELINE) && !client->messages_under_way &&
+           !server_queued(client->connection);
 }
 
-static void send_events(struct vm_client *client, const struct source_profile *profile,
-                        int64_t to_ns) {
-    struct vm_event event;
-    struct json_writer *json = vm_event_begin(&event, VM_STREAM_TIMELINE, "TimelineEvents");
-    struct vm_trace trace = {.limit = MOST_EVENT_BYTES};
-    vm_write_trace(json, "timelineEvents", client, profile, client->streamed_ns + 1, &trace);
-    bool incomplete = profile->incomplete || trace.too_big;
-    if (incomplete)
-        json_bool(json, "_incomplete", true);
-    vm_event_end(&event, trace.has_marks || incomplete ? client : NULL);
+static void send_events(struct vm_client *client, struct vm_history *history, int64_t to_ns) {
+    struct vm_message *event = vm_event_create(client, VM_STREAM_TIMELINE, "TimelineEvents");
+    struct vm_trace_options options = {client->streamed_ns + 1, .limit = MOST_EVENT_BYTES};
+    event->rest = vm_begin_trace(&event->json, "timelineEvents", client, history, options);
+    event->is_withheld = true;
+    vm_message_send(event);
     client->streamed_ns = to_ns;
 }
 
@@ -215,9 +205,9 @@ void vm_send_timeline_events(struct vm_server *server) {
             window.from_ns = MIN(window.from_ns, (*client)->streamed_ns + 1);
     if (window.from_ns > window.to_ns)
         return;
-    struct source_profile *profile = fetch_marks(server->source, window);
+    struct vm_history *history = fetch_marks(server->source, window);
     array_each (&server->clients, client)
         if (takes_events(*client))
-            send_events(*client, profile, window.to_ns);
-    server->source->release(profile);
+            send_events(*client, history, window.to_ns);
+    vm_history_release(history);
 }

@@ -78,6 +78,9 @@ static void arrive(void) {
 }
 
 static void leave(void) {
+    hwk_isolate outer = hwk_isolate_enter(visitor);
+    crunch_quietly(50000);
+    hwk_isolate_exit(outer);
     hwk_isolate_destroy(visitor);
 }
 

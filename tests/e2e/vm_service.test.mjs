@@ -191,7 +191,7 @@ describe('the timeline and events', () => {
     assert.ok(client.events.every(({ kind }) => kind === 'TimelineEvents'));
   });
 
-  test('a listener hears of isolates that start and end', async (t) => {
+  test('a listener hears of isolates that start and end, and gets their last samples', async (t) => {
     const [client, deaf] = [await connect(t), await connect(t)];
     await client.call('streamListen', { streamId: 'Isolate' });
     await deaf.call('streamListen', { streamId: 'Isolate' });
@@ -204,6 +204,7 @@ describe('the timeline and events', () => {
     assert.deepEqual(client.events.map(({ kind, isolate }) => [kind, isolate.id]),
       ['IsolateStart', 'IsolateRunnable', 'IsolateExit'].map((kind) => [kind, visitor.isolateId]));
     assert.equal((await deaf.call('getIsolate', visitor)).type, 'Sentinel');
+    assert.ok((await client.call('getCpuSamples', visitor)).sampleCount > 0);
     assert.deepEqual(deaf.events, []);
   });
 });

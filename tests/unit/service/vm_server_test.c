@@ -14,10 +14,13 @@ struct server_connection {
     void *session;
     size_t replies;
     struct json_value *reply; // The last.
+    bool stalls;
+    struct server_producer *producer; // If it stalls.
 };
 
 static uint64_t seed = 6;
-static size_t held_profiles, events_seen;
+static size_t held_profiles, events_seen, pieces_seen, longest_piece;
+static int extra_zones, extra_samples;
 static bool has_fleeting, verbose_is_on;
 
 struct json_value *server_parse(const void *text, size_t size, struct error *error) {
@@ -45,6 +48,29 @@ void server_send(struct server_connection *connection, struct buffer *message) {
     free(connection->reply);
     connection->reply = value;
     connection->replies++;
+}
+
+static struct buffer produce_all(struct server_producer *producer, struct buffer text) {
+    struct buffer piece = {0};
+    for (enum server_piece kind = SERVER_MESSAGE_GOES_ON; kind == SERVER_MESSAGE_GOES_ON;) {
+        piece.count = 0;
+        kind = producer->produce(producer, &piece);
+        buffer_add(&text, piece.items, piece.count);
+        longest_piece = piece.count > longest_piece ? piece.count : longest_piece;
+        pieces_seen++;
+    }
+    producer->release(producer);
+    array_deinit(&piece);
+    return text;
+}
+
+void server_send_produced(struct server_connection *connection, struct server_producer *producer) {
+    connection->producer = producer;
+    if (connection->stalls)
+        return;
+    struct buffer text = produce_all(producer, (struct buffer){0});
+    if (text.count)
+        server_send(connection, &text);
 }
 
 size_t server_queued(const struct server_connection *connection) {
@@ -87,6 +113,13 @@ static struct source_profile *history(struct source *source, int64_t from_ns, in
         sink_emit(&profile->sink, EVENT_SITE, .site = {1, SITE_SECTION, "draw", .stream = "gfx"});
         if (zones)
             sink_emit(&profile->sink, EVENT_MARKS, .marks = {1, COUNT_OF(marks), marks, "text", 5});
+        for (int i = 0; zones && i < extra_zones; i++) {
+            const struct mark pair[] = {{NS_PER_MS + 2 + i, {0}, 1, MARK_ZONE_BEGIN},
+                                        {NS_PER_MS + 2 + i, {0}, 0, MARK_ZONE_END}};
+            sink_emit(&profile->sink, EVENT_MARKS, .marks = {1, COUNT_OF(pair), pair});
+        }
+        for (int i = 0; i < extra_samples; i++)
+            sink_emit(&profile->sink, EVENT_SAMPLE, .sample = profile->samples.items[0]);
     }
     sketch_end(&sketch, -1, -1);
     held_profiles++;
@@ -257,15 +290,20 @@ static const struct json_value *get(struct server_connection *client, const char
     return json_get(send_text(client, text), key);
 }
 
+static size_t count_zone_events(const struct json_value *events) {
+    size_t count = 0;
+    json_each (events, event)
+        count += json_equals(json_get(event, "name"), "draw");
+    return count;
+}
+
 static void check_unspoiled(struct server_connection *client) {
     assert_int_equal(json_count(get(client, "getCpuSamples", "samples")), 3);
     assert_true(json_as_bool(get(client, "getCpuSamples", "_incomplete"), false));
     const struct json_value *parcels = json_first(get(client, "getAllocationProfile", "members"));
     assert_int_equal(json_as_integer(json_get(parcels, "accumulatedSize"), 0), 640);
-    size_t zone_events = 0;
-    json_each (get(client, "getVMTimeline", "traceEvents"), event)
-        zone_events += json_equals(json_get(event, "name"), "draw");
-    assert_int_equal(zone_events, 1); // Its start may be where the history was cut.
+    // Its start may be where the history was cut.
+    assert_int_equal(count_zone_events(get(client, "getVMTimeline", "traceEvents")), 1);
 }
 
 static void each_request_gets_one_reply_and_spoils_no_other_client(void **state) {
@@ -316,10 +354,63 @@ static void a_stream_is_on_for_as_long_as_a_client_wants_it(void **state) {
     server->destroy(server);
 }
 
+static void a_long_reply_comes_in_short_pieces(void **state) {
+    (void)state;
+    extra_zones = extra_samples = 10000;
+    server = vm_server_create(&source, "code");
+    struct server_connection client;
+    open_client(&client);
+    assert_int_equal(json_count(get(&client, "getCpuSamples", "samples")), extra_samples + 3);
+    assert_int_equal(count_zone_events(get(&client, "getVMTimeline", "traceEvents")),
+                     2 * extra_zones + 1);
+
+    struct server_reply reply = {.status = 200};
+    server->get(server, &(struct server_request){"host", .path = "/code/getVMTimeline"}, &reply);
+    struct buffer text = produce_all(reply.producer, reply.body);
+    AUTO_FREE struct json_value *answer = parse_output(&text);
+    assert_int_equal(count_zone_events(json_get(json_get(answer, "result"), "traceEvents")),
+                     2 * extra_zones + 1);
+    assert_true(pieces_seen > 20);
+    assert_in_range(longest_piece, 1, 200 << 10);
+    close_client(&client);
+    server->destroy(server);
+    assert_int_equal(held_profiles, 0);
+}
+
+static void stalled_replies_hold_bounded_memory(void **state) {
+    (void)state;
+    static const char request[] = "{\"id\":1,\"method\":\"getCpuSamples\",\"params\":{"
+                                  "\"isolateId\":\"isolates/2\"}}";
+    struct error error;
+    AUTO_FREE struct json_value *message = json_parse(request, strlen(request), &error);
+    extra_samples = (16 << 20) / sizeof(struct sample);
+    server = vm_server_create(&source, "code");
+    struct server_connection clients[9];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        open_client(&clients[i]);
+        clients[i].stalls = true;
+        server->message(clients[i].session, message, NULL);
+    }
+    assert_in_range(held_profiles, 4, COUNT_OF(clients) - 1);
+
+    struct buffer text = produce_all(clients[0].producer, (struct buffer){0});
+    AUTO_FREE struct json_value *answer = parse_output(&text);
+    assert_in_range(json_count(json_get(json_get(answer, "result"), "samples")), 1, 10000);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        if (i)
+            clients[i].producer->release(clients[i].producer);
+        close_client(&clients[i]);
+    }
+    server->destroy(server);
+    assert_int_equal(held_profiles, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_request_gets_one_reply_and_spoils_no_other_client),
         cmocka_unit_test(a_stream_is_on_for_as_long_as_a_client_wants_it),
+        cmocka_unit_test(a_long_reply_comes_in_short_pieces),
+        cmocka_unit_test(stalled_replies_hold_bounded_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
