@@ -30,22 +30,16 @@ bool cpuprofile_read(const struct json_value *document, const char *name, struct
     if (!json_get(whole, "head") && !json_count(json_get(whole, "nodes")))
         return error_set(error, "%s is a damaged .cpuprofile: it has no nodes", name);
 
-    struct v8_import import = {.builder = builder_create(sink, name)};
-    struct v8_tree tree = {.import = &import};
-    struct v8_profile profile;
-    struct v8_extent extent = V8_NO_EXTENT;
-    v8_profile_init(&profile, &tree);
-    v8_profile_add_whole(&profile, whole);
-    v8_profile_settle(&profile, &extent);
-    builder_start(import.builder, v8_import_start(&import, extent, "cpuprofile"));
-    uint32_t process = builder_process(import.builder, 0, NULL);
-    v8_profile_emit(&profile, builder_thread(import.builder, process, 0, NULL), V8_NO_TIME);
-    builder_finish(import.builder,
-                   extent.first_ns > extent.last_ns ? 0 : extent.last_ns - import.origin_ns);
-
-    v8_profile_deinit(&profile);
-    v8_tree_deinit(&tree);
-    intern_table_deinit(&import.strings);
-    builder_destroy(import.builder);
+    struct event_builder *builder = builder_create(sink, name);
+    struct v8_whole read;
+    v8_whole_init(&read, (struct v8_import){.builder = builder}, whole);
+    struct v8_extent extent = read.extent;
+    builder_start(builder, v8_import_start(&read.import, extent, "cpuprofile"));
+    uint32_t process = builder_process(builder, 0, NULL);
+    v8_profile_emit(&read.profile, builder_thread(builder, process, 0, NULL), V8_NO_TIME);
+    builder_finish(builder,
+                   extent.first_ns > extent.last_ns ? 0 : extent.last_ns - read.import.origin_ns);
+    v8_whole_deinit(&read);
+    builder_destroy(builder);
     return true;
 }

@@ -221,8 +221,8 @@ static void tell_timeline(struct dart_reader *reader, const struct held_sample *
 
 static int compare_held(const void *left, const void *right) {
     const struct held_sample *a = left, *b = right;
-    int order = compare_descending(b->sample.time_ns, a->sample.time_ns);
-    return order ? order : compare_descending((int64_t)b->order, (int64_t)a->order);
+    int order = compare_ascending(a->sample.time_ns, b->sample.time_ns);
+    return order ? order : compare_ascending((int64_t)a->order, (int64_t)b->order);
 }
 
 void dart_reader_flush(struct dart_reader *reader) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "formats/export.h"
+#include "profile/times.h"
 
 struct layout {
     timeline spans;
@@ -67,14 +68,10 @@ static void place_unseen(struct layout *layout, uint32_t node, int64_t end_us, i
         append(layout, node, length_us);
 }
 
-static int compare(int64_t a, int64_t b) {
-    return (a > b) - (a < b);
-}
-
 static int compare_spans(const void *left, const void *right) {
     const struct span *a = left, *b = right;
-    return a->start_us != b->start_us ? compare(a->start_us, b->start_us)
-                                      : compare(a->length_us, b->length_us);
+    return a->start_us != b->start_us ? compare_ascending(a->start_us, b->start_us)
+                                      : compare_ascending(a->length_us, b->length_us);
 }
 
 // Until the end of timeline_lay_out, what is called a microsecond here is one grain.

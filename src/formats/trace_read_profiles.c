@@ -93,8 +93,8 @@ void trace_add_frame_sample(struct trace_reader *reader, const struct trace_even
 static int compare_starts(const void *left, const void *right) {
     const struct trace_profile *a = *(struct trace_profile *const *)left;
     const struct trace_profile *b = *(struct trace_profile *const *)right;
-    int order = v8_compare(a->profile.start_ns, b->profile.start_ns);
-    return order ? order : v8_compare(a->order, b->order);
+    int order = compare_ascending(a->profile.start_ns, b->profile.start_ns);
+    return order ? order : compare_ascending(a->order, b->order);
 }
 
 void trace_settle_profiles(struct trace_reader *reader) {

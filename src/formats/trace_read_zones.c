@@ -3,8 +3,8 @@
 
 static int compare_times(const void *left, const void *right) {
     const struct lane_mark *a = left, *b = right;
-    return a->time_ns != b->time_ns ? v8_compare(a->time_ns, b->time_ns)
-                                    : v8_compare(a->order, b->order);
+    return a->time_ns != b->time_ns ? compare_ascending(a->time_ns, b->time_ns)
+                                    : compare_ascending(a->order, b->order);
 }
 
 static int64_t end_of(const struct lane_mark *mark) {
@@ -14,8 +14,8 @@ static int64_t end_of(const struct lane_mark *mark) {
 // Of zones that begin together, the longer holds the shorter.
 static int compare_ends(const void *left, const void *right) {
     const struct lane_mark *a = left, *b = right;
-    return end_of(a) != end_of(b) ? v8_compare(end_of(b), end_of(a))
-                                  : v8_compare(a->order, b->order);
+    return end_of(a) != end_of(b) ? compare_ascending(end_of(b), end_of(a))
+                                  : compare_ascending(a->order, b->order);
 }
 
 static void sort_by_time(struct lane *lane) {

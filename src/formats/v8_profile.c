@@ -86,14 +86,14 @@ void v8_profile_add_whole(struct v8_profile *profile, const struct json_value *w
 
 static int compare_chunks(const void *left, const void *right) {
     const struct v8_chunk *a = left, *b = right;
-    return a->time_ns != b->time_ns ? v8_compare(a->time_ns, b->time_ns)
-                                    : v8_compare((int64_t)a->first, (int64_t)b->first);
+    return a->time_ns != b->time_ns ? compare_ascending(a->time_ns, b->time_ns)
+                                    : compare_ascending((int64_t)a->first, (int64_t)b->first);
 }
 
 static int compare_samples(const void *left, const void *right) {
     const struct v8_sample *a = left, *b = right;
-    return a->time_ns != b->time_ns ? v8_compare(a->time_ns, b->time_ns)
-                                    : v8_compare((int64_t)a->order, (int64_t)b->order);
+    return a->time_ns != b->time_ns ? compare_ascending(a->time_ns, b->time_ns)
+                                    : compare_ascending((int64_t)a->order, (int64_t)b->order);
 }
 
 // A chunk is written just after its last sample.
@@ -159,6 +159,21 @@ void v8_profile_settle(struct v8_profile *profile, struct v8_extent *extent) {
     profile->end_ns = MAX(profile->start_ns, profile->end_ns);
     v8_extend(extent, profile->start_ns);
     v8_extend(extent, MAX(profile->end_ns, stated_end_ns));
+}
+
+void v8_whole_init(struct v8_whole *whole, struct v8_import import,
+                   const struct json_value *value) {
+    *whole =
+        (struct v8_whole){.import = import, .tree.import = &whole->import, .extent = V8_NO_EXTENT};
+    v8_profile_init(&whole->profile, &whole->tree);
+    v8_profile_add_whole(&whole->profile, value);
+    v8_profile_settle(&whole->profile, &whole->extent);
+}
+
+void v8_whole_deinit(struct v8_whole *whole) {
+    v8_profile_deinit(&whole->profile);
+    v8_tree_deinit(&whole->tree);
+    intern_table_deinit(&whole->import.strings);
 }
 
 struct event_start v8_import_start(struct v8_import *import, struct v8_extent extent,

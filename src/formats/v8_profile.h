@@ -6,6 +6,7 @@
 #pragma once
 
 #include "formats/v8_tree.h"
+#include "profile/times.h"
 
 #define V8_NO_TIME INT64_MIN
 #define V8_MAX_TIME (INT64_C(1) << 62) // In either direction, so that differences fit.
@@ -56,6 +57,17 @@ void v8_profile_settle(struct v8_profile *profile, struct v8_extent *extent);
 // Leaves out the time before `from_ns`, which another profile of the thread has covered.
 void v8_profile_emit(struct v8_profile *profile, uint32_t thread, int64_t from_ns);
 
+// A whole profile that shares nothing with another, settled. It must not move while in use.
+struct v8_whole {
+    struct v8_import import;
+    struct v8_tree tree;
+    struct v8_profile profile;
+    struct v8_extent extent;
+};
+
+void v8_whole_init(struct v8_whole *whole, struct v8_import import, const struct json_value *value);
+void v8_whole_deinit(struct v8_whole *whole);
+
 // Chooses the import's origin, so that times of any clock fit the model.
 struct event_start v8_import_start(struct v8_import *import, struct v8_extent extent,
                                    const char *engine);
@@ -75,8 +87,4 @@ static inline int64_t v8_later(int64_t time_ns, int64_t delta_ns) {
 static inline void v8_extend(struct v8_extent *extent, int64_t time_ns) {
     extent->first_ns = time_ns < extent->first_ns ? time_ns : extent->first_ns;
     extent->last_ns = time_ns > extent->last_ns ? time_ns : extent->last_ns;
-}
-
-static inline int v8_compare(int64_t a, int64_t b) {
-    return (a > b) - (a < b);
 }

@@ -36,6 +36,11 @@ static inline struct times sample_times(const struct sample *sample) {
                                        : (struct times){.cpu_ns = sample->weight_ns};
 }
 
+// For qsort: the smaller first.
+static inline int compare_ascending(int64_t a, int64_t b) {
+    return (a > b) - (a < b);
+}
+
 // For qsort: the larger first.
 static inline int compare_descending(int64_t a, int64_t b) {
     return (a < b) - (a > b);

@@ -136,6 +136,8 @@ static void write_place(struct json_writer *json, const struct profile *profile,
     json_string(json, "module", profile->modules.items[function->module].path);
     json_string(json, "file", function->file);
     json_integer(json, "line", function->line);
+    if (function->deopt_reason && *function->deopt_reason)
+        json_string(json, "deopt_reason", function->deopt_reason);
 }
 
 static void write_functions(struct json_writer *json, const struct report *report) {

@@ -80,6 +80,8 @@ void print_function_heading(const struct page *page, const struct report *report
                                     : xstrdup(function->file);
         print_header_line(page, "Defined", place);
     }
+    if (function->deopt_reason && *function->deopt_reason)
+        print_header_line(page, "Deopt", function->deopt_reason);
     int64_t whole_ns = times_measure(report->selected.all, report->measure);
     int64_t self_ns = times_measure(cost->self, report->measure);
     int64_t total_ns = times_measure(cost->total, report->measure);

@@ -3,6 +3,10 @@
 // V8 gives samples only when a profile stops, so each is stopped and started again every second.
 // The first profile to start makes V8 list all code, which stalls the thread in proportion to its
 // heap. So an anchor, a profile that console.profile starts, keeps the profiler alive in between.
+//
+// A Node worker must never be made to wait for us, at its start or its end. Only the main thread
+// can pass on our word to go on, and it may be waiting for that worker itself. So a worker ends its
+// anchor as it exits, which sends us its last samples.
 #include "service/cdp_client.h"
 
 #include <strings.h>
@@ -11,6 +15,7 @@
 #include "base/json_reader.h"
 
 #define SHORTEST_PIECE NS_PER_S
+#define SHORTEST_WORKER_PIECE (250 * NS_PER_MS) // One that is terminated loses its last.
 #define LONGEST_PIECE (30 * NS_PER_S)
 #define DEFAULT_INTERVAL NS_PER_MS
 
@@ -22,9 +27,19 @@
     " !p.env.NODE_V8_COVERAGE && !`${p.execArgv}${p.env.NODE_OPTIONS}`.includes('cpu-prof'))" \
     " console.profile('hotwick');}"
 
+#define EXIT_HOOK "process[Symbol.for('hotwick')]"
+// Gives false while the worker is still setting itself up, and once it exits.
+#define RENEW_WORKER_ANCHOR \
+    "if (globalThis.process?.execArgv && !process._exiting) {" DROP_ANCHOR SET_ANCHOR \
+    "if (!" EXIT_HOOK ") process.on('exit', " EXIT_HOOK " = () => {" DROP_ANCHOR "});" \
+    "true} else false"
+#define DROP_WORKER_ANCHOR \
+    DROP_ANCHOR "if (" EXIT_HOOK ") process.off('exit', " EXIT_HOOK "); delete " EXIT_HOOK
+
 enum {
     PIECE_PER_PAUSE = 50,   // Where restarting is slow, it takes at most this part of the time.
     PIECES_PER_ANCHOR = 30, // An anchor's samples fill the program's memory until it is dropped.
+    MOST_ANCHOR_TRIES = 500,
     MOST_TARGETS = 4096,
 };
 
@@ -33,9 +48,12 @@ enum route { ROUTE_ROOT, ROUTE_SESSION, ROUTE_NODE_WORKER };
 struct target {
     enum route route;
     char *session, *name;
-    char *isolate;                         // Pages may share one, and then one of them records.
-    int64_t isolate_id, start_id, stop_id; // The requests that are still unanswered, or 0.
-    bool profiling, exiting;
+    char *isolate; // Pages may share one, and then one of them records.
+    int64_t isolate_id, anchor_id, start_id, stop_id; // The requests still unanswered, or 0.
+    int64_t last_stop_id;
+    bool profiling;
+    bool anchor_ended; // And has not been renewed: the worker is exiting.
+    unsigned anchor_tries;
     size_t thread; // In the trace's list, from 1.
     uint64_t pieces;
     int64_t due_ns;           // On our clock.
@@ -47,6 +65,7 @@ struct cdp_client {
     struct cdp_trace trace;
     ARRAY(struct target) targets; // The root comes first.
     struct error refusal;         // The latest of Profiler.start.
+    int64_t clock_id;             // The newest request that has told the time.
     bool finishing;
 };
 
@@ -105,12 +124,16 @@ static int64_t send_switches(struct cdp_client *client, const struct target *tar
 #define tell(client, target, method, ...) \
     send_switches(client, target, method, (const char *const[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
 
-static void evaluate(struct cdp_client *client, const struct target *target, const char *code) {
+static int64_t evaluate(struct cdp_client *client, const struct target *target, const char *code) {
     struct remote_request request;
     struct json_writer *json = begin_request(client, target, &request, "Runtime.evaluate");
     json_string(json, "expression", code);
     json_bool(json, "silent", true);
-    send_request(client, target, &request);
+    return send_request(client, target, &request);
+}
+
+static int64_t piece_length_ns(const struct target *target) {
+    return target->route == ROUTE_NODE_WORKER ? SHORTEST_WORKER_PIECE : SHORTEST_PIECE;
 }
 
 static void start_profiler(struct cdp_client *client, struct target *target) {
@@ -124,38 +147,49 @@ static void start_profiler(struct cdp_client *client, struct target *target) {
     }
     target->start_id = tell(client, target, "Profiler.start");
     target->profiling = true;
-    target->due_ns = now_ns() + SHORTEST_PIECE;
+    target->due_ns = now_ns() + piece_length_ns(target);
+}
+
+static void renew_anchor(struct cdp_client *client, struct target *target) {
+    target->anchor_tries++;
+    target->anchor_id =
+        evaluate(client, target,
+                 target->route == ROUTE_NODE_WORKER ? RENEW_WORKER_ANCHOR : DROP_ANCHOR SET_ANCHOR);
 }
 
 static void next_piece(struct cdp_client *client, struct target *target) {
-    if (!target->profiling || target->stop_id)
+    if (!target->profiling || target->stop_id || target->anchor_ended)
         return;
     // The first attempt may come too early for a program that waits for a debugger.
-    if (!target->pieces || target->pieces % PIECES_PER_ANCHOR == 1)
-        evaluate(client, target, DROP_ANCHOR SET_ANCHOR);
+    if (!target->anchor_tries || target->pieces % PIECES_PER_ANCHOR == 1)
+        renew_anchor(client, target);
     target->pieces++;
-    target->stop_id = tell(client, target, "Profiler.stop");
+    target->last_stop_id = target->stop_id = tell(client, target, "Profiler.stop");
     target->start_id = tell(client, target, "Profiler.start");
 }
 
 // What is left to do for a target whose recording ends, once no request is under way.
 static void wind_up(struct cdp_client *client, struct target *target) {
-    if (target->stop_id)
+    if (target->stop_id || !target->profiling)
         return;
-    if (target->profiling) {
-        target->stop_id = tell(client, target, "Profiler.stop");
-        target->profiling = false;
-        // Other clients' sessions have the anchor too, and would keep it.
-        if (target->pieces && !target->exiting && !client->remote->ended)
-            evaluate(client, target, DROP_ANCHOR);
-    } else if (target->exiting && target->route == ROUTE_NODE_WORKER) {
-        remote_send(client->remote, "NodeWorker.detach", "sessionId", target->session);
-    }
+    target->stop_id = tell(client, target, "Profiler.stop");
+    target->profiling = false;
+    // Other clients' sessions have the anchor too, and would keep it.
+    if (target->anchor_tries && !client->remote->ended)
+        target->anchor_id = evaluate(
+            client, target, target->route == ROUTE_NODE_WORKER ? DROP_WORKER_ANCHOR : DROP_ANCHOR);
 }
 
 static int64_t follow_children(struct cdp_client *client, const struct target *target) {
     return tell(client, target, "Target.setAutoAttach", "autoAttach", "waitForDebuggerOnStart",
                 "flatten");
+}
+
+static void follow_workers(struct cdp_client *client, const struct target *root) {
+    struct remote_request request;
+    json_bool(begin_request(client, root, &request, "NodeWorker.enable"), "waitForDebuggerOnStart",
+              false);
+    send_request(client, root, &request);
 }
 
 static struct target *find_target(struct cdp_client *client, const struct json_value *session) {
@@ -198,8 +232,8 @@ static void attach(struct cdp_client *client, enum route route, const struct jso
         follow_children(client, target);
         target->isolate_id = tell(client, target, "Runtime.getIsolateId");
     } else if (!client->finishing) {
-        tell(client, target, "NodeRuntime.notifyWhenWaitingForDisconnect", "enabled");
         start_profiler(client, target);
+        renew_anchor(client, target);
     }
     // A page that waits to be started may answer nothing before.
     tell(client, target, "Runtime.runIfWaitingForDebugger");
@@ -209,10 +243,10 @@ static void detach(struct cdp_client *client, const struct json_value *session) 
     struct target *target = session ? find_target(client, session) : NULL;
     if (!target)
         return;
-    if (target->profiling && !client->finishing)
+    if (target->profiling && !target->anchor_ended && !client->finishing)
         remote_warn(client->remote, "target-closed",
-                    "A page or worker was closed without notice (the first: %s). Its samples of "
-                    "about the last second are missing.",
+                    "A page or worker was closed without notice (the first: %s). Its last "
+                    "samples are missing.",
                     target->name);
     target_deinit(target);
     *target = array_last(&client->targets);
@@ -238,11 +272,23 @@ static uint32_t thread_of(struct cdp_client *client, struct target *target, int6
     return thread->id;
 }
 
+static void drop_samples_before(struct v8_profile *profile, int64_t time_ns) {
+    size_t early = 0;
+    while (early < profile->samples.count && profile->samples.items[early].time_ns < time_ns)
+        early++;
+    if (!early)
+        return;
+    profile->samples.count -= early;
+    memmove(profile->samples.items, profile->samples.items + early,
+            profile->samples.count * sizeof *profile->samples.items);
+}
+
 static void emit_piece(struct cdp_client *client, struct target *target,
                        struct v8_profile *profile) {
     struct remote *remote = client->remote;
     struct event_builder *builder = remote->builder;
     uint32_t thread = thread_of(client, target, profile->start_ns);
+    drop_samples_before(profile, MAX(remote->start_ns, target->sampled_until_ns));
     if (!profile->samples.count || profile->untimed)
         return;
     int64_t first_ns = profile->samples.items[0].time_ns;
@@ -257,48 +303,58 @@ static void emit_piece(struct cdp_client *client, struct target *target,
             MAX(target->due_ns,
                 now_ns() + MIN(pause_ns, LONGEST_PIECE / PIECE_PER_PAUSE) * PIECE_PER_PAUSE);
     }
-    size_t early = 0;
-    while (early < profile->samples.count &&
-           profile->samples.items[early].time_ns < remote->start_ns)
-        early++;
-    profile->samples.count -= early;
-    memmove(profile->samples.items, profile->samples.items + early,
-            profile->samples.count * sizeof *profile->samples.items);
     v8_profile_emit(profile, thread, V8_NO_TIME);
     target->sampled_until_ns = profile->end_ns;
     builder_flush(builder);
 }
 
 static void take_piece(struct cdp_client *client, struct target *target,
-                       const struct json_value *answer) {
+                       const struct json_value *whole, const char *refusal) {
     struct remote *remote = client->remote;
-    const struct json_value *whole = json_get(json_get(answer, "result"), "profile");
-    struct v8_import import = {.builder = remote->builder, .is_live = true};
-    struct v8_tree tree = {.import = &import};
-    struct v8_profile profile;
-    struct v8_extent extent = V8_NO_EXTENT;
-    v8_profile_init(&profile, &tree);
-    v8_profile_add_whole(&profile, whole);
-    v8_profile_settle(&profile, &extent);
-    target->due_ns = now_ns() + SHORTEST_PIECE;
+    struct v8_whole piece;
+    v8_whole_init(&piece, (struct v8_import){.builder = remote->builder, .is_live = true}, whole);
+    struct v8_extent extent = piece.extent;
+    target->due_ns = now_ns() + piece_length_ns(target);
     if (extent.first_ns > extent.last_ns || extent.first_ns < 0 ||
         extent.last_ns > BUILDER_MAX_NS) {
-        const char *refusal = remote_refusal(answer);
         error_set(&client->refusal, "%s", refusal ? refusal : "the answer holds no usable profile");
         if (remote->started)
             remote_fail(remote, target->name, "Profiler.stop", client->refusal.message);
     } else {
         remote_saw_clock(remote, extent.last_ns);
+        client->clock_id = MAX(client->clock_id, target->last_stop_id);
         int64_t interval_ns = remote->options.interval_ns;
         if (remote->started) // The first piece shows only our own setting up.
-            emit_piece(client, target, &profile);
+            emit_piece(client, target, &piece.profile);
         else
             remote_start(remote, "devtools", extent.last_ns,
                          interval_ns ? interval_ns : DEFAULT_INTERVAL);
     }
-    v8_profile_deinit(&profile);
-    v8_tree_deinit(&tree);
-    intern_table_deinit(&import.strings);
+    v8_whole_deinit(&piece);
+}
+
+// A new worker's first piece covers the time before its anchor.
+static void take_anchor(struct cdp_client *client, struct target *target,
+                        const struct json_value *answer) {
+    const struct json_value *result = json_get(json_get(answer, "result"), "result");
+    bool is_set = json_as_bool(json_get(result, "value"), false);
+    target->anchor_id = 0;
+    target->anchor_ended &= !is_set;
+    if (target->route != ROUTE_NODE_WORKER || !target->profiling || target->pieces ||
+        client->finishing)
+        return;
+    if (is_set)
+        next_piece(client, target);
+    else if (target->anchor_tries < MOST_ANCHOR_TRIES)
+        renew_anchor(client, target);
+}
+
+static void take_anchor_end(struct cdp_client *client, struct target *target,
+                            const struct json_value *params) {
+    if (target->route != ROUTE_NODE_WORKER || !json_equals(json_get(params, "title"), "hotwick"))
+        return;
+    take_piece(client, target, json_get(params, "profile"), NULL);
+    target->anchor_ended = true;
 }
 
 static void take_answer(struct cdp_client *client, struct target *target,
@@ -309,6 +365,8 @@ static void take_answer(struct cdp_client *client, struct target *target,
         target->isolate = isolate ? xstrdup(isolate) : NULL;
         if (!target->profiling)
             start_unless_shared(client, target);
+    } else if (id == target->anchor_id) {
+        take_anchor(client, target, answer);
     } else if (id == target->start_id) {
         target->start_id = 0;
         const char *refusal = remote_refusal(answer);
@@ -320,8 +378,9 @@ static void take_answer(struct cdp_client *client, struct target *target,
             remote_fail(client->remote, target->name, "Profiler.start", refusal);
     } else if (id == target->stop_id) {
         target->stop_id = 0;
-        take_piece(client, target, answer);
-        if (target->exiting || client->finishing)
+        take_piece(client, target, json_get(json_get(answer, "result"), "profile"),
+                   remote_refusal(answer));
+        if (client->finishing)
             wind_up(client, target);
     }
 }
@@ -335,9 +394,9 @@ static void take_from(struct cdp_client *client, struct target *target,
     if (id) {
         take_answer(client, target, message, id);
     } else if (json_equals(method, "NodeRuntime.waitingForDisconnect")) {
-        target->exiting = true;
         client->remote->ended |= target->route == ROUTE_ROOT;
-        wind_up(client, target);
+    } else if (json_equals(method, "Profiler.consoleProfileFinished")) {
+        take_anchor_end(client, target, json_get(message, "params"));
     } else if (json_equals(method, "NodeRuntime.waitingForDebugger")) {
         remote_notice(client->remote, "the program is waiting for a debugger; starting it");
     } else if (json_equals(method, "Inspector.targetCrashed")) {
@@ -376,17 +435,35 @@ static bool awaits_answers(const struct cdp_client *client, bool of_isolates) {
     return false;
 }
 
-// A profile's end is the only reading of its clock that V8 gives.
+// Our own server has all its samples in the trace, so this profile is only good for its end.
+static void read_own_clock(struct cdp_client *client) {
+    const struct target *root = client->targets.items;
+    tell(client, root, "Profiler.enable");
+    tell(client, root, "Profiler.start");
+    struct error error;
+    AUTO_FREE struct json_value *answer =
+        remote_await(client->remote, tell(client, root, "Profiler.stop"), &error);
+    remote_saw_clock(client->remote,
+                     v8_time(json_get(json_get(json_get(answer, "result"), "profile"), "endTime")));
+}
+
+// A profile's end is the only reading of its clock that V8 gives. That of a profile which was
+// stopped before this call may be of any age.
 static void read_clock(void *context) {
     struct cdp_client *client = context;
     struct remote *remote = client->remote;
-    int64_t known_ns = remote->latest_ns, deadline_ns = now_ns() + REMOTE_PATIENCE;
-    do {
+    if (client->trace.has_samples) {
+        read_own_clock(client);
+        return;
+    }
+    int64_t earlier_id = remote->last_id, deadline_ns = now_ns() + REMOTE_PATIENCE;
+    while (client->clock_id <= earlier_id) {
         array_each (&client->targets, target)
-            if (remote->latest_ns == known_ns && !*client->refusal.message)
+            if (target->last_stop_id <= earlier_id)
                 next_piece(client, target);
-    } while (remote->latest_ns == known_ns && awaits_answers(client, true) &&
-             remote_pump(remote, deadline_ns));
+        if (!awaits_answers(client, true) || !remote_pump(remote, deadline_ns))
+            break;
+    }
 }
 
 static bool begin(void *context, struct error *error) {
@@ -400,6 +477,7 @@ static bool begin(void *context, struct error *error) {
     if (client->trace.has_samples) {
         if (remote->options.interval_ns)
             remote_notice(remote, "-F has no effect here: `hotwick serve -F` sets the rate");
+        read_clock(client);
         return true;
     }
     tell(client, root, "NodeRuntime.enable");
@@ -426,7 +504,7 @@ static bool begin(void *context, struct error *error) {
         return error_set(error, "%s does not record: %s", remote->name,
                          *client->refusal.message ? client->refusal.message : "it has no page");
     root = client->targets.items;
-    tell(client, root, "NodeWorker.enable", "waitForDebuggerOnStart");
+    follow_workers(client, root);
     tell(client, root, "Runtime.runIfWaitingForDebugger");
     return true;
 }
@@ -452,6 +530,10 @@ static void finish(void *context) {
     array_each (&client->targets, target)
         if (target->stop_id)
             remote_fail(remote, target->name, "Profiler.stop", error.message);
+    // Node would keep a worker's session after ours has closed.
+    array_each (&client->targets, target)
+        if (target->route == ROUTE_NODE_WORKER)
+            remote_send(remote, "NodeWorker.detach", "sessionId", target->session);
     if (!remote->unanswered_since_ns || !awaits_answers(client, false))
         cdp_trace_end(&client->trace);
     cdp_trace_identify_threads(&client->trace);

@@ -119,7 +119,7 @@ void cdp_trace_end(struct cdp_trace *trace) {
 
 static int compare_starts(const void *left, const void *right) {
     const struct cdp_profile_start *a = left, *b = right;
-    return v8_compare(a->time_ns, b->time_ns);
+    return compare_ascending(a->time_ns, b->time_ns);
 }
 
 static const struct cdp_profile_start *first_start_from(const struct cdp_trace *trace,

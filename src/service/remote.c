@@ -81,9 +81,10 @@ enum remote_state remote_poll(struct remote *remote, int64_t wait_ns) {
 }
 
 int64_t remote_clock(struct remote *remote) {
-    int64_t known_ns = remote->latest_ns;
     remote->protocol->read_clock(remote->client);
-    return remote->latest_ns > known_ns ? remote->latest_ns : now_ns() + remote->clock_offset_ns;
+    remote_saw_clock(remote,
+                     now_ns() + remote->clock_offset_ns); // So the recording lasts this long.
+    return remote->latest_ns;
 }
 
 void remote_finish(struct remote *remote) {

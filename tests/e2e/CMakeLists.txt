@@ -26,3 +26,6 @@ target_link_libraries(vm_program PRIVATE hotwick_api)
 
 add_executable(serving_program serving_program.c)
 target_link_libraries(serving_program PRIVATE hotwick_api)
+
+add_executable(remote_driver remote_driver.c)
+target_link_libraries(remote_driver PRIVATE hotwick_service)

@@ -9,8 +9,8 @@ import { describe, test } from 'node:test';
 import { WebSocketServer } from 'ws';
 
 import {
-  findTool, folded, hotwick, hotwickCommand, missing, missingBrowser, reportJson, start, tempDir,
-  tempFile, timeUnder, until, workload,
+  buildDir, findTool, folded, hotwick, hotwickCommand, inNamespaces, missing, missingBrowser,
+  reportJson, start, tempDir, tempFile, timeUnder, until, workload,
 } from './support/index.mjs';
 import { letWork, serve } from './support/serving.mjs';
 import { withDevTools } from './support/trace_viewers.mjs';
@@ -74,6 +74,58 @@ const warnings = (report) => report.notes.filter(({ level }) => level === 'warni
 async function holdsSamples({ file }) {
   const size = fs.statSync(file).size;
   await until(() => fs.statSync(file).size > size + 400);
+}
+
+// Runs remote_driver with a clock that is far from the peer's, where the machine allows that.
+async function drive(uri) {
+  const elsewhere = inNamespaces('--time', '--monotonic=5000');
+  const file = tempFile('driven.hwk');
+  const driver = start([...(elsewhere.skip ? [] : elsewhere.prefix),
+    path.join(buildDir(), 'tests/e2e/remote_driver'), uri, file]);
+  await driver.printed(/^begun$/m);
+  const values = (word) => [...driver.output.stdout.matchAll(new RegExp(`^${word} (.*)\\n`, 'gm'))]
+    .map(([, value]) => value);
+  async function tell(command, word) {
+    const { length } = values(word);
+    driver.child.stdin.write(`${command}\n`);
+    await until(() => values(word).length > length);
+    return values(word).at(-1);
+  }
+  return {
+    file,
+    values,
+    poll: (ms) => tell(`poll ${ms}`, 'state'),
+    async clock() {
+      const before = process.hrtime.bigint();
+      const ns = BigInt(await tell('clock', 'clock'));
+      const after = process.hrtime.bigint();
+      assert.ok(ns > before - 1000000n && ns <= after, `${ns} is not within ${before}..${after}`);
+      return ns;
+    },
+    async finish() {
+      driver.child.stdin.end();
+      const { status, stderr } = await driver.finished;
+      assert.equal(status, 0, stderr);
+    },
+  };
+}
+
+// The work between two readings of the clock must be within them in the recording.
+async function assertClock(uri, work, hotFunction, marksOf) {
+  const driver = await drive(uri);
+  const from = await driver.clock();
+  let done = false;
+  const working = work().finally(() => (done = true));
+  while (!done) await driver.poll(20);
+  await working;
+  const to = await driver.clock();
+  await driver.finish();
+  const offset = (ns) => String(Number(ns - BigInt(driver.values('start')[0])) / 1e9);
+  const report = reportJson(driver.file, ['--from', offset(from), '--to', offset(to)]);
+  assert.ok(named(report.functions, hotFunction).total_us > 0);
+  assert.ok(marksOf(report).count > 0);
+  assert.deepEqual(driver.values('failure'), []);
+  return driver;
 }
 
 async function standIn(t, answer) {
@@ -160,6 +212,10 @@ describe('record --connect', { concurrency: 3 }, () => {
       assert.equal(named(report.allocations.classes, 'Crate').live_count, 4321);
       assert.ok(!JSON.stringify(report).includes(new URL(vm.uri).pathname.slice(1, -1)));
 
+      const driver = await assertClock(vm.uri, () => vm.works(3), 'grind',
+        ({ zones }) => named(zones, 'round'));
+      assert.match(driver.values('heap').join(), /^main start \d{3,},main end \d{3,}$/);
+
       const killed = connect(`${vm.uri.replace('http', 'ws')}ws`);
       await killed.begun();
       await holdsSamples(killed);
@@ -222,6 +278,8 @@ describe('record --connect', { concurrency: 3 }, () => {
       assert.ok(named(named(report.threads, thread).functions, work).self_us > 0);
     }
 
+    await assertClock(peer.uri, () => peer.works(3), 'grind', ({ spans }) => named(spans, 'round'));
+
     const killed = connect(peer.uri.replace('ws:', 'http:'));
     await killed.begun();
     await holdsSamples(killed);
@@ -229,6 +287,67 @@ describe('record --connect', { concurrency: 3 }, () => {
     const rest = await killed.report();
     assert.ok(named(rest.functions, 'grind').self_us > 0);
     assert.deepEqual(warnings(rest), ['peer-gone']);
+  });
+
+  test('Node: no worker waits for us, and deoptReason is kept', async (t) => {
+    const script = tempFile('worker.cjs');
+    fs.writeFileSync(script, `
+      const { Worker, isMainThread, parentPort } = require('node:worker_threads');
+      function plod() { for (const end = Date.now() + 30; Date.now() < end;); }
+      %NeverOptimizeFunction(plod);
+      if (isMainThread) {
+        new Worker(__filename).on('message', (text) => console.log(text)).unref();
+        process.stdin.on('end', plod).on('data', () => process.exit());
+      } else {
+        const hooks = () => Object.getOwnPropertySymbols(process).includes(Symbol.for('hotwick'));
+        setInterval(() => parentPort.postMessage(hooks() ? 'hooked' : 'free'), 10);
+      }`);
+    async function begin() {
+      const peer = await launch(t, [process.execPath, '--allow-natives-syntax',
+        '--inspect=127.0.0.1:0', script], /listening on (ws:\S+)\n/);
+      const run = connect(peer.uri);
+      await peer.printed(/hooked/);
+      return { peer, run };
+    }
+    const endings = {
+      async byItself({ peer, run }) {
+        peer.child.stdin.end();
+        assert.match(named((await run.report()).functions, 'plod').deopt_reason, /\w/);
+        assert.match(hotwick(['report', run.file, '--calls', 'plod']).stdout, /Deopt +\w/);
+      },
+      byExit: ({ peer }) => peer.child.stdin.write('\n'),
+      async afterUs({ peer, run }) {
+        run.child.kill('SIGINT');
+        await peer.printed(/hooked\nfree/);
+        peer.child.stdin.end();
+      },
+    };
+    for (const end of Object.values(endings)) {
+      const { peer, run } = await begin();
+      await end({ peer, run });
+      assert.equal((await peer.finished).status, 0);
+      assert.equal((await run.finished).status, 0);
+    }
+  });
+
+  test('a title that is a URL loses its query and fragment', async (t) => {
+    const titles = ['a.test/x?secret', 'a.test#secret', 'a.test/b c?secret', 'Why? Issue #1'];
+    let now = 1e6;
+    const { uri } = await standIn(t, ({ id, method, sessionId }, socket) => {
+      if (method === 'Target.setAutoAttach' && !sessionId) {
+        for (const title of titles) {
+          socket.send(JSON.stringify({ method: 'Target.attachedToTarget',
+            params: { sessionId: title, targetInfo: { title } } }));
+        }
+      }
+      if (!sessionId && method !== 'Target.setAutoAttach') return { error: { code: -32601 } };
+      const profile = { nodes: [{ id: 1, callFrame: { functionName: 'spin' } }],
+        startTime: now, endTime: now += 1000, samples: [1], timeDeltas: [1] };
+      return { id, sessionId, result: { id: sessionId, profile } };
+    });
+    const { threads } = await connect(uri, ['--duration', '100ms']).report('--by', 'thread');
+    assert.deepEqual(threads.map(({ name }) => name).sort(),
+      ['Why? Issue #1', 'a.test', 'a.test/b c', 'a.test/x']);
   });
 
   test('Chromium: a page, and the browser', { skip: missingBrowser() }, () =>
@@ -266,6 +385,8 @@ describe('record --connect', { concurrency: 3 }, () => {
       const worker = reportJson(run.file, ['--isolate', 'worker']);
       assert.ok(named(worker.functions, 'side_function').total_us > worker.cpu_us / 2);
     }
+    await Promise.all([server.devToolsUrl, server.vmUrl].map((uri) => assertClock(uri,
+      () => letWork(server.pid, 200e3), 'hot_function', ({ zones }) => named(zones, 'render'))));
     await server.stop();
   });
 
@@ -287,7 +408,13 @@ describe('record --connect', { concurrency: 3 }, () => {
     assert.equal(top(report.functions), 'spin');
     assert.deepEqual(warnings(report).sort(),
       ['failed-getAllocationProfile', 'failed-getCpuSamples', 'samples-overwritten']);
+    const driver = await drive(uri);
+    await driver.finish();
+    const calls = driver.values('failure').map((line) => line.replace(/:.*is disabled$/, ''));
+    assert.deepEqual([...new Set(calls)].sort(),
+      ['main getAllocationProfile', 'mute getAllocationProfile', 'mute getCpuSamples']);
     for (const { method, params } of requests) {
+      assert.match(method, /^\w+$/);
       assert.equal(Object.getPrototypeOf(params), Object.prototype);
       if (method === 'setVMTimelineFlags') assert.ok(Array.isArray(params.recordedStreams));
     }

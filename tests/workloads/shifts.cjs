@@ -14,6 +14,12 @@ function errand() {
   return value;
 }
 
+// On a busy machine a brief worker could end before Hotwick has reached it.
+function whenWatched(work) {
+  if (process[Symbol.for('hotwick')]) work();
+  else setTimeout(whenWatched, 5, work);
+}
+
 function main(rounds) {
   if (rounds === Infinity) {
     new Worker(process.argv[1], { name: 'steady' }).unref();
@@ -31,5 +37,5 @@ function main(rounds) {
 }
 
 if (isMainThread) main(Number(process.argv[2] ?? Infinity));
-else if (workerData) errand();
+else if (workerData) whenWatched(errand);
 else setInterval(() => grind(5e5), 30);
