@@ -9,8 +9,6 @@
 #include "profile/heap_site.h"
 #include "profile/history_heap.h"
 
-// In bytes. A window can always have the least, so that forgotten ones do not starve the others.
-enum { LEAST_WINDOW = 4 << 20, MOST_WINDOW = 64 << 20, MOST_WINDOWS = 256 << 20 };
 enum { EVENTS_PER_SIZE_CHECK = 64 };
 
 struct history_source {
@@ -113,12 +111,13 @@ static source_targets list_targets(struct source *table) {
 // Windows and the history
 
 static void limit_windows(struct history_source *source) {
+    struct window_limits limits = source->feed->limits;
     size_t total = 0;
     array_each (&source->windows, window)
         total += clip_size(*window);
     array_each (&source->windows, window)
         if (!(*window)->overwritten &&
-            clip_size(*window) > (total > MOST_WINDOWS ? LEAST_WINDOW : MOST_WINDOW)) {
+            clip_size(*window) > (total > limits.together ? limits.least : limits.most)) {
             (*window)->to_ns = (*window)->profile->end.time_ns;
             (*window)->overwritten = true;
         }

@@ -10,6 +10,13 @@ enum feed_depth {
     FEED_ALL,  // Every sample, mark and allocation too.
 };
 
+// In bytes. A window can always have the least, so that forgotten ones do not starve the others.
+struct window_limits {
+    size_t least, most, together;
+};
+
+#define USUAL_WINDOW_LIMITS ((struct window_limits){4 << 20, 64 << 20, 256 << 20})
+
 // The history's side of a recording. These are called on the server's thread.
 struct history_feed {
     // Waits for the history to have what happened before the call, and for the streams to be
@@ -26,6 +33,7 @@ struct history_feed {
     struct stream_switches *switches;
     int32_t pid;
     bool samples_allocations;
+    struct window_limits limits;
 };
 
 struct history_source *history_source_create(struct history_feed *feed);

@@ -93,7 +93,8 @@ struct live_recording *live_recording_create(bool samples_allocations, struct er
                                        .history = history_create(&(struct history_options){
                                            HISTORY_SAMPLES, false, thread_is_alive}),
                                        .switches = &live->switches,
-                                       .samples_allocations = samples_allocations};
+                                       .samples_allocations = samples_allocations,
+                                       .limits = USUAL_WINDOW_LIMITS};
     live->source = history_source_create(&live->feed);
     live->wake = wake;
     stream_switches_init(&live->switches);

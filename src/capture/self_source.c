@@ -120,13 +120,15 @@ struct self_source *self_source_create(struct self_profiler *profiler,
                                           .name = name_clip,
                                           .history = self_profiler_get_history(profiler),
                                           .switches = self_profiler_switches(profiler),
-                                          .pid = getpid()},
+                                          .pid = getpid(),
+                                          .limits = USUAL_WINDOW_LIMITS},
                                  .profiler = profiler,
                                  .events = {take_event},
                                  .naming_lock = naming_lock,
                                  .names = {take_name}};
     self->naming = naming_sink_create(&self->names, NULL);
     self->source = history_source_create(&self->feed);
+    self_profiler_sync(profiler, true); // Or some earlier allocations would count, by chance.
     self_profiler_observe(profiler, &self->events);
     return self;
 }

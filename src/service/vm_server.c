@@ -110,6 +110,8 @@ static void destroy(struct server_protocol *protocol) {
     array_deinit(&server->clients);
     array_deinit(&server->messages);
     array_deinit(&server->ended);
+    if (intern_count(&server->woken_streams)) // For HTTP's client. The program may go on.
+        vm_switch_streams(server);
     source_targets_deinit(&server->targets);
     intern_table_deinit(&server->classes);
     intern_table_deinit(&server->woken_streams);

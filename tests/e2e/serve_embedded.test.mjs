@@ -71,6 +71,32 @@ for (const setup of engines()) {
   });
 }
 
+test('a stream that a client switched on is off again after the stop', async (t) => {
+  const program = startProgram(t);
+  const { vm } = await program.serve();
+  await program.ask('off');
+  assert.equal(await program.ask('zone'), '0');
+  await call(`${vm}setVMTimelineFlags?recordedStreams=[graphics]`);
+  assert.equal(await program.ask('zone'), '1');
+  await program.ask('stop');
+  assert.equal(await program.ask('zone'), '0');
+});
+
+test('allocations count from the call that starts serving', async (t) => {
+  const program = startProgram(t);
+  await program.ask('init signal');
+  await program.serve(); // So that the next call has no library to load, and is quick.
+  await program.ask('stop');
+  await program.ask('allocate');
+  const { vm } = await program.serve();
+  await program.ask('allocate');
+  const { id } = (await call(`${vm}getVM`)).isolates[0];
+  const { members, memoryUsage } = await call(`${vm}getAllocationProfile?isolateId=${id}`);
+  assert.deepEqual(members.map((row) => [row.class.name, row.accumulatedSize, row.bytesCurrent]),
+    [['Cell', 640, 576]]);
+  assert.equal(memoryUsage.heapUsage, 576);
+});
+
 test('one call is enough, loads the network library, and can be undone', async (t) => {
   const program = startProgram(t);
   await program.ask('stop');

@@ -1,5 +1,6 @@
 // Serves its own profile, and obeys one command for each line of input. Each answer is one line.
 #include <hotwick/hotwick.h>
+#include <hotwick/zones.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,37 @@ __attribute__((noinline)) static void hot_loop(void) {
     while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
         for (volatile int i = 0; i < 100000; i++)
             continue;
+}
+
+static void enter_zone(void) {
+    HWK_ZONE_IN("graphics", "render");
+}
+
+static int note_zone(void *found, const void *bytes, size_t size) {
+    *(bool *)found |= memmem(bytes, size, "\"render\"", strlen("\"render\"")) != NULL;
+    return 0;
+}
+
+// Whether a zone of the stream "graphics" gets into a profile.
+static bool records_zone(void) {
+    bool found = false;
+    hwk_profile_start("", HWK_KEEP_SAMPLES);
+    enter_zone();
+    hwk_profile *profile = hwk_profile_stop("");
+    hwk_profile_write(profile,
+                      &(hwk_write_options){.size = sizeof(hwk_write_options), .format = "trace"},
+                      note_zone, &found);
+    hwk_profile_delete(profile);
+    return found;
+}
+
+// Makes ten blocks of 64 bytes, and frees one.
+static void allocate(void) {
+    static char pool[4096], *next = pool;
+    hwk_class cells = hwk_class_create("Cell");
+    for (int i = 0; i < 10; i++, next += 64)
+        hwk_allocated(cells, next, 64);
+    hwk_freed(next - 64);
 }
 
 static void serve(const char *address) {
@@ -46,6 +78,7 @@ int main(void) {
         const char *command = strtok(line, " \n"), *argument = strtok(NULL, " \n");
         if (strcmp(command, "init") == 0)
             printf("%d", hwk_init(&(hwk_options){.size = sizeof(hwk_options),
+                                                 .allocation_interval = 1,
                                                  .engine = strcmp(argument, "perf") == 0
                                                                ? HWK_ENGINE_PERF
                                                                : HWK_ENGINE_SIGNAL}));
@@ -53,6 +86,12 @@ int main(void) {
             serve(argument);
         else if (strcmp(command, "work") == 0)
             hot_loop();
+        else if (strcmp(command, "allocate") == 0)
+            allocate();
+        else if (strcmp(command, "zone") == 0)
+            printf("%d", records_zone());
+        else if (strcmp(command, "off") == 0)
+            HWK_STREAM_ENABLE("graphics", 0);
         else if (strcmp(command, "fork") == 0)
             fork_and_serve(free_descriptor);
         else if (strcmp(command, "interval") == 0)
