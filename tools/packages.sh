@@ -51,6 +51,7 @@ needs_test() {
     tool make
     tool git
     tool strace
+    tool ip iproute2
     library libjemalloc2 libtcmalloc-minimal4
     tool redis-benchmark redis-tools
     library libc6-dbg

@@ -69,7 +69,8 @@ static bool start_service(struct program_gate *gate, pid_t pid, struct error *er
     fprintf(stderr, "Debugger listening on %s\nVM service listening on %s\n",
             service_devtools_url(service), service_vm_url(service));
     if (has_moved)
-        print_message("%s. Give the port above to chrome://inspect or VS Code.", first.message);
+        print_message(DEFAULT_ADDRESS
+                      " is not free; give the port above to chrome://inspect or VS Code");
     if (service_warning(service))
         print_message("warning: %s", service_warning(service));
     return true;

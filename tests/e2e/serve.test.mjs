@@ -8,8 +8,8 @@ import { test } from 'node:test';
 import { hottest, openCdp, stacksOf } from './support/cdp.mjs';
 import { runCrowd } from './support/crowd.mjs';
 import {
-  assertCpuTime, engines, folded, hotwick, run, start, tempDir, tempFile, timeUnder, timeWhere,
-  until,
+  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, run, start,
+  tempDir, tempFile, timeUnder, timeWhere, until,
 } from './support/index.mjs';
 import { cpuUsOf, letWork, serve, servedProgram, startServing } from './support/serving.mjs';
 
@@ -149,6 +149,28 @@ test('a port that is taken keeps the program from starting', async (t) => {
   assert.equal(stdout, '');
   assert.ok(stderr.includes(address), stderr);
   assert.deepEqual(fs.readdirSync(cwd), []);
+});
+
+// Fixed ports and other addresses are used only where nothing else can be met.
+const ownNetwork = inNamespaces('--net');
+const withOwnNetwork = { skip: ownNetwork.skip || missing('ip') };
+
+function serveAlone(...args) {
+  const withLoopback = ['sh', '-c', 'ip link set lo up && exec "$@"', 'sh'];
+  return run([...ownNetwork.prefix, ...withLoopback, ...hotwickCommand(), 'serve', ...args]).stderr;
+}
+
+test('the port is 9229, or a free one if that is taken', withOwnNetwork, () => {
+  const stderr = serveAlone('--', ...hotwickCommand(), 'serve', '--', 'true');
+  const ports = [...stderr.matchAll(/ws:\/\/127\.0\.0\.1:(\d+)\//g)].map(([, port]) => port);
+  assert.deepEqual(ports.map((port) => port === '9229'), [true, false], stderr);
+  assert.equal(stderr.match(/127\.0\.0\.1:9229 is not free/g).length, 1);
+  assert.doesNotMatch(stderr, /loopback/);
+});
+
+test('an address beyond loopback gets a warning', withOwnNetwork, () => {
+  assert.match(serveAlone('--listen', '0.0.0.0:9229', '--', 'true'),
+    /warning: 0\.0\.0\.0:9229 is not a loopback address/);
 });
 
 test('50 unruly clients cost a steady one nothing, and leave no window open', async (t) => {
