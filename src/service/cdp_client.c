@@ -31,7 +31,8 @@
 // Gives false while the worker is still setting itself up, and once it exits.
 #define RENEW_WORKER_ANCHOR \
     "if (globalThis.process?.execArgv && !process._exiting) {" DROP_ANCHOR SET_ANCHOR \
-    "if (!" EXIT_HOOK ") process.on('exit', " EXIT_HOOK " = () => {" DROP_ANCHOR "});" \
+    "if (!" EXIT_HOOK ") process.on('exit', " EXIT_HOOK \
+    " = function hotwickAtExit() {" DROP_ANCHOR "});" \
     "true} else false"
 #define DROP_WORKER_ANCHOR \
     DROP_ANCHOR "if (" EXIT_HOOK ") process.off('exit', " EXIT_HOOK "); delete " EXIT_HOOK
@@ -219,11 +220,12 @@ static void attach(struct cdp_client *client, enum route route, const struct jso
         client->targets.count == MOST_TARGETS)
         return;
     const char *title = json_as_string(json_get(info, "title"), "");
+    if (!*title)
+        title = json_as_string(json_get(info, "type"), "");
     // A page without a title has its URL for one, whose query or fragment may hold a secret.
     bool may_be_url = strchr(title, '/') || !strchr(title, ' ');
     int length = may_be_url ? (int)strcspn(title, "?#") : 200;
-    char *name = xasprintf("%.*s", MIN(length, 200),
-                           *title ? title : json_as_string(json_get(info, "type"), ""));
+    char *name = xasprintf("%.*s", MIN(length, 200), title);
     array_push(&client->targets, (struct target){.route = route,
                                                  .session = xstrdup(json_as_string(session, "")),
                                                  .name = name});
@@ -435,7 +437,8 @@ static bool awaits_answers(const struct cdp_client *client, bool of_isolates) {
     return false;
 }
 
-// Our own server has all its samples in the trace, so this profile is only good for its end.
+// Our own server has all its samples in the trace, so this profile is only good for its start. Its
+// end may lie in the future, since threads are lined up one after another.
 static void read_own_clock(struct cdp_client *client) {
     const struct target *root = client->targets.items;
     tell(client, root, "Profiler.enable");
@@ -443,8 +446,9 @@ static void read_own_clock(struct cdp_client *client) {
     struct error error;
     AUTO_FREE struct json_value *answer =
         remote_await(client->remote, tell(client, root, "Profiler.stop"), &error);
-    remote_saw_clock(client->remote,
-                     v8_time(json_get(json_get(json_get(answer, "result"), "profile"), "endTime")));
+    remote_saw_clock(
+        client->remote,
+        v8_time(json_get(json_get(json_get(answer, "result"), "profile"), "startTime")));
 }
 
 // A profile's end is the only reading of its clock that V8 gives. That of a profile which was

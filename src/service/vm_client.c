@@ -95,20 +95,41 @@ static void note_pause(struct vm_isolate *isolate, const struct json_value *even
     isolate->at_exit |= isolate->exited; // A server that cannot hold it may still have its samples.
 }
 
-bool vm_inspect_isolate(struct vm_client *client, struct vm_isolate *isolate, bool fallback) {
-    struct error error;
-    AUTO_FREE struct json_value *answer = vm_await(
-        client, remote_send(client->remote, "getIsolate", "isolateId", isolate->id), &error);
+static void take_details(struct vm_client *client, struct vm_isolate *isolate,
+                         const struct json_value *answer) {
     const struct json_value *result = json_get(answer, "result");
     const struct json_value *pause = json_get(result, "pauseEvent");
     const char *kind = json_as_string(json_get(pause, "kind"), "");
+    isolate->details_id = 0;
     note_pause(isolate, pause);
     if (strncmp(kind, "Pause", strlen("Pause")) == 0 && !isolate->at_start && !isolate->at_exit)
         remote_notice(client->remote, "isolate %s is paused in a debugger", isolate->name);
-    // The flag is applied when an isolate becomes runnable.
-    return json_as_bool(json_get(result, "runnable"), false)
-               ? json_as_bool(json_get(result, "pauseOnExit"), fallback)
-               : fallback;
+    // The flag is applied when an isolate becomes runnable. A late answer may show our own doing.
+    if (json_as_bool(json_get(result, "runnable"), false) && !client->holds_exits)
+        isolate->paused_before =
+            json_as_bool(json_get(result, "pauseOnExit"), isolate->paused_before);
+}
+
+static bool awaits_details(const struct vm_client *client) {
+    array_each (&client->isolates, isolate)
+        if ((*isolate)->details_id && !(*isolate)->exited)
+            return true;
+    return false;
+}
+
+void vm_await_details(struct vm_client *client, int64_t patience_ns) {
+    int64_t deadline_ns = now_ns() + patience_ns;
+    while (awaits_details(client) && remote_pump(client->remote, deadline_ns)) {
+    }
+}
+
+void vm_inspect_isolates(struct vm_client *client, bool pause_by_default) {
+    array_each (&client->isolates, isolate) {
+        (*isolate)->paused_before = pause_by_default;
+        (*isolate)->details_id =
+            remote_send(client->remote, "getIsolate", "isolateId", (*isolate)->id);
+    }
+    vm_await_details(client, VM_ISOLATE_PATIENCE);
 }
 
 static void take(void *context, const struct json_value *message) {
@@ -124,6 +145,10 @@ static void take(void *context, const struct json_value *message) {
     array_each (&client->isolates, isolate) {
         if (id && id == (*isolate)->samples_id) {
             vm_take_samples(client, *isolate, message);
+            return;
+        }
+        if (id && id == (*isolate)->details_id) {
+            take_details(client, *isolate, message);
             return;
         }
     }

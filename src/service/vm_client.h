@@ -4,6 +4,9 @@
 #include "formats/dart_read.h"
 #include "service/remote_private.h"
 
+// For an answer that can come later. An isolate that is blocked in a call gives none.
+#define VM_ISOLATE_PATIENCE (2 * NS_PER_S)
+
 struct vm_isolate {
     char *id, *name, *group;
     uint32_t site;      // The builder's, once it has one.
@@ -11,6 +14,7 @@ struct vm_isolate {
     bool at_start, at_exit, drained;
     bool gone;                // There is nothing more to ask of it.
     bool exited, forgettable; // The VM has said so; and the timeline has been read since.
+    int64_t details_id;       // The same for a request about its pausing.
     int64_t samples_id;       // The request for samples that is still unanswered, or 0.
     int64_t asked_until_us, sampled_until_us;
     int64_t newest_us; // Of the last request's samples, or 0 if it brought none.
@@ -55,8 +59,10 @@ struct json_value *vm_await(struct vm_client *client, int64_t id, struct error *
 // Learns of new isolates, and returns the answer to getVM like vm_await.
 struct json_value *vm_list_isolates(struct vm_client *client, struct error *error);
 
-// Asks whether it is paused, and returns whether it would pause on exit.
-bool vm_inspect_isolate(struct vm_client *client, struct vm_isolate *isolate, bool fallback);
+// Asks each whether it is paused, and whether it would pause on exit.
+void vm_inspect_isolates(struct vm_client *client, bool pause_by_default);
+// Until every isolate has answered its `details_id`, or has exited.
+void vm_await_details(struct vm_client *client, int64_t patience_ns);
 
 struct vm_isolate *vm_find_isolate(struct vm_client *client, const char *id);
 uint32_t vm_isolate_site(struct vm_client *client, struct vm_isolate *isolate);

@@ -10,7 +10,6 @@
 #define SHORTEST_WAIT (20 * NS_PER_MS)
 #define USUAL_WAIT (500 * NS_PER_MS)
 #define LONGEST_WAIT (5 * NS_PER_S)
-#define ROUND_PATIENCE (2 * NS_PER_S)
 
 enum {
     RING_SLOTS = 60000,
@@ -119,7 +118,7 @@ static void drain_samples(struct vm_client *client, int64_t until_us, bool is_la
     array_each (&client->isolates, isolate)
         if (!(*isolate)->gone && (is_last || !(*isolate)->samples_id))
             vm_ask_samples(client, *isolate, until_us);
-    int64_t deadline_ns = asked_ns + (is_last ? REMOTE_PATIENCE : ROUND_PATIENCE);
+    int64_t deadline_ns = asked_ns + (is_last ? REMOTE_PATIENCE : VM_ISOLATE_PATIENCE);
     while (awaits_samples(client, until_us) && remote_pump(remote, deadline_ns)) {
     }
     struct error error;
@@ -222,7 +221,7 @@ static bool stands_for_group(const struct vm_client *client, size_t index) {
     const struct vm_isolate *isolate = client->isolates.items[index];
     for (size_t i = 0; i <= index; i++) {
         const struct vm_isolate *other = client->isolates.items[i];
-        if (!other->gone && !other->exited && !other->samples_id &&
+        if (!other->gone && !other->exited && !other->samples_id && !other->details_id &&
             strcmp(other->group, isolate->group) == 0)
             return i == index;
     }
@@ -231,7 +230,8 @@ static bool stands_for_group(const struct vm_client *client, size_t index) {
 
 void vm_take_heaps(struct vm_client *client, bool at_end) {
     struct remote *remote = client->remote;
-    for (size_t i = 0; i < client->isolates.count; i++) {
+    size_t count = client->isolates.count; // More may be born meanwhile.
+    for (size_t i = 0; i < count; i++) {
         if (!stands_for_group(client, i))
             continue;
         const struct vm_isolate *isolate = client->isolates.items[i];

@@ -48,10 +48,7 @@ static int64_t send_exit_mode(struct vm_client *client, const struct vm_isolate 
 static void hold_exits(struct vm_client *client, const struct json_value *list) {
     const char *flag = flag_value(list, EXIT_FLAG);
     bool by_default = flag && strcmp(flag, "true") == 0;
-    for (size_t i = 0; i < client->isolates.count; i++) {
-        struct vm_isolate *isolate = client->isolates.items[i];
-        isolate->paused_before = vm_inspect_isolate(client, isolate, by_default);
-    }
+    vm_inspect_isolates(client, by_default);
     if (!flag || by_default)
         return;
     client->holds_exits = true;
@@ -59,7 +56,7 @@ static void hold_exits(struct vm_client *client, const struct json_value *list) 
     if (!change_flag(client, list, EXIT_FLAG, "true", &error))
         remote_fail(client->remote, NULL, "setFlag", error.message);
     array_each (&client->isolates, isolate)
-        if (!(*isolate)->paused_before)
+        if (!(*isolate)->paused_before && !(*isolate)->exited)
             send_exit_mode(client, *isolate, true);
 }
 
@@ -141,14 +138,18 @@ void vm_restore(struct vm_client *client) {
         free(vm_list_isolates(client, &error));
     }
     // An isolate tells of its pause before it answers, so none is missed below.
-    for (size_t i = 0; client->holds_exits && i < client->isolates.count; i++) {
-        const struct vm_isolate *isolate = client->isolates.items[i];
-        if (isolate->paused_before || isolate->gone)
+    size_t held = client->holds_exits ? client->isolates.count : 0; // More may be born meanwhile.
+    for (size_t i = 0; i < held; i++) {
+        struct vm_isolate *isolate = client->isolates.items[i];
+        isolate->details_id = 0;
+        if (isolate->paused_before || isolate->gone || isolate->exited)
             continue;
-        last_id = send_exit_mode(client, isolate, false);
-        if (!is_silent && !isolate->samples_id)
-            free(remote_await(remote, last_id, &error));
+        int64_t id = send_exit_mode(client, isolate, false);
+        if (!isolate->samples_id) // Otherwise it is blocked.
+            isolate->details_id = id;
     }
+    if (held && !is_silent)
+        vm_await_details(client, REMOTE_PATIENCE);
     AUTO_FREE struct json_value *answer =
         is_silent ? NULL
                   : remote_await(remote, remote_send(remote, "getVersion", NULL, NULL), &error);
@@ -156,9 +157,9 @@ void vm_restore(struct vm_client *client) {
         remote_notice(remote, "warning: %s has not confirmed that its flags are restored",
                       remote->name);
     // This comes last, since it may end the VM.
-    for (size_t i = 0; client->holds_exits && i < client->isolates.count; i++) {
+    for (size_t i = 0; i < held; i++) {
         struct vm_isolate *isolate = client->isolates.items[i];
-        if (!isolate->at_exit || isolate->paused_before || isolate->gone)
+        if (!isolate->at_exit || isolate->paused_before || isolate->gone || isolate->exited)
             continue;
         last_id = remote_send(remote, "resume", "isolateId", isolate->id);
         if (answer)

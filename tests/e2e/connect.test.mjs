@@ -331,13 +331,13 @@ describe('record --connect', { concurrency: 3 }, () => {
   });
 
   test('a title that is a URL loses its query and fragment', async (t) => {
-    const titles = ['a.test/x?secret', 'a.test#secret', 'a.test/b c?secret', 'Why? Issue #1'];
+    const titles = ['a.test/x?secret', 'a.test#secret', 'a.test/b c?secret', 'Why? Issue #1', ''];
     let now = 1e6;
     const { uri } = await standIn(t, ({ id, method, sessionId }, socket) => {
       if (method === 'Target.setAutoAttach' && !sessionId) {
         for (const title of titles) {
           socket.send(JSON.stringify({ method: 'Target.attachedToTarget',
-            params: { sessionId: title, targetInfo: { title } } }));
+            params: { sessionId: `of ${title}`, targetInfo: { title, type: 'page' } } }));
         }
       }
       if (!sessionId && method !== 'Target.setAutoAttach') return { error: { code: -32601 } };
@@ -347,7 +347,7 @@ describe('record --connect', { concurrency: 3 }, () => {
     });
     const { threads } = await connect(uri, ['--duration', '100ms']).report('--by', 'thread');
     assert.deepEqual(threads.map(({ name }) => name).sort(),
-      ['Why? Issue #1', 'a.test', 'a.test/b c', 'a.test/x']);
+      ['Why? Issue #1', 'a.test', 'a.test/b c', 'a.test/x', 'page']);
   });
 
   test('Chromium: a page, and the browser', { skip: missingBrowser() }, () =>
@@ -418,6 +418,21 @@ describe('record --connect', { concurrency: 3 }, () => {
       assert.equal(Object.getPrototypeOf(params), Object.prototype);
       if (method === 'setVMTimelineFlags') assert.ok(Array.isArray(params.recordedStreams));
     }
+  });
+
+  test('isolates that keep being born hold up neither the start nor the end', async (t) => {
+    const flags = ['profiler', 'pause_isolates_on_exit']
+      .map((name) => ({ name, valueAsString: 'false' }));
+    const vm = fakeVm({ getFlagList: () => ({ result: { flags } }) });
+    const { uri, requests } = await standIn(t, (request, socket) => {
+      if (request.params.isolateId && request.method !== 'getCpuSamples') {
+        socket.send(JSON.stringify({ method: 'streamNotify',
+          params: { event: { kind: 'IsolateStart', isolate: { id: `born${request.id}` } } } }));
+      }
+      return vm(request);
+    });
+    await connect(uri, ['--duration', '1ms']).report();
+    assert.ok(requests.length < 200, `${requests.length} requests`);
   });
 
   test('flags are restored when the start fails', async (t) => {
