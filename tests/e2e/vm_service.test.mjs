@@ -191,7 +191,7 @@ describe('the timeline and events', () => {
     assert.ok(client.events.every(({ kind }) => kind === 'TimelineEvents'));
   });
 
-  test('a listener hears of isolates that start and end, and gets their last samples', async (t) => {
+  test('a listener hears of starts and ends, and gets the last samples', async (t) => {
     const [client, deaf] = [await connect(t), await connect(t)];
     await client.call('streamListen', { streamId: 'Isolate' });
     await deaf.call('streamListen', { streamId: 'Isolate' });
@@ -226,6 +226,14 @@ describe('the history', () => {
     await client.call('clearVMTimeline');
     await command('frames');
     assert.equal((await client.call('getVMTimeline'))._incomplete, undefined);
+  });
+
+  test('a listener gets long batches, and answers between them', async (t) => {
+    const client = await connect(t);
+    await client.call('streamListen', { streamId: 'Timeline' });
+    await command('flood');
+    await until(() => client.events.some(({ timelineEvents }) => timelineEvents.length > 5000));
+    await client.call('streamCancel', { streamId: 'Timeline' });
   });
 });
 

@@ -116,7 +116,7 @@ static struct source_profile *history(struct source *source, int64_t from_ns, in
         for (int i = 0; zones && i < extra_zones; i++) {
             const struct mark pair[] = {{NS_PER_MS + 2 + i, {0}, 1, MARK_ZONE_BEGIN},
                                         {NS_PER_MS + 2 + i, {0}, 0, MARK_ZONE_END}};
-            sink_emit(&profile->sink, EVENT_MARKS, .marks = {1, COUNT_OF(pair), pair});
+            sink_emit(&profile->sink, EVENT_MARKS, .marks = {1, COUNT_OF(pair), pair, "", 1});
         }
         for (int i = 0; i < extra_samples; i++)
             sink_emit(&profile->sink, EVENT_SAMPLE, .sample = profile->samples.items[0]);
