@@ -17,6 +17,10 @@
 #define REST_MS 5
 #endif
 
+#ifndef OPENING_BURSTS // Of zones, to fill the history.
+#define OPENING_BURSTS 0
+#endif
+
 // A macro, since an inlined function would be the hot one.
 #define SPIN(us) \
     for (int64_t until = clock_us(CLOCK_MONOTONIC) + (us); clock_us(CLOCK_MONOTONIC) < until;) \
@@ -57,8 +61,16 @@ static void draw_frame(void) {
     hot_function();
 }
 
+static void mark_bursts(int count) {
+    for (int i = 0; i < count; i++, usleep(5000))
+        for (int j = 0; j < 5000; j++) {
+            HWK_ZONE("opening");
+        }
+}
+
 int main(void) {
     pthread_t helper;
+    mark_bursts(OPENING_BURSTS);
     pthread_barrier_init(&started, NULL, 2);
     CHECK(pthread_create(&helper, NULL, run_helper, NULL) == 0);
     draw_frame();

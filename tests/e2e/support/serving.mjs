@@ -12,13 +12,13 @@ export const servedProgram = () => path.join(buildDir(), 'tests/e2e/served_progr
 
 /**
  * @param {string[]} args Those after `serve --listen ...`.
- * @param {import('./setups.mjs').Setup} [setup]
+ * @param {import('./setups.mjs').Setup & {prefix?: string[]}} [setup] A prefix runs Hotwick.
  * @returns {Promise<ReturnType<typeof start> & {devToolsUrl: string, vmUrl: string}>}
  */
-export async function startServing(args, setup = {}) {
+export async function startServing(args, { prefix = [], ...setup } = {}) {
   const engine = setup.engine ? ['--engine', setup.engine] : [];
   const running = start(
-    [...hotwickCommand(setup), 'serve', '--listen', '127.0.0.1:0', ...engine, ...args],
+    [...prefix, ...hotwickCommand(setup), 'serve', '--listen', '127.0.0.1:0', ...engine, ...args],
     { timeout: 300e3 });
   const urls = () =>
     running.output.stderr.match(/^Debugger listening on (\S+)\nVM service listening on (\S+)\n/);
