@@ -4,9 +4,9 @@
 // The first profile to start makes V8 list all code, which stalls the thread in proportion to its
 // heap. So an anchor, a profile that console.profile starts, keeps the profiler alive in between.
 //
-// A Node worker must never be made to wait for us, at its start or its end. Only the main thread
-// can pass on our word to go on, and it may be waiting for that worker itself. So a worker ends its
-// anchor as it exits, which sends us its last samples.
+// A Node worker gets neither that nor a chance to hand over its last piece. Code that we evaluate
+// can swallow a terminate(), which hangs or aborts the program. And if it waited for us, only the
+// main thread could pass on our word to go on, while that may be waiting for the worker itself.
 #include "service/cdp_client.h"
 
 #include <strings.h>
@@ -15,7 +15,7 @@
 #include "base/json_reader.h"
 
 #define SHORTEST_PIECE NS_PER_S
-#define SHORTEST_WORKER_PIECE (250 * NS_PER_MS) // One that is terminated loses its last.
+#define SHORTEST_WORKER_PIECE (250 * NS_PER_MS) // One that ends loses its last.
 #define LONGEST_PIECE (30 * NS_PER_S)
 #define DEFAULT_INTERVAL NS_PER_MS
 
@@ -27,20 +27,9 @@
     " !p.env.NODE_V8_COVERAGE && !`${p.execArgv}${p.env.NODE_OPTIONS}`.includes('cpu-prof'))" \
     " console.profile('hotwick');}"
 
-#define EXIT_HOOK "process[Symbol.for('hotwick')]"
-// Gives false while the worker is still setting itself up, and once it exits.
-#define RENEW_WORKER_ANCHOR \
-    "if (globalThis.process?.execArgv && !process._exiting) {" DROP_ANCHOR SET_ANCHOR \
-    "if (!" EXIT_HOOK ") process.on('exit', " EXIT_HOOK \
-    " = function hotwickAtExit() {" DROP_ANCHOR "});" \
-    "true} else false"
-#define DROP_WORKER_ANCHOR \
-    DROP_ANCHOR "if (" EXIT_HOOK ") process.off('exit', " EXIT_HOOK "); delete " EXIT_HOOK
-
 enum {
     PIECE_PER_PAUSE = 50,   // Where restarting is slow, it takes at most this part of the time.
     PIECES_PER_ANCHOR = 30, // An anchor's samples fill the program's memory until it is dropped.
-    MOST_ANCHOR_TRIES = 500,
     MOST_TARGETS = 4096,
 };
 
@@ -49,12 +38,10 @@ enum route { ROUTE_ROOT, ROUTE_SESSION, ROUTE_NODE_WORKER };
 struct target {
     enum route route;
     char *session, *name;
-    char *isolate; // Pages may share one, and then one of them records.
-    int64_t isolate_id, anchor_id, start_id, stop_id; // The requests still unanswered, or 0.
+    char *isolate;                         // Pages may share one, and then one of them records.
+    int64_t isolate_id, start_id, stop_id; // The requests still unanswered, or 0.
     int64_t last_stop_id;
     bool profiling;
-    bool anchor_ended; // And has not been renewed: the worker is exiting.
-    unsigned anchor_tries;
     size_t thread; // In the trace's list, from 1.
     uint64_t pieces;
     int64_t due_ns;           // On our clock.
@@ -125,12 +112,12 @@ static int64_t send_switches(struct cdp_client *client, const struct target *tar
 #define tell(client, target, method, ...) \
     send_switches(client, target, method, (const char *const[]){__VA_ARGS__ __VA_OPT__(, ) NULL})
 
-static int64_t evaluate(struct cdp_client *client, const struct target *target, const char *code) {
+static void evaluate(struct cdp_client *client, const struct target *target, const char *code) {
     struct remote_request request;
     struct json_writer *json = begin_request(client, target, &request, "Runtime.evaluate");
     json_string(json, "expression", code);
     json_bool(json, "silent", true);
-    return send_request(client, target, &request);
+    send_request(client, target, &request);
 }
 
 static int64_t piece_length_ns(const struct target *target) {
@@ -151,19 +138,16 @@ static void start_profiler(struct cdp_client *client, struct target *target) {
     target->due_ns = now_ns() + piece_length_ns(target);
 }
 
-static void renew_anchor(struct cdp_client *client, struct target *target) {
-    target->anchor_tries++;
-    target->anchor_id =
-        evaluate(client, target,
-                 target->route == ROUTE_NODE_WORKER ? RENEW_WORKER_ANCHOR : DROP_ANCHOR SET_ANCHOR);
+static bool has_anchor(const struct target *target) {
+    return target->route != ROUTE_NODE_WORKER;
 }
 
 static void next_piece(struct cdp_client *client, struct target *target) {
-    if (!target->profiling || target->stop_id || target->anchor_ended)
+    if (!target->profiling || target->stop_id)
         return;
     // The first attempt may come too early for a program that waits for a debugger.
-    if (!target->anchor_tries || target->pieces % PIECES_PER_ANCHOR == 1)
-        renew_anchor(client, target);
+    if (has_anchor(target) && (!target->pieces || target->pieces % PIECES_PER_ANCHOR == 1))
+        evaluate(client, target, DROP_ANCHOR SET_ANCHOR);
     target->pieces++;
     target->last_stop_id = target->stop_id = tell(client, target, "Profiler.stop");
     target->start_id = tell(client, target, "Profiler.start");
@@ -176,9 +160,8 @@ static void wind_up(struct cdp_client *client, struct target *target) {
     target->stop_id = tell(client, target, "Profiler.stop");
     target->profiling = false;
     // Other clients' sessions have the anchor too, and would keep it.
-    if (target->anchor_tries && !client->remote->ended)
-        target->anchor_id = evaluate(
-            client, target, target->route == ROUTE_NODE_WORKER ? DROP_WORKER_ANCHOR : DROP_ANCHOR);
+    if (has_anchor(target) && target->pieces && !client->remote->ended)
+        evaluate(client, target, DROP_ANCHOR);
 }
 
 static int64_t follow_children(struct cdp_client *client, const struct target *target) {
@@ -235,7 +218,6 @@ static void attach(struct cdp_client *client, enum route route, const struct jso
         target->isolate_id = tell(client, target, "Runtime.getIsolateId");
     } else if (!client->finishing) {
         start_profiler(client, target);
-        renew_anchor(client, target);
     }
     // A page that waits to be started may answer nothing before.
     tell(client, target, "Runtime.runIfWaitingForDebugger");
@@ -245,9 +227,9 @@ static void detach(struct cdp_client *client, const struct json_value *session) 
     struct target *target = session ? find_target(client, session) : NULL;
     if (!target)
         return;
-    if (target->profiling && !target->anchor_ended && !client->finishing)
+    if (target->profiling && !client->finishing)
         remote_warn(client->remote, "target-closed",
-                    "A page or worker was closed without notice (the first: %s). Its last "
+                    "A page or worker ended during the recording (the first: %s). Its last "
                     "samples are missing.",
                     target->name);
     target_deinit(target);
@@ -290,7 +272,7 @@ static void emit_piece(struct cdp_client *client, struct target *target,
     struct remote *remote = client->remote;
     struct event_builder *builder = remote->builder;
     uint32_t thread = thread_of(client, target, profile->start_ns);
-    drop_samples_before(profile, MAX(remote->start_ns, target->sampled_until_ns));
+    drop_samples_before(profile, remote->start_ns);
     if (!profile->samples.count || profile->untimed)
         return;
     int64_t first_ns = profile->samples.items[0].time_ns;
@@ -311,7 +293,8 @@ static void emit_piece(struct cdp_client *client, struct target *target,
 }
 
 static void take_piece(struct cdp_client *client, struct target *target,
-                       const struct json_value *whole, const char *refusal) {
+                       const struct json_value *answer) {
+    const struct json_value *whole = json_get(json_get(answer, "result"), "profile");
     struct remote *remote = client->remote;
     struct v8_whole piece;
     v8_whole_init(&piece, (struct v8_import){.builder = remote->builder, .is_live = true}, whole);
@@ -319,6 +302,7 @@ static void take_piece(struct cdp_client *client, struct target *target,
     target->due_ns = now_ns() + piece_length_ns(target);
     if (extent.first_ns > extent.last_ns || extent.first_ns < 0 ||
         extent.last_ns > BUILDER_MAX_NS) {
+        const char *refusal = remote_refusal(answer);
         error_set(&client->refusal, "%s", refusal ? refusal : "the answer holds no usable profile");
         if (remote->started)
             remote_fail(remote, target->name, "Profiler.stop", client->refusal.message);
@@ -335,30 +319,6 @@ static void take_piece(struct cdp_client *client, struct target *target,
     v8_whole_deinit(&piece);
 }
 
-// A new worker's first piece covers the time before its anchor.
-static void take_anchor(struct cdp_client *client, struct target *target,
-                        const struct json_value *answer) {
-    const struct json_value *result = json_get(json_get(answer, "result"), "result");
-    bool is_set = json_as_bool(json_get(result, "value"), false);
-    target->anchor_id = 0;
-    target->anchor_ended &= !is_set;
-    if (target->route != ROUTE_NODE_WORKER || !target->profiling || target->pieces ||
-        client->finishing)
-        return;
-    if (is_set)
-        next_piece(client, target);
-    else if (target->anchor_tries < MOST_ANCHOR_TRIES)
-        renew_anchor(client, target);
-}
-
-static void take_anchor_end(struct cdp_client *client, struct target *target,
-                            const struct json_value *params) {
-    if (target->route != ROUTE_NODE_WORKER || !json_equals(json_get(params, "title"), "hotwick"))
-        return;
-    take_piece(client, target, json_get(params, "profile"), NULL);
-    target->anchor_ended = true;
-}
-
 static void take_answer(struct cdp_client *client, struct target *target,
                         const struct json_value *answer, int64_t id) {
     if (id == target->isolate_id) {
@@ -367,8 +327,6 @@ static void take_answer(struct cdp_client *client, struct target *target,
         target->isolate = isolate ? xstrdup(isolate) : NULL;
         if (!target->profiling)
             start_unless_shared(client, target);
-    } else if (id == target->anchor_id) {
-        take_anchor(client, target, answer);
     } else if (id == target->start_id) {
         target->start_id = 0;
         const char *refusal = remote_refusal(answer);
@@ -380,8 +338,7 @@ static void take_answer(struct cdp_client *client, struct target *target,
             remote_fail(client->remote, target->name, "Profiler.start", refusal);
     } else if (id == target->stop_id) {
         target->stop_id = 0;
-        take_piece(client, target, json_get(json_get(answer, "result"), "profile"),
-                   remote_refusal(answer));
+        take_piece(client, target, answer);
         if (client->finishing)
             wind_up(client, target);
     }
@@ -397,8 +354,6 @@ static void take_from(struct cdp_client *client, struct target *target,
         take_answer(client, target, message, id);
     } else if (json_equals(method, "NodeRuntime.waitingForDisconnect")) {
         client->remote->ended |= target->route == ROUTE_ROOT;
-    } else if (json_equals(method, "Profiler.consoleProfileFinished")) {
-        take_anchor_end(client, target, json_get(message, "params"));
     } else if (json_equals(method, "NodeRuntime.waitingForDebugger")) {
         remote_notice(client->remote, "the program is waiting for a debugger; starting it");
     } else if (json_equals(method, "Inspector.targetCrashed")) {

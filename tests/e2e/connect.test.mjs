@@ -76,6 +76,9 @@ async function holdsSamples({ file }) {
   await until(() => fs.statSync(file).size > size + 400);
 }
 
+const holdsFunction = ({ file }, name) => until(() =>
+  hotwick(['report', file, '--json'], { status: null }).stdout.includes(`"name":"${name}"`));
+
 // Runs remote_driver with a clock that is far from the peer's, where the machine allows that.
 async function drive(uri) {
   const elsewhere = inNamespaces('--time', '--monotonic=5000');
@@ -267,11 +270,13 @@ describe('record --connect', { concurrency: 3 }, () => {
     const run = connect(new URL(peer.uri).host, ['-F', '500']);
     await run.begun();
     peer.child.stdin.write('\n');
+    await holdsFunction(run, 'errand');
+    peer.child.stdin.write('\n');
     await peer.printed(/errand done/);
     await peer.works(10);
     run.child.kill('SIGINT');
     const report = await run.report('--by', 'thread');
-    assert.deepEqual(warnings(report), []);
+    assert.deepEqual(warnings(report), ['target-closed']);
     assert.equal(report.requested_rate_hz, 500);
     assert.ok(report.rate_hz < 750, `${report.rate_hz} Hz`);
     for (const [thread, work] of [['main', 'grind'], ['steady', 'grind'], ['brief', 'errand']]) {
@@ -292,42 +297,66 @@ describe('record --connect', { concurrency: 3 }, () => {
   test('Node: no worker waits for us, and deoptReason is kept', async (t) => {
     const script = tempFile('worker.cjs');
     fs.writeFileSync(script, `
-      const { Worker, isMainThread, parentPort } = require('node:worker_threads');
+      const { Worker, isMainThread } = require('node:worker_threads');
       function plod() { for (const end = Date.now() + 30; Date.now() < end;); }
       %NeverOptimizeFunction(plod);
       if (isMainThread) {
-        new Worker(__filename).on('message', (text) => console.log(text)).unref();
+        new Worker(__filename).unref();
         process.stdin.on('end', plod).on('data', () => process.exit());
       } else {
-        const hooks = () => Object.getOwnPropertySymbols(process).includes(Symbol.for('hotwick'));
-        setInterval(() => parentPort.postMessage(hooks() ? 'hooked' : 'free'), 10);
+        setInterval(plod, 50);
       }`);
     async function begin() {
       const peer = await launch(t, [process.execPath, '--allow-natives-syntax',
         '--inspect=127.0.0.1:0', script], /listening on (ws:\S+)\n/);
       const run = connect(peer.uri);
-      await peer.printed(/hooked/);
+      await holdsFunction(run, 'plod');
       return { peer, run };
     }
     const endings = {
       async byItself({ peer, run }) {
         peer.child.stdin.end();
-        assert.match(named((await run.report()).functions, 'plod').deopt_reason, /\w/);
-        assert.match(hotwick(['report', run.file, '--calls', 'plod']).stdout, /Deopt +\w/);
+        const plod = named((await run.report()).functions, 'plod');
+        assert.match(plod.deopt_reason, /\w/);
+        assert.match(hotwick(['report', run.file, '--calls', plod.label]).stdout, /Deopt +\w/);
       },
       byExit: ({ peer }) => peer.child.stdin.write('\n'),
       async afterUs({ peer, run }) {
         run.child.kill('SIGINT');
-        await peer.printed(/hooked\nfree/);
+        await run.finished;
         peer.child.stdin.end();
       },
     };
-    for (const end of Object.values(endings)) {
+    await Promise.all(Object.values(endings).map(async (end) => {
       const { peer, run } = await begin();
       await end({ peer, run });
       assert.equal((await peer.finished).status, 0);
       assert.equal((await run.finished).status, 0);
-    }
+    }));
+  });
+
+  test('no code is run in a worker of Node, and it is not told to wait', async (t) => {
+    const inner = [];
+    const profile = { nodes: [{ id: 1 }], startTime: 1, endTime: 2 };
+    const { uri } = await standIn(t, ({ method, params }, socket) => {
+      const notify = (name, more) => socket.send(JSON.stringify(
+        { method: `NodeWorker.${name}`, params: { sessionId: '1', ...more } }));
+      if (method === 'NodeWorker.enable' && !params.waitForDebuggerOnStart) {
+        notify('attachedToWorker');
+      } else if (method === 'NodeWorker.sendMessageToWorker') {
+        const { id, method: name } = JSON.parse(params.message);
+        inner.push(name);
+        const message = JSON.stringify({ id, result: { profile } });
+        notify('receivedMessageFromWorker', { message });
+      }
+      return method === 'getVersion' ? { error: { code: -32601 } } : { result: { profile } };
+    });
+    const run = connect(uri);
+    await until(() => inner.includes('Profiler.stop'));
+    run.child.kill('SIGINT');
+    await run.report();
+    assert.deepEqual(inner.filter((name) => !name.startsWith('Profiler.')),
+      ['Runtime.runIfWaitingForDebugger']);
   });
 
   test('a title that is a URL loses its query and fragment', async (t) => {

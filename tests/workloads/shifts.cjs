@@ -1,5 +1,5 @@
 // Works in the main thread until its standard input ends, or for as many rounds as its argument
-// says. One worker runs from the start, and each line of input makes one that soon ends.
+// says. One worker runs from the start, and lines of input start and end another in turn.
 const { Worker, isMainThread, workerData } = require('node:worker_threads');
 
 function grind(steps) {
@@ -10,21 +10,17 @@ function grind(steps) {
 
 function errand() {
   let value = 1;
-  for (let i = 0; i < 2e7; i++) value = (value * 17 + i) % 999983;
+  for (let i = 0; i < 2e6; i++) value = (value * 17 + i) % 999983;
   return value;
-}
-
-// On a busy machine a brief worker could end before Hotwick has reached it.
-function whenWatched(work) {
-  if (process[Symbol.for('hotwick')]) work();
-  else setTimeout(whenWatched, 5, work);
 }
 
 function main(rounds) {
   if (rounds === Infinity) {
     new Worker(process.argv[1], { name: 'steady' }).unref();
+    let brief;
     process.stdin.on('end', () => (rounds = 0)).on('data', () => {
-      new Worker(process.argv[1], { name: 'brief', workerData: 'brief' })
+      brief?.terminate();
+      brief = brief ? null : new Worker(process.argv[1], { name: 'brief', workerData: 'brief' })
         .on('exit', () => console.log('errand done'));
     });
   }
@@ -37,5 +33,5 @@ function main(rounds) {
 }
 
 if (isMainThread) main(Number(process.argv[2] ?? Infinity));
-else if (workerData) whenWatched(errand);
+else if (workerData) setInterval(errand, 1);
 else setInterval(() => grind(5e5), 30);
