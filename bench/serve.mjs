@@ -105,7 +105,7 @@ function measureUnderLoad(ms, quick) {
   run(['gcc', '-O2', '-shared', '-fPIC', '-o', probe, `${sourceDir}/bench/heap_probe.c`,
     '-pthread']);
   return whileServing({
-    flags: ['-F', `${quick ? 1000 : FILLING_HZ}`],
+    flags: ['-F', `${quick ? 100 : FILLING_HZ}`],
     command: [busyProgram(quick ? 0 : 200)],
     // Blocks in malloc's caches would count as in use.
     prefix: ['env', `LD_PRELOAD=${probe}`, `HEAP_PROBE_FILE=${heapFile}`,
