@@ -287,6 +287,10 @@ static void emit_piece(struct cdp_client *client, struct target *target,
             MAX(target->due_ns,
                 now_ns() + MIN(pause_ns, LONGEST_PIECE / PIECE_PER_PAUSE) * PIECE_PER_PAUSE);
     }
+    if (target->sampled_until_ns && !has_anchor(target))
+        builder_note(builder, NOTE_INFO, "worker-loops",
+                     "In a Node worker, V8 may charge a long optimised loop to its function's "
+                     "caller. `node --cpu-prof` does not.");
     v8_profile_emit(profile, thread, V8_NO_TIME);
     target->sampled_until_ns = profile->end_ns;
     builder_flush(builder);

@@ -277,6 +277,7 @@ describe('record --connect', { concurrency: 3 }, () => {
     run.child.kill('SIGINT');
     const report = await run.report('--by', 'thread');
     assert.deepEqual(warnings(report), ['target-closed']);
+    assert.ok(report.notes.some(({ code }) => code === 'worker-loops'));
     assert.equal(report.requested_rate_hz, 500);
     assert.ok(report.rate_hz < 750, `${report.rate_hz} Hz`);
     for (const [thread, work] of [['main', 'grind'], ['steady', 'grind'], ['brief', 'errand']]) {
