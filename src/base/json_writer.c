@@ -1,4 +1,4 @@
-// yajl's generator stops at 128 levels, so it gets one scalar at a time and the nesting is ours.
+// yajl's generator stops at 128 levels and is slow with numbers, so it only escapes strings.
 #include "base/json_writer.h"
 
 #include <math.h>
@@ -55,15 +55,24 @@ void json_writer_deinit(struct json_writer *json) {
     *json = (struct json_writer){0};
 }
 
-static yajl_gen fresh_generator(struct json_writer *json) {
-    yajl_gen_reset(json->generator, NULL);
-    return json->generator;
+static bool needs_no_escape(char byte) {
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
 }
 
 static void write_string(struct json_writer *json, const char *text) {
+    size_t plain = 0;
+    while (needs_no_escape(text[plain]))
+        plain++;
+    if (!text[plain]) {
+        write_byte(json, '"');
+        write_bytes(json, text, plain);
+        write_byte(json, '"');
+        return;
+    }
     AUTO_FREE char *cleaned = text_is_utf8(text) ? NULL : text_clean_utf8(text);
     const char *valid = cleaned ? cleaned : text;
-    yajl_gen_string(fresh_generator(json), (const unsigned char *)valid, strlen(valid));
+    yajl_gen_reset(json->generator, NULL);
+    yajl_gen_string(json->generator, (const unsigned char *)valid, strlen(valid));
 }
 
 static void begin_value(struct json_writer *json, const char *key) {
@@ -109,8 +118,16 @@ void json_string(struct json_writer *json, const char *key, const char *value) {
 }
 
 void json_integer(struct json_writer *json, const char *key, int64_t value) {
+    char digits[20];
+    size_t first = sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        digits[--first] = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0)
+        digits[--first] = '-';
     begin_value(json, key);
-    yajl_gen_integer(fresh_generator(json), value);
+    write_bytes(json, digits + first, sizeof digits - first);
 }
 
 void json_double(struct json_writer *json, const char *key, double value) {
@@ -129,11 +146,9 @@ void json_digits(struct json_writer *json, const char *key, const char *digits) 
 }
 
 void json_bool(struct json_writer *json, const char *key, bool value) {
-    begin_value(json, key);
-    yajl_gen_bool(fresh_generator(json), value);
+    json_digits(json, key, value ? "true" : "false");
 }
 
 void json_null(struct json_writer *json, const char *key) {
-    begin_value(json, key);
-    yajl_gen_null(fresh_generator(json));
+    json_digits(json, key, "null");
 }
