@@ -1,6 +1,7 @@
 #include "formats/export.h"
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "base/text.h"
 
 const char *const view_names[] = {
@@ -60,12 +61,11 @@ int64_t advance_us(int64_t *total_ns, int64_t ns) {
     return ns_to_us(*total_ns) - before_us;
 }
 
-static int compare_samples(const void *left, const void *right) {
+static int compare_samples(const void *left, const void *right, void *unused) {
+    (void)unused;
     const struct sample *a = *(const struct sample *const *)left;
     const struct sample *b = *(const struct sample *const *)right;
-    if (a->time_ns != b->time_ns)
-        return a->time_ns < b->time_ns ? -1 : 1;
-    return (a > b) - (a < b);
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
 sample_list export_samples(const struct selection *selection, bool in_time_order) {
@@ -74,7 +74,7 @@ sample_list export_samples(const struct selection *selection, bool in_time_order
         if (selection_has(selection, sample))
             array_push(&samples, sample);
     if (in_time_order)
-        array_sort(&samples, compare_samples);
+        array_sort_runs(&samples, compare_samples, NULL);
     return samples;
 }
 

@@ -1,6 +1,7 @@
 #include "formats/timeline.h"
 
 #include "base/clock.h"
+#include "base/sort.h"
 #include "formats/export.h"
 #include "profile/times.h"
 
@@ -68,7 +69,8 @@ static void place_unseen(struct layout *layout, uint32_t node, int64_t end_us, i
         append(layout, node, length_us);
 }
 
-static int compare_spans(const void *left, const void *right) {
+static int compare_spans(const void *left, const void *right, void *unused) {
+    (void)unused;
     const struct span *a = left, *b = right;
     return a->start_us != b->start_us ? compare_ascending(a->start_us, b->start_us)
                                       : compare_ascending(a->length_us, b->length_us);
@@ -95,7 +97,7 @@ timeline timeline_lay_out(const struct selection *selection, const struct call_t
     idle_until(&layout, ns_to_us(window.to_ns / grain_us));
     array_each (&layout.gaps, gap)
         array_push(&layout.spans, *gap);
-    array_sort(&layout.spans, compare_spans);
+    array_sort_runs(&layout.spans, compare_spans, NULL);
     append(&layout, TIMELINE_IDLE, 0);
     array_each (&layout.spans, span) {
         span->start_us *= grain_us;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/sort.h"
 #define OWN_COPY(array) \
     ((array)->items = xmemdup((array)->items, (array)->count * array_item_size(array)), \
      (array)->capacity = (array)->count)
@@ -92,8 +93,7 @@ static void sort_in_line(struct profile *profile) {
     AUTO_FREE int64_t *busy_ns = xcalloc(profile->threads.count, sizeof *busy_ns);
     array_each (&profile->samples, sample)
         busy_ns[sample->thread] += sample->kind == SAMPLE_WAIT ? 0 : sample->weight_ns;
-    qsort_r(profile->samples.items, profile->samples.count, sizeof(struct sample), compare_in_line,
-            busy_ns);
+    array_sort_runs(&profile->samples, compare_in_line, busy_ns);
 }
 
 static uint32_t add_stack(struct profile *profile, uint32_t caller, uint32_t location) {

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/id_map.h"
 #include "base/intern.h"
+#include "base/sort.h"
 
 static void id_map_agrees_with_an_array(void **state) {
     (void)state;
@@ -69,9 +70,34 @@ static void an_array_that_cannot_grow_stays_as_it_was(void **state) {
     array_deinit(&array);
 }
 
+static int compare_high_halves(const void *left, const void *right, void *comparisons) {
+    ++*(size_t *)comparisons;
+    return (int)(*(const uint64_t *)left >> 32) - (int)(*(const uint64_t *)right >> 32);
+}
+
+static void sorting_is_stable_and_quick_on_runs(void **state) {
+    (void)state;
+    uint64_t seed = 1, items[1000], sum = 0;
+    for (size_t count = 0; count < COUNT_OF(items); count += 1 + count / 8) {
+        size_t comparisons = 0;
+        for (uint32_t i = 0; i < count; i++)
+            sum += items[i] = id_pair((uint32_t)random_below(&seed, 50), i);
+        sort_runs(items, count, sizeof *items, compare_high_halves, &comparisons);
+        for (size_t i = 0; i < count; i++) {
+            assert_true(!i || items[i - 1] < items[i]);
+            sum -= items[i];
+        }
+        assert_int_equal(sum, 0);
+        comparisons = 0;
+        sort_runs(items, count, sizeof *items, compare_high_halves, &comparisons);
+        assert_true(comparisons <= count);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_array_that_cannot_grow_stays_as_it_was),
+        cmocka_unit_test(sorting_is_stable_and_quick_on_runs),
         cmocka_unit_test(id_map_agrees_with_an_array),
         cmocka_unit_test(equal_strings_share_an_id),
         cmocka_unit_test(cursor_stays_failed_after_a_short_read),
