@@ -1,1 +1,1 @@
-hotwick_layer(base PkgConfig::xxhash PkgConfig::yajl)
+hotwick_layer(base PkgConfig::xxhash PkgConfig::yajl m)
