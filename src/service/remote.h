@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/json_value.h"
 #include "profile/event.h"
+#include "report/scenario_log.h"
 
 // Embedded in the caller. Any function may be null. Arguments are borrowed for the call.
 struct remote_listener {
@@ -16,18 +16,21 @@ struct remote_listener {
     bool (*interrupted)(struct remote_listener *listener);
     // Something that the user should know now. It may hold the peer's words.
     void (*notice)(struct remote_listener *listener, const char *text);
-    // A call has failed, for one isolate or, with null, for the peer. It may come repeatedly.
+    // These two and `heap_at_start` are giving way to the log.
     void (*failure)(struct remote_listener *listener, const char *isolate, const char *method,
                     const char *cause);
-    // A VM's AllocationProfile, once for each isolate group. The one at the end is also recorded.
     void (*heap)(struct remote_listener *listener, const char *isolate, bool at_end,
                  const struct json_value *profile);
+    // A zone or span has ended, or an instant was marked. It comes late, and in no strict order:
+    // see remote_watch_zones.
+    void (*zone)(struct remote_listener *listener, const char *name, int64_t time_ns);
 };
 
 struct remote_options {
     struct sink *sink;   // Gets samples as they come, and all marks during finish.
     int64_t interval_ns; // Between samples. 0 leaves it to the peer.
     bool heap_at_start;
+    struct scenario_log *log; // For a scenario, or null. It must last until remote_finish.
 };
 
 enum remote_state {
@@ -58,6 +61,18 @@ enum remote_state remote_poll(struct remote *remote, int64_t wait_ns);
 
 // Asks for the time. For a peer that does not tell, it is reckoned from the last answer.
 int64_t remote_clock(struct remote *remote);
+
+// The time as it is reckoned without asking.
+int64_t remote_reckon_clock(const struct remote *remote);
+
+// These go around each measured repeat, and need the log. They read the clock and a VM's heap, and
+// add the window. Close it even if the peer has ended or gone.
+void remote_open_window(struct remote *remote);
+void remote_close_window(struct remote *remote);
+
+// While this is on, polls pass zones to the listener within about 0.1 s. Turning it on fails for a
+// peer that keeps its zones until the end, as a browser does.
+bool remote_watch_zones(struct remote *remote, bool on, struct error *error);
 
 // Fetches the rest, restores what begin changed, disconnects, and ends the sink's events.
 void remote_finish(struct remote *remote);
