@@ -14,12 +14,20 @@ struct held_sample {
     size_t order;
 };
 
+// What the timeline has been told of a thread.
+struct told_thread {
+    struct track track; // Only its contexts.
+    int64_t latest_ns;
+};
+
 struct dart_reader {
     struct event_builder *builder;
     ARRAY(struct held_sample) held;
     ARRAY(int64_t) unseen_from_ns; // By isolate.
     struct trace_reader *timeline;
-    ARRAY(struct context) contexts; // By thread: what the timeline was last told.
+    ARRAY(struct told_thread) threads;
+    dart_function_observer *observer;
+    void *observer_context;
 };
 
 // A reply lists far more functions than its samples use, so each is converted when it is needed.
@@ -41,12 +49,20 @@ void dart_reader_destroy(struct dart_reader *reader) {
         return;
     array_deinit(&reader->held);
     array_deinit(&reader->unseen_from_ns);
-    array_deinit(&reader->contexts);
+    array_each (&reader->threads, thread)
+        track_deinit(&thread->track);
+    array_deinit(&reader->threads);
     free(reader);
 }
 
 void dart_reader_share_timeline(struct dart_reader *reader, struct trace_reader *timeline) {
     reader->timeline = timeline;
+}
+
+void dart_reader_observe(struct dart_reader *reader, dart_function_observer *observer,
+                         void *context) {
+    reader->observer = observer;
+    reader->observer_context = context;
 }
 
 static const char *text_of(const struct json_value *object, const char *key) {
@@ -108,24 +124,28 @@ static uint32_t marker(struct event_builder *builder, const char *name) {
     return builder_function(builder, (struct function){.name = name}, 0);
 }
 
-static uint32_t location_of(struct event_builder *builder, function_table *functions,
-                            int64_t index) {
+static uint32_t location_of(struct dart_reader *reader, function_table *functions, int64_t index) {
+    struct event_builder *builder = reader->builder;
     if ((uint64_t)index >= functions->count) {
         builder_flaw(builder, "frames of missing functions became " MARKER_UNKNOWN, 1);
         return marker(builder, MARKER_UNKNOWN);
     }
     struct listed_function *listed = &functions->items[index];
-    if (!listed->location)
-        listed->location = add_definition(builder, json_get(listed->entry, "function"),
-                                          text_of(listed->entry, "resolvedUrl"));
+    if (listed->location)
+        return listed->location;
+    const struct json_value *function = json_get(listed->entry, "function");
+    listed->location = add_definition(builder, function, text_of(listed->entry, "resolvedUrl"));
+    if (reader->observer)
+        reader->observer(reader->observer_context, listed->location, function);
     return listed->location;
 }
 
-static uint32_t stack_of(struct event_builder *builder, function_table *functions,
+static uint32_t stack_of(struct dart_reader *reader, function_table *functions,
                          const struct json_value *sample) {
+    struct event_builder *builder = reader->builder;
     ARRAY(uint32_t) path = {0};
     json_each (json_get(sample, "stack"), index) {
-        uint32_t location = location_of(builder, functions, json_as_integer(index, -1));
+        uint32_t location = location_of(reader, functions, json_as_integer(index, -1));
         array_push(&path, location);
     }
     if (json_as_bool(json_get(sample, "truncated"), false))
@@ -177,7 +197,7 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
                                    .pid = pid,
                                    .tid = (int32_t)number_of(sample, "tid"),
                                    .order = reader->held.count};
-        held.sample.stack = stack_of(builder, &functions, sample);
+        held.sample.stack = stack_of(reader, &functions, sample);
         held.sample.thread = builder_thread(builder, process, held.tid, NULL);
         held.context.isolate = isolate;
         held.context.vm_tag = site_named(builder, SITE_TAG, text_of(sample, "vmTag"));
@@ -200,23 +220,40 @@ void dart_reader_add_presence(struct dart_reader *reader, const struct json_valu
     array_push(&reader->held, held);
 }
 
-static void tell_change(struct dart_reader *reader, const struct held_sample *held, uint32_t kind,
-                        uint32_t *known, uint32_t site) {
-    if (*known != site)
-        trace_reader_add_mark(
-            reader->timeline, held->pid, held->tid,
-            (struct mark){.time_ns = held->sample.time_ns, .site = site, .kind = kind});
-    *known = site;
+// False if the two are alike.
+static bool tell_change(struct dart_reader *reader, const struct held_sample *held, int64_t time_ns,
+                        struct context from, struct context to) {
+    const struct mark marks[] = {{time_ns, .site = to.isolate, .kind = MARK_ISOLATE},
+                                 {time_ns, .site = to.vm_tag, .kind = MARK_VM_TAG},
+                                 {time_ns, .site = to.user_tag, .kind = MARK_USER_TAG}};
+    const uint32_t known[] = {from.isolate, from.vm_tag, from.user_tag};
+    bool changed = false;
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (marks[i].site == known[i])
+            continue;
+        trace_reader_add_mark(reader->timeline, held->pid, held->tid, marks[i]);
+        changed = true;
+    }
+    return changed;
 }
 
+// An isolate may answer after others have been placed later on its thread. Each of its samples then
+// holds only for its own instant.
 static void tell_timeline(struct dart_reader *reader, const struct held_sample *held) {
-    array_extend(&reader->contexts, (size_t)held->sample.thread + 1);
-    struct context *known = &reader->contexts.items[held->sample.thread];
-    if (!held->sample.weight_ns && known->isolate == held->context.isolate)
+    array_extend(&reader->threads, (size_t)held->sample.thread + 1);
+    struct told_thread *thread = &reader->threads.items[held->sample.thread];
+    int64_t time_ns = held->sample.time_ns;
+    struct context known = track_context(&thread->track, time_ns);
+    bool is_late = time_ns < thread->latest_ns;
+    thread->latest_ns = MAX(thread->latest_ns, time_ns);
+    if (!held->sample.weight_ns && known.isolate == held->context.isolate)
         return;
-    tell_change(reader, held, MARK_ISOLATE, &known->isolate, held->context.isolate);
-    tell_change(reader, held, MARK_VM_TAG, &known->vm_tag, held->context.vm_tag);
-    tell_change(reader, held, MARK_USER_TAG, &known->user_tag, held->context.user_tag);
+    if (!tell_change(reader, held, time_ns, known, held->context))
+        return;
+    if (is_late)
+        tell_change(reader, held, time_ns + 1, held->context, known);
+    else
+        array_push(&thread->track.contexts, (struct context_change){time_ns, held->context});
 }
 
 static int compare_held(const void *left, const void *right) {

@@ -15,6 +15,12 @@ void dart_reader_destroy(struct dart_reader *reader);
 // Where the VM's timeline is read too, marks for isolates and tags have to go through its reader.
 void dart_reader_share_timeline(struct dart_reader *reader, struct trace_reader *timeline);
 
+// Passes on the VM's reference to each function that samples use, once in each reply.
+typedef void dart_function_observer(void *context, uint32_t location,
+                                    const struct json_value *function);
+void dart_reader_observe(struct dart_reader *reader, dart_function_observer *observer,
+                         void *context);
+
 // With a timeline: the thread of this event ran the isolate at that time. It is held like a sample.
 void dart_reader_add_presence(struct dart_reader *reader, const struct json_value *event,
                               int64_t time_ns, uint32_t isolate);

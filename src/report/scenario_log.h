@@ -15,10 +15,15 @@ struct scenario_window {
 
 struct logged_isolate {
     const char *id, *name;
-    uint32_t site;     // In the recording, or 0 if it is not there.
-    int64_t period_ns; // As its replies state it.
-    const char *error; // Why samples are missing, or null.
-    bool in_window;    // It lived during a window.
+    uint32_t site;            // In the recording, or 0 if it is not there.
+    int64_t period_ns;        // As its replies state it.
+    int64_t sampled_until_ns; // How far its samples have been read. INT64_MAX after its last.
+    const char *error;        // Why the latest request for them failed, or null.
+    bool in_window;           // It lived during a window.
+};
+
+struct logged_failure {
+    const char *target, *cause;
 };
 
 struct class_amount {
@@ -29,7 +34,6 @@ struct logged_class {
     const char *name;
     struct class_amount snapshot; // After the last window: what the VM calls accumulated.
     struct class_amount change;   // The sum over the windows.
-    struct class_amount before;   // The open window.
     size_t place;                 // In the last reply, from 1; or 0.
 };
 
@@ -49,12 +53,11 @@ struct scenario_log {
     bool is_vm_service;
     bool is_dart;                          // The service is not one of our own.
     ARRAY(struct logged_isolate) isolates; // In the order of the VM's list, then of birth.
-    ARRAY(struct logged_isolate) failures; // Of DevTools targets: only `name` and `error`.
+    ARRAY(struct logged_failure) failures; // Of the profilers of DevTools targets.
     struct logged_heap heap;
-    uint32_t readings; // How often samples were fetched inside a window.
-
-    struct intern_table strings, label_keys;
-    ARRAY(const char *) labels; // By id in `label_keys`.
+    uint32_t readings;          // How often a VM's samples were fetched inside a window.
+    ARRAY(const char *) labels; // By location. Null where the recording's name will do.
+    struct intern_table strings;
 };
 
 void scenario_log_deinit(struct scenario_log *log);
@@ -64,8 +67,6 @@ void scenario_log_heap(struct scenario_log *log, const struct json_value *profil
                        const char *error, bool is_after);
 
 // The report names a Dart function by its direct owner and its script's URI, unlike the recording.
-// `definition` is the VM's reference to the function.
-void scenario_log_label(struct scenario_log *log, const struct function *function,
-                        const struct json_value *definition);
-// Null for a function that was not logged.
-const char *scenario_find_label(struct scenario_log *log, const struct function *function);
+// `function` is the VM's reference to it.
+void scenario_log_label(struct scenario_log *log, uint32_t location,
+                        const struct json_value *function);

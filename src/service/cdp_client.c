@@ -296,6 +296,15 @@ static void emit_piece(struct cdp_client *client, struct target *target,
     builder_flush(builder);
 }
 
+static void fail_target(struct cdp_client *client, const struct target *target, const char *method,
+                        const char *cause) {
+    struct scenario_log *log = client->remote->options.log;
+    remote_fail(client->remote, target->name, method, cause);
+    if (log && !client->remote->gone)
+        array_push(&log->failures, (struct logged_failure){intern_copy(&log->strings, target->name),
+                                                           intern_copy(&log->strings, cause)});
+}
+
 static void take_piece(struct cdp_client *client, struct target *target,
                        const struct json_value *answer) {
     const struct json_value *whole = json_get(json_get(answer, "result"), "profile");
@@ -309,7 +318,7 @@ static void take_piece(struct cdp_client *client, struct target *target,
         const char *refusal = remote_refusal(answer);
         error_set(&client->refusal, "%s", refusal ? refusal : "the answer holds no usable profile");
         if (remote->started)
-            remote_fail(remote, target->name, "Profiler.stop", client->refusal.message);
+            fail_target(client, target, "Profiler.stop", client->refusal.message);
     } else {
         remote_saw_clock(remote, extent.last_ns);
         client->clock_id = MAX(client->clock_id, target->last_stop_id);
@@ -339,7 +348,7 @@ static void take_answer(struct cdp_client *client, struct target *target,
         target->profiling = false;
         error_set(&client->refusal, "%s", refusal);
         if (client->remote->started)
-            remote_fail(client->remote, target->name, "Profiler.start", refusal);
+            fail_target(client, target, "Profiler.start", refusal);
     } else if (id == target->stop_id) {
         target->stop_id = 0;
         take_piece(client, target, answer);
@@ -361,7 +370,7 @@ static void take_from(struct cdp_client *client, struct target *target,
     } else if (json_equals(method, "NodeRuntime.waitingForDebugger")) {
         remote_notice(client->remote, "the program is waiting for a debugger; starting it");
     } else if (json_equals(method, "Inspector.targetCrashed")) {
-        remote_fail(client->remote, target->name, "Profiler.stop", "it has crashed");
+        fail_target(client, target, "Profiler.stop", "it has crashed");
         target->profiling = false;
         target->stop_id = 0;
     }
@@ -477,6 +486,8 @@ static void work(void *context) {
     array_each (&client->targets, target)
         if (now_ns() >= target->due_ns)
             next_piece(client, target);
+    if (client->remote->watches_zones)
+        cdp_trace_restart(&client->trace);
 }
 
 static void finish(void *context) {
@@ -492,7 +503,7 @@ static void finish(void *context) {
     remote_explain_wait(remote, &error);
     array_each (&client->targets, target)
         if (target->stop_id)
-            remote_fail(remote, target->name, "Profiler.stop", error.message);
+            fail_target(client, target, "Profiler.stop", error.message);
     // Node would keep a worker's session after ours has closed.
     array_each (&client->targets, target)
         if (target->route == ROUTE_NODE_WORKER)
@@ -507,5 +518,19 @@ static void after_timeline(void *context) {
     cdp_trace_name_threads(&client->trace);
 }
 
-const struct remote_protocol cdp_client_protocol = {create, destroy,    begin,  take,
-                                                    work,   read_clock, finish, after_timeline};
+static int64_t pass_edge(void *context, bool is_end) {
+    (void)is_end;
+    read_clock(context);
+    return -1; // The reading is older than the restart of the profile that gave it.
+}
+
+static bool watch_zones(void *context, struct error *error) {
+    const struct cdp_client *client = context;
+    return cdp_trace_can_restart(&client->trace) ||
+           error_set(error, "%s hands over no zones before the recording ends%s",
+                     client->remote->name,
+                     client->trace.has_samples ? "; use its VM service URI" : "");
+}
+
+const struct remote_protocol cdp_client_protocol = {
+    create, destroy, begin, take, work, read_clock, finish, after_timeline, pass_edge, watch_zones};

@@ -24,6 +24,7 @@ struct cdp_trace {
     bool has_samples;   // Our own server's trace has all, so that no profiler is needed.
     const char *ending; // The method that ends it; null if it does not run.
     int64_t end_id;
+    int64_t restart_id, restart_due_ns; // The latter is on our clock.
     bool complete;
     ARRAY(struct cdp_thread) threads;
     ARRAY(struct cdp_profile_start) starts;
@@ -34,6 +35,9 @@ void cdp_trace_deinit(struct cdp_trace *trace);
 // Fails only if there is no answer.
 bool cdp_trace_begin(struct cdp_trace *trace, struct error *error);
 void cdp_trace_take(struct cdp_trace *trace, const struct json_value *message);
+// Node hands over its events when a trace stops, so this starts another if one is due.
+bool cdp_trace_can_restart(const struct cdp_trace *trace);
+void cdp_trace_restart(struct cdp_trace *trace);
 // Waits for the events.
 void cdp_trace_end(struct cdp_trace *trace);
 

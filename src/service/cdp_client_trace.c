@@ -12,8 +12,11 @@ void cdp_trace_deinit(struct cdp_trace *trace) {
     array_deinit(&trace->starts);
 }
 
-static struct json_value *start(struct cdp_trace *trace, const char *method,
-                                const char *const *categories, struct error *error) {
+static const char *const of_node[] = {
+    "v8", "node.console", "node.perf.usertiming", "node.perf.timerify", "node.fs.sync", NULL};
+
+static int64_t send_start(struct cdp_trace *trace, const char *method,
+                          const char *const *categories) {
     struct remote_request request;
     struct json_writer *json = request_begin(&request, trace->remote, method, NULL);
     json_begin_object(json, "traceConfig");
@@ -23,7 +26,12 @@ static struct json_value *start(struct cdp_trace *trace, const char *method,
         json_string(json, NULL, *categories);
     json_end_array(json);
     json_end_object(json);
-    return remote_await(trace->remote, request_send(&request, trace->remote), error);
+    return request_send(&request, trace->remote);
+}
+
+static struct json_value *start(struct cdp_trace *trace, const char *method,
+                                const char *const *categories, struct error *error) {
+    return remote_await(trace->remote, send_start(trace, method, categories), error);
 }
 
 static bool is_unknown_method(const struct json_value *answer) {
@@ -32,8 +40,6 @@ static bool is_unknown_method(const struct json_value *answer) {
 }
 
 bool cdp_trace_begin(struct cdp_trace *trace, struct error *error) {
-    static const char *const of_node[] = {
-        "v8", "node.console", "node.perf.usertiming", "node.perf.timerify", "node.fs.sync", NULL};
     static const char *const of_browser[] = {"v8", "devtools.timeline", "blink.user_timing",
                                              "blink.console", NULL};
     static const char *const all[] = {"*", "disabled-by-default-v8.cpu_profiler", NULL};
@@ -92,7 +98,24 @@ void cdp_trace_take(struct cdp_trace *trace, const struct json_value *message) {
     } else if (trace->end_id && json_as_integer(json_get(message, "id"), 0) == trace->end_id) {
         if (remote_refusal(message) || ends_by_answer(trace))
             trace->complete = true;
+    } else if (trace->restart_id &&
+               json_as_integer(json_get(message, "id"), 0) == trace->restart_id) {
+        trace->restart_id = 0;
+        trace->restart_due_ns = now_ns() + REMOTE_WATCH_INTERVAL;
+        if (remote_refusal(message))
+            remote_fail(trace->remote, NULL, "NodeTracing.start", remote_refusal(message));
     }
+}
+
+bool cdp_trace_can_restart(const struct cdp_trace *trace) {
+    return trace->ending && ends_by_answer(trace);
+}
+
+void cdp_trace_restart(struct cdp_trace *trace) {
+    if (trace->restart_id || now_ns() < trace->restart_due_ns)
+        return;
+    remote_send(trace->remote, trace->ending, NULL, NULL);
+    trace->restart_id = send_start(trace, "NodeTracing.start", of_node);
 }
 
 void cdp_trace_end(struct cdp_trace *trace) {

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "formats/v8_profile.h"
 #include "service/remote_private.h"
 
 #define WORK_INTERVAL (20 * NS_PER_MS)
@@ -82,9 +83,40 @@ enum remote_state remote_poll(struct remote *remote, int64_t wait_ns) {
 
 int64_t remote_clock(struct remote *remote) {
     remote->protocol->read_clock(remote->client);
-    remote_saw_clock(remote,
-                     now_ns() + remote->clock_offset_ns); // So the recording lasts this long.
+    remote_saw_clock(remote, remote_reckon_clock(remote)); // So the recording lasts this long.
     return remote->latest_ns;
+}
+
+int64_t remote_reckon_clock(const struct remote *remote) {
+    return now_ns() + remote->clock_offset_ns;
+}
+
+static int64_t pass_edge(struct remote *remote, bool is_end) {
+    int64_t time_ns = remote->protocol->pass_edge(remote->client, is_end);
+    remote->in_window = !is_end;
+    if (time_ns >= 0)
+        return time_ns;
+    remote_saw_clock(remote, remote_reckon_clock(remote));
+    return remote->latest_ns;
+}
+
+void remote_open_window(struct remote *remote) {
+    int64_t time_ns = pass_edge(remote, false);
+    array_push(&remote->options.log->windows, (struct scenario_window){time_ns, time_ns});
+}
+
+void remote_close_window(struct remote *remote) {
+    bool was_interrupted = remote->interrupted; // What was measured until then is still wanted.
+    remote->interrupted = false;
+    int64_t time_ns = pass_edge(remote, true);
+    remote->interrupted |= was_interrupted;
+    struct scenario_window *window = &array_last(&remote->options.log->windows);
+    window->to_ns = MAX(time_ns, window->from_ns);
+}
+
+bool remote_watch_zones(struct remote *remote, bool on, struct error *error) {
+    remote->watches_zones = on && remote->protocol->watch_zones(remote->client, error);
+    return remote->watches_zones == on;
 }
 
 void remote_finish(struct remote *remote) {
@@ -114,7 +146,7 @@ void remote_finish(struct remote *remote) {
 }
 
 void remote_start(struct remote *remote, const char *engine, int64_t time_ns, int64_t period_ns) {
-    int64_t age_ns = now_ns() + remote->clock_offset_ns - time_ns;
+    int64_t age_ns = remote_reckon_clock(remote) - time_ns;
     remote->started = true;
     remote->start_ns = time_ns;
     builder_start(remote->builder,
@@ -129,7 +161,19 @@ void remote_saw_clock(struct remote *remote, int64_t time_ns) {
     remote->clock_offset_ns = time_ns - now_ns();
 }
 
+static void tell_of_zone(struct remote_listener *listener, const struct json_value *event) {
+    char phase = *json_as_string(json_get(event, "ph"), "");
+    const char *name = json_as_string(json_get(event, "name"), NULL);
+    if (!phase || !strchr("EXeFiInR", phase) || !name)
+        return;
+    int64_t time_ns = v8_time(json_get(event, "ts"));
+    if (time_ns >= 0)
+        listener->zone(listener, name, v8_later(time_ns, MAX(v8_time(json_get(event, "dur")), 0)));
+}
+
 void remote_add_trace_event(struct remote *remote, const struct json_value *event) {
+    if (remote->listener->zone)
+        tell_of_zone(remote->listener, event);
     if (remote->timeline_events++ < MOST_TIMELINE_EVENTS)
         trace_reader_add_event(remote->timeline, event);
     else
@@ -160,8 +204,6 @@ void remote_warn(struct remote *remote, const char *code, const char *format, ..
 
 void remote_fail(struct remote *remote, const char *isolate, const char *method,
                  const char *cause) {
-    if (remote->listener->failure)
-        remote->listener->failure(remote->listener, isolate, method, cause);
     if (remote->gone) // That has one warning for all.
         return;
     AUTO_FREE char *code = xasprintf("failed-%s", method);

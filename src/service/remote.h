@@ -16,20 +16,14 @@ struct remote_listener {
     bool (*interrupted)(struct remote_listener *listener);
     // Something that the user should know now. It may hold the peer's words.
     void (*notice)(struct remote_listener *listener, const char *text);
-    // These two and `heap_at_start` are giving way to the log.
-    void (*failure)(struct remote_listener *listener, const char *isolate, const char *method,
-                    const char *cause);
-    void (*heap)(struct remote_listener *listener, const char *isolate, bool at_end,
-                 const struct json_value *profile);
     // A zone or span has ended, or an instant was marked. It comes late, and in no strict order:
     // see remote_watch_zones.
     void (*zone)(struct remote_listener *listener, const char *name, int64_t time_ns);
 };
 
 struct remote_options {
-    struct sink *sink;   // Gets samples as they come, and all marks during finish.
-    int64_t interval_ns; // Between samples. 0 leaves it to the peer.
-    bool heap_at_start;
+    struct sink *sink;        // Gets samples as they come, and all marks during finish.
+    int64_t interval_ns;      // Between samples. 0 leaves it to the peer.
     struct scenario_log *log; // For a scenario, or null. It must last until remote_finish.
 };
 

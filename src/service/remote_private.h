@@ -8,6 +8,7 @@
 #include "service/remote.h"
 
 #define REMOTE_PATIENCE (10 * NS_PER_S) // For an answer that we cannot do without.
+#define REMOTE_WATCH_INTERVAL (50 * NS_PER_MS)
 
 // A client. Its functions are those of remote.h, but they need not start or end the recording.
 struct remote_protocol {
@@ -20,6 +21,9 @@ struct remote_protocol {
     void (*read_clock)(void *client);
     void (*finish)(void *client);
     void (*after_timeline)(void *client); // May be null.
+    // What a scenario needs at an edge of a window. Returns the peer's time, or -1.
+    int64_t (*pass_edge)(void *client, bool is_end);
+    bool (*watch_zones)(void *client, struct error *error);
 };
 
 extern const struct remote_protocol cdp_client_protocol, vm_client_protocol;
@@ -38,6 +42,7 @@ struct remote {
     int64_t unanswered_since_ns; // On our clock. 0 if we have asked nothing since the last message.
     uint64_t bad_messages;
     bool interrupted, ended, gone, told_of_silence;
+    bool in_window, watches_zones;
     struct error loss; // Why it is gone.
 
     struct event_builder *builder;

@@ -72,6 +72,7 @@ static struct vm_isolate *meet_isolate(struct vm_client *client,
     isolate->name = xstrdup(json_as_string(json_get(reference, "name"), "isolate"));
     isolate->group = xstrdup(json_as_string(json_get(reference, "isolateGroupId"), id));
     array_push(&client->isolates, isolate);
+    vm_log_isolate(client, isolate);
     return isolate;
 }
 
@@ -190,7 +191,7 @@ static void see_off(struct vm_client *client, struct vm_isolate *isolate) {
     if (!isolate->drained) {
         // It takes no more samples, so any later time will do.
         vm_ask_samples(client, isolate,
-                       (now_ns() + client->remote->clock_offset_ns + REMOTE_PATIENCE) / NS_PER_US);
+                       (remote_reckon_clock(client->remote) + REMOTE_PATIENCE) / NS_PER_US);
         isolate->drained = true;
         return;
     }
@@ -235,6 +236,7 @@ static bool prepare(struct vm_client *client, struct error *error) {
     if (program_has_ended(client))
         return error_set(error, "the program of %s has ended, and is paused at its exit",
                          remote->name);
+    vm_log_start(client, json_get(vm, "result"));
     int64_t start_us = vm_read_clock(client, error);
     if (start_us < 0)
         return false;
@@ -254,8 +256,6 @@ static bool begin(void *context, struct error *error) {
         vm_restore(client);
         return false;
     }
-    if (client->remote->options.heap_at_start)
-        vm_take_heaps(client, false);
     start_isolates(client);
     return true;
 }
@@ -268,10 +268,17 @@ static void read_clock(void *context) {
 static void finish(void *context) {
     struct vm_client *client = context;
     if (vm_drain(client, true))
-        vm_take_heaps(client, true);
+        vm_take_heaps(client);
     dart_reader_flush(client->reader);
     vm_restore(client);
 }
 
-const struct remote_protocol vm_client_protocol = {create, destroy,    begin,  take,
-                                                   work,   read_clock, finish, NULL};
+static bool watch_zones(void *context, struct error *error) {
+    (void)error;
+    struct vm_client *client = context;
+    client->timeline_due_ns = 0;
+    return true;
+}
+
+const struct remote_protocol vm_client_protocol = {
+    create, destroy, begin, take, work, read_clock, finish, NULL, vm_pass_edge, watch_zones};

@@ -17,6 +17,7 @@ struct vm_isolate {
     int64_t details_id;       // The same for a request about its pausing.
     int64_t samples_id;       // The request for samples that is still unanswered, or 0.
     int64_t asked_until_us, sampled_until_us;
+    size_t logged;     // Its index in a scenario's log.
     int64_t newest_us; // Of the last request's samples, or 0 if it brought none.
 };
 
@@ -40,6 +41,7 @@ struct vm_client {
     ARRAY(struct vm_isolate *) isolates;
     uint32_t numbered;
     bool starts_isolates;
+    bool reads_sparingly; // Samples are fetched only as often as the ring demands.
 
     // What is to be restored.
     ARRAY(struct vm_flag) flags;
@@ -81,4 +83,18 @@ void vm_take_samples(struct vm_client *client, struct vm_isolate *isolate,
 // Fetches the timeline, and the samples if they are due or this is the last time. False if the VM
 // does not even tell the time.
 bool vm_drain(struct vm_client *client, bool is_last);
-void vm_take_heaps(struct vm_client *client, bool at_end);
+// The answer to getAllocationProfile, like vm_await.
+struct json_value *vm_ask_heap(struct vm_client *client, const struct vm_isolate *isolate,
+                               struct error *error);
+// Records a snapshot of each.
+void vm_take_heaps(struct vm_client *client);
+
+// vm_client_scenario.c. The first three do nothing without a log.
+
+// Takes the result of getVM.
+void vm_log_start(struct vm_client *client, const struct json_value *vm);
+void vm_log_isolate(struct vm_client *client, struct vm_isolate *isolate);
+// Takes the result of getCpuSamples, or null and the reason.
+void vm_log_samples(struct vm_client *client, const struct vm_isolate *isolate,
+                    const struct json_value *result, const char *cause);
+int64_t vm_pass_edge(void *context, bool is_end);

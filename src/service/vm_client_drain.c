@@ -56,7 +56,7 @@ static bool is_nearly(uint64_t count, uint64_t capacity) {
 // How long it takes to fill a safe part of a ring, at the pace that has been seen.
 static int64_t safe_wait_ns(int64_t elapsed_us, uint64_t used, uint64_t capacity) {
     double ns = (double)(elapsed_us * NS_PER_US) * (double)capacity / MARGIN / (double)MAX(used, 1);
-    return ns < (double)LONGEST_WAIT ? MAX((int64_t)ns, SHORTEST_WAIT) : LONGEST_WAIT;
+    return ns < (double)INT64_MAX / 2 ? MAX((int64_t)ns, SHORTEST_WAIT) : INT64_MAX / 2;
 }
 
 void vm_ask_samples(struct vm_client *client, struct vm_isolate *isolate, int64_t until_us) {
@@ -82,6 +82,13 @@ static void measure_samples(struct vm_round *round, struct vm_isolate *isolate,
     }
 }
 
+static void fail_samples(struct vm_client *client, const struct vm_isolate *isolate,
+                         const char *cause) {
+    remote_fail(client->remote, isolate->name, "getCpuSamples", cause);
+    if (!client->remote->gone) // Then what has been read is all there is, for every isolate.
+        vm_log_samples(client, isolate, NULL, cause);
+}
+
 void vm_take_samples(struct vm_client *client, struct vm_isolate *isolate,
                      const struct json_value *answer) {
     const struct json_value *result = json_get(answer, "result");
@@ -94,13 +101,14 @@ void vm_take_samples(struct vm_client *client, struct vm_isolate *isolate,
     } else if (remote_refusal(answer)) {
         enum { NOT_RUNNABLE = 105 }; // It has only just been made.
         if (json_as_integer(json_get(json_get(answer, "error"), "code"), 0) != NOT_RUNNABLE)
-            remote_fail(client->remote, isolate->name, "getCpuSamples", remote_refusal(answer));
+            fail_samples(client, isolate, remote_refusal(answer));
     } else if (!dart_reader_add_samples(client->reader, result, vm_isolate_site(client, isolate),
                                         &error)) {
-        remote_fail(client->remote, isolate->name, "getCpuSamples", error.message);
+        fail_samples(client, isolate, error.message);
     } else {
         isolate->sampled_until_us = isolate->asked_until_us;
         measure_samples(&client->round, isolate, result);
+        vm_log_samples(client, isolate, result, NULL);
     }
 }
 
@@ -125,7 +133,7 @@ static void drain_samples(struct vm_client *client, int64_t until_us, bool is_la
     remote_explain_wait(remote, &error);
     array_each (&client->isolates, isolate)
         if (is_last && (*isolate)->samples_id && !(*isolate)->gone)
-            remote_fail(remote, (*isolate)->name, "getCpuSamples", error.message);
+            fail_samples(client, *isolate, error.message);
 
     struct vm_round round = client->round;
     client->round = (struct vm_round){0};
@@ -138,7 +146,11 @@ static void drain_samples(struct vm_client *client, int64_t until_us, bool is_la
                      "The VM sampled less often than its period says, yet each sample counts for "
                      "one period. So CPU times are too low, though their shares hold. Lower the "
                      "rate with -F.");
-    int64_t wait_ns = MAX(USUAL_WAIT, (now_ns() - asked_ns) * WAIT_PER_COST);
+    if (remote->in_window && !is_last)
+        remote->options.log->readings++;
+    int64_t wait_ns = MIN(MAX(USUAL_WAIT, (now_ns() - asked_ns) * WAIT_PER_COST), LONGEST_WAIT);
+    if (client->reads_sparingly)
+        wait_ns = INT64_MAX;
     wait_ns = MIN(wait_ns, client->period_ns * RING_SLOTS / BURST_SLOTS);
     wait_ns =
         MIN(wait_ns, safe_wait_ns(until_us - client->samples_until_us, round.slots, RING_SLOTS));
@@ -190,8 +202,9 @@ static void drain_timeline(struct vm_client *client, int64_t until_us) {
                     "The VM overwrote timeline events before they were read, so zones are "
                     "missing. Mark less often, or start the VM with --timeline-recorder=endless.");
     client->timeline_until_us = until_us;
+    int64_t wait_ns = remote->watches_zones ? REMOTE_WATCH_INTERVAL : USUAL_WAIT;
     client->timeline_due_ns =
-        asked_ns + MIN(USUAL_WAIT, safe_wait_ns(until_us - from_us, count, RING_EVENTS));
+        asked_ns + MIN(wait_ns, safe_wait_ns(until_us - from_us, count, RING_EVENTS));
 }
 
 bool vm_drain(struct vm_client *client, bool is_last) {
@@ -228,7 +241,14 @@ static bool stands_for_group(const struct vm_client *client, size_t index) {
     return false;
 }
 
-void vm_take_heaps(struct vm_client *client, bool at_end) {
+struct json_value *vm_ask_heap(struct vm_client *client, const struct vm_isolate *isolate,
+                               struct error *error) {
+    return vm_await(client,
+                    remote_send(client->remote, "getAllocationProfile", "isolateId", isolate->id),
+                    error);
+}
+
+void vm_take_heaps(struct vm_client *client) {
     struct remote *remote = client->remote;
     size_t count = client->isolates.count; // More may be born meanwhile.
     for (size_t i = 0; i < count; i++) {
@@ -236,16 +256,11 @@ void vm_take_heaps(struct vm_client *client, bool at_end) {
             continue;
         const struct vm_isolate *isolate = client->isolates.items[i];
         struct error error;
-        AUTO_FREE struct json_value *answer = vm_await(
-            client, remote_send(remote, "getAllocationProfile", "isolateId", isolate->id), &error);
+        AUTO_FREE struct json_value *answer = vm_ask_heap(client, isolate, &error);
         const struct json_value *profile = json_get(answer, "result");
         if (!answer)
             remote_fail(remote, isolate->name, "getAllocationProfile", error.message);
         if (!json_count(json_get(profile, "members")))
-            continue;
-        if (remote->listener->heap)
-            remote->listener->heap(remote->listener, isolate->name, at_end, profile);
-        if (!at_end)
             continue;
         uint32_t process = builder_process(remote->builder, client->pid, NULL);
         dart_reader_add_heap(client->reader, profile,

@@ -127,8 +127,7 @@ async function assertClock(uri, work, hotFunction, marksOf) {
   const report = reportJson(driver.file, ['--from', offset(from), '--to', offset(to)]);
   assert.ok(named(report.functions, hotFunction).total_us > 0);
   assert.ok(marksOf(report).count > 0);
-  assert.deepEqual(driver.values('failure'), []);
-  return driver;
+  assert.deepEqual(report.notes.filter(({ code }) => code.startsWith('failed-')), []);
 }
 
 async function standIn(t, answer) {
@@ -215,9 +214,7 @@ describe('record --connect', { concurrency: 3 }, () => {
       assert.equal(named(report.allocations.classes, 'Crate').live_count, 4321);
       assert.ok(!JSON.stringify(report).includes(new URL(vm.uri).pathname.slice(1, -1)));
 
-      const driver = await assertClock(vm.uri, () => vm.works(3), 'grind',
-        ({ zones }) => named(zones, 'round'));
-      assert.match(driver.values('heap').join(), /^main start \d{3,},main end \d{3,}$/);
+      await assertClock(vm.uri, () => vm.works(3), 'grind', ({ zones }) => named(zones, 'round'));
 
       const killed = connect(`${vm.uri.replace('http', 'ws')}ws`);
       await killed.begun();
@@ -438,11 +435,6 @@ describe('record --connect', { concurrency: 3 }, () => {
     assert.equal(top(report.functions), 'spin');
     assert.deepEqual(warnings(report).sort(),
       ['failed-getAllocationProfile', 'failed-getCpuSamples', 'samples-overwritten']);
-    const driver = await drive(uri);
-    await driver.finish();
-    const calls = driver.values('failure').map((line) => line.replace(/:.*is disabled$/, ''));
-    assert.deepEqual([...new Set(calls)].sort(),
-      ['main getAllocationProfile', 'mute getAllocationProfile', 'mute getCpuSamples']);
     for (const { method, params } of requests) {
       assert.match(method, /^\w+$/);
       assert.equal(Object.getPrototypeOf(params), Object.prototype);

@@ -1,6 +1,6 @@
 // Drives service/remote.h as a scenario would: remote_driver URI FILE
-// Each line of input is "clock", or "poll" and milliseconds. It prints a line for each, and one
-// for each callback. The recording ends with the input.
+// Each line of input is "clock", or "poll" and milliseconds. It prints a line for each.
+// The recording ends with the input.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,19 +17,6 @@ static void take(struct sink *sink, const struct event *event) {
     if (event->type == EVENT_START)
         printf("start %" PRId64 "\n", event->start.time_ns);
     file->take(file, event);
-}
-
-static void failure(struct remote_listener *listener, const char *isolate, const char *method,
-                    const char *cause) {
-    (void)listener;
-    printf("failure %s %s: %s\n", isolate ? isolate : "-", method, cause);
-}
-
-static void heap(struct remote_listener *listener, const char *isolate, bool at_end,
-                 const struct json_value *profile) {
-    (void)listener;
-    printf("heap %s %s %zu\n", isolate, at_end ? "end" : "start",
-           (size_t)json_count(json_get(profile, "members")));
 }
 
 static void obey(struct remote *remote) {
@@ -52,8 +39,8 @@ int main(int argc, char **argv) {
     struct hwk_writer *writer = hwk_writer_create(descriptor, argv[2]);
     file = hwk_writer_sink(writer);
     struct sink sink = {take};
-    struct remote_listener listener = {.failure = failure, .heap = heap};
-    struct remote_options options = {.sink = &sink, .heap_at_start = true};
+    struct remote_listener listener = {0};
+    struct remote_options options = {.sink = &sink};
     struct error error;
     struct remote *remote = remote_connect(argv[1], &listener, &error);
     bool begun = remote && remote_begin(remote, &options, &error);
