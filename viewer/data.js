@@ -21,6 +21,16 @@ export const ZONE_FINISHED = 0, ZONE_DROPPED = 3;
  * @property {number} lostZone The function that stands for lost zones, or 0.
  * @property {{path: string, remark: string, lines?: [number, string][]}[]} files
  * @property {string[]} names
+ * @property {SlowFinding[]} slow
+ *
+ * @typedef {object} SlowFinding
+ * @property {string} name
+ * @property {string} kind
+ * @property {string} heading
+ * @property {string[]} sentences
+ * @property {boolean} isNews It adds something to those before it.
+ * @property {number} from Of the slowest instance.
+ * @property {number} to
  *
  * @typedef {object} ThreadNames
  * @property {number} name

@@ -6,6 +6,7 @@ import { byId, element, showTip } from './dom.js';
 import { FlameView } from './flame_view.js';
 import { createFunctionsView } from './functions_view.js';
 import { createClassesView, createMarksView } from './marks_view.js';
+import { createSlowView } from './slow_view.js';
 import { createSourceView } from './source_view.js';
 import { memo, State } from './state.js';
 import { createSummaryView, showHead } from './summary_view.js';
@@ -16,7 +17,7 @@ import { createToolbar } from './toolbar.js';
 
 /** @param {State} state @param {FlameView} flame @returns {Tab[]} */
 function createTabs(state, flame) {
-  const { threads } = state.data;
+  const { threads, slow } = state.data;
   const hasMarks = threads.some(({ zones, frames, spans, points }) =>
     zones.count + frames.count + spans.count + points.count);
   const hasClasses = threads.some(({ allocations }) => allocations.className.some(Boolean));
@@ -25,6 +26,7 @@ function createTabs(state, flame) {
     { name: 'functions', title: 'Functions', update: createFunctionsView(state), details: true },
     { name: 'source', title: 'Source', update: createSourceView(state), details: true },
     ...hasMarks ? [{ name: 'marks', title: 'Zones', update: createMarksView(state) }] : [],
+    ...slow.length ? [{ name: 'slow', title: 'Why slow', update: createSlowView(state) }] : [],
     ...hasClasses ? [{ name: 'classes', title: 'Classes', update: createClassesView(state) }] : [],
     { name: 'summary', title: 'Summary', update: createSummaryView(state) },
   ];

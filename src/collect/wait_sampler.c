@@ -16,7 +16,7 @@ enum {
     PAUSE_PER_WORK = 10, // With very many threads, looks get rarer.
 };
 
-// A run of looks that found the thread at one place.
+// A run of looks that found the thread in one sleep. So it lies within one frame or zone.
 struct sighting {
     uint32_t stack;
     int64_t covered_ns, time_ns;
@@ -146,9 +146,10 @@ static uint32_t read_sleeper(struct wait_sampler *sampler, struct thread *thread
     }
 }
 
-static void add_sighting(struct wait_state *state, int64_t covered_ns) {
+static void add_sighting(struct wait_state *state, int64_t covered_ns, bool moved) {
     struct sighting *latest = state->count ? &state->sightings[state->count - 1] : NULL;
-    if (latest && latest->stack == state->stack && latest->time_ns == state->looked_ns - covered_ns)
+    if (latest && !moved && latest->stack == state->stack &&
+        latest->time_ns == state->looked_ns - covered_ns)
         *latest =
             (struct sighting){state->stack, latest->covered_ns + covered_ns, state->looked_ns};
     else
@@ -178,7 +179,7 @@ static void look_at(struct wait_sampler *sampler, struct thread *thread) {
     state->times = times;
     state->looked_ns = time_ns;
     if (state->stack)
-        add_sighting(state, covered_ns);
+        add_sighting(state, covered_ns, moved);
     if (state->count == WINDOW_SIZE || time_ns - state->window_start_ns > WINDOW_AGE) {
         release_window(thread);
         release_unexplained(thread, UNEXPLAINED_LIMIT);

@@ -29,6 +29,7 @@ struct percentiles durations_finish(struct durations *durations) {
     if (result.count) {
         qsort(slots, used, sizeof *slots, compare_slots);
         result.mean_ns = (int64_t)((sum + result.count / 2) / result.count);
+        result.p10_ns = percentile(slots, result.count, 10);
         result.p50_ns = percentile(slots, result.count, 50);
         result.p90_ns = percentile(slots, result.count, 90);
         result.p95_ns = percentile(slots, result.count, 95);

@@ -6,7 +6,7 @@
 
 struct percentiles {
     uint64_t count; // Without any, the rest are 0.
-    int64_t mean_ns, p50_ns, p90_ns, p95_ns, p99_ns, max_ns;
+    int64_t mean_ns, p10_ns, p50_ns, p90_ns, p95_ns, p99_ns, max_ns;
 };
 
 // A zeroed one is empty.

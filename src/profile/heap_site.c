@@ -9,7 +9,7 @@ static bool has_prefix(const char *text, const char *prefix) {
     return *text == *prefix && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_standard(const struct function *function) {
+bool function_is_standard(const struct function *function) {
     // Not all of "core::", which is a common namespace in C++ programs.
     static const char *const prefixes[] = {
         "std::",       "__gnu_cxx::",  "alloc::",     "hashbrown::",  "__rustc::",
@@ -25,7 +25,7 @@ static const struct frame *find_own_frame(const struct profile *profile,
                                           const struct location *location) {
     const struct frame *frames = location_frames(profile, location);
     for (uint32_t i = location->frame_count; i-- > 0;)
-        if (!is_standard(&profile->functions.items[frames[i].function]))
+        if (!function_is_standard(&profile->functions.items[frames[i].function]))
             return &frames[i];
     return NULL;
 }

@@ -4,6 +4,8 @@
 
 #include "profile/profile.h"
 
+bool function_is_standard(const struct function *function);
+
 // The innermost location of a stack that has a frame outside those libraries, or else its leaf.
 uint32_t heap_site_location(const struct profile *profile, uint32_t stack);
 

@@ -4,6 +4,7 @@
 #include "report/html_source.h"
 #include "report/html_thread.h"
 #include "report/overview.h"
+#include "report/slow_report.h"
 
 // A browser takes about a second for each two million.
 enum { MOST_ROWS = 8000000 };
@@ -85,6 +86,7 @@ static void write_data(struct html_threads *threads, const struct export_job *jo
     AUTO_FREE char *origin = text_for_terminal(has_file ? path_basename(job->origin) : "");
     json_begin_object(json, NULL);
     write_overview(json, threads->selection);
+    write_slow_sentences(json, threads->selection);
     json_string(json, "filters", filters);
     json_string(json, "origin", origin);
     json_string(json, "metric", metric_names[job->selection->metric]);

@@ -2,6 +2,7 @@
 #include "report/json_marks.h"
 
 #include "base/clock.h"
+#include "report/slow_report.h"
 
 static void write_count(struct json_writer *json, const char *key, uint64_t count) {
     json_integer(json, key, count < INT64_MAX ? (int64_t)count : INT64_MAX);
@@ -115,6 +116,7 @@ void write_marks(struct json_writer *json, const struct report *report) {
     write_intervals(json, profile, "spans", &stats.spans);
     write_points(json, profile, "counters", &stats.counters);
     write_points(json, profile, "instants", &stats.instants);
+    write_slow(json, report->selection, &stats);
     mark_stats_deinit(&stats);
 
     write_count(json, "lost_zones", profile->mark_loss.zones);

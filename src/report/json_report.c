@@ -332,11 +332,6 @@ static void write_source(struct json_writer *json, const struct report *report) 
     array_deinit(&lines);
 }
 
-static void write_empty_array(struct json_writer *json, const char *key) {
-    json_begin_array(json, key);
-    json_end_array(json);
-}
-
 void report_print_json(const struct report *report, FILE *stream) {
     enum view view = report->options->view;
     struct json_writer json;
@@ -351,7 +346,6 @@ void report_print_json(const struct report *report, FILE *stream) {
     write_functions(&json, report);
     write_marks(&json, report);
     write_heap(&json, report);
-    write_empty_array(&json, "slow");
     if (view == VIEW_TOP_DOWN || view == VIEW_BOTTOM_UP)
         write_tree(&json, report, view == VIEW_TOP_DOWN ? TOP_DOWN : BOTTOM_UP);
     if (report->options->function)

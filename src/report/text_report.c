@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/overview.h"
+#include "report/slow_report.h"
 #include "report/text_marks.h"
 #include "report/text_views.h"
 
@@ -56,6 +57,7 @@ static void print_sections(const struct page *page, const struct report *report)
         struct mark_stats stats;
         mark_stats_init(&stats, report->selection, report->options->ranking);
         print_marks(page, report->recording, &stats, limit);
+        print_slow(page, report->selection, &stats, limit);
         mark_stats_deinit(&stats);
     }
     if (metric != METRIC_ZONES) {

@@ -1,0 +1,302 @@
+#include "profile/slow_evidence.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/statistics.h"
+#include "profile/heap_site.h"
+
+// Only the innermost frames are looked at, which bounds the work for a stack.
+enum { MOST_CAUSES = 4, MOST_FRAMES = 256 };
+
+static const double FALSE_CAUSE_CHANCE = 1e-4;
+// A busy machine slows all code by up to 2, and some kinds of it by 1.5 times more than others.
+static const double MOST_MACHINE_FACTOR = 2, MOST_UNEVENNESS = 1.5;
+// Functions that score this near to the best tell the same story.
+static const double TIE = 0.85;
+
+void evidence_deinit(struct evidence *evidence) {
+    array_deinit(&evidence->rows);
+    id_map_deinit(&evidence->row_of_stack);
+    array_deinit(&evidence->sightings);
+    array_deinit(&evidence->has_hit);
+}
+
+static void add_sums(struct evidence_sums *sums, const struct evidence_sums *more) {
+    for (enum pace pace = TYPICAL; pace < PACES; pace++) {
+        sums->weight[pace] += more->weight[pace];
+        sums->hits[pace] += more->hits[pace];
+    }
+    sums->first_hits += more->first_hits;
+}
+
+void evidence_add(struct evidence *evidence, const struct subject *subject,
+                  const struct pace_step *step, uint32_t stack, double weight, double hits) {
+    uint32_t row = id_map_get(&evidence->row_of_stack, stack);
+    if (!row) {
+        array_push(&evidence->rows, (struct evidence_row){.stack = stack});
+        row = (uint32_t)evidence->rows.count;
+        id_map_put(&evidence->row_of_stack, stack, row);
+    }
+    struct evidence_sums sums = {0};
+    for (enum pace pace = TYPICAL; pace < PACES; pace++)
+        if (step->open[pace]) {
+            sums.weight[pace] =
+                weight * step->open[pace] / (double)subject->groups[pace].kept.count;
+            sums.hits[pace] = hits;
+        }
+    if (step->open[SLOW]) {
+        array_extend(&evidence->has_hit, subject->groups[SLOW].kept.count);
+        sums.first_hits = !evidence->has_hit.items[step->slow_index];
+        evidence->has_hit.items[step->slow_index] = true;
+        array_push(&evidence->sightings, (struct slow_sighting){row - 1, step->slow_index});
+    }
+    add_sums(&evidence->rows.items[row - 1].sums, &sums);
+    add_sums(&evidence->all, &sums);
+}
+
+// A stack's functions, from the leaf outwards.
+struct path {
+    uint32_t functions[MOST_FRAMES];
+    uint32_t stacks[MOST_FRAMES]; // The part of the stack that ends with each one's location.
+    size_t count;
+};
+
+static void read_path(struct path *path, const struct profile *profile, uint32_t stack) {
+    path->count = 0;
+    for (; stack && path->count < MOST_FRAMES; stack = profile->stacks.items[stack].caller) {
+        const struct location *location = stack_location(profile, stack);
+        for (uint32_t i = location->frame_count; i-- > 0 && path->count < MOST_FRAMES;) {
+            path->stacks[path->count] = stack;
+            path->functions[path->count++] = location_frames(profile, location)[i].function;
+        }
+    }
+}
+
+// 1 + the index of its outermost call, or 0.
+static size_t find_in_path(const struct path *path, uint32_t function) {
+    size_t end = path->count;
+    while (end && path->functions[end - 1] != function)
+        end--;
+    return end;
+}
+
+struct suspect {
+    uint32_t function;
+    struct evidence_sums sums;
+    double height; // Frames above the leaf, summed over its slow hits.
+    double score;
+    size_t latest_row;
+};
+
+// What no cause has taken yet.
+struct lineup {
+    ARRAY(struct suspect) suspects;
+    struct evidence_sums all;
+    double exposure[PACES]; // Hits would be in this proportion if nothing differed.
+};
+
+static void line_up(struct lineup *lineup, const struct evidence *evidence,
+                    const struct cause_search *search) {
+    *lineup = (struct lineup){0};
+    for (enum pace pace = TYPICAL; pace < PACES; pace++) {
+        const struct pace_group *group = &search->subject->groups[pace];
+        lineup->exposure[pace] =
+            search->subject->shares_threads ? group->covered_ns : (double)group->kept.count;
+    }
+    struct id_map indexes = {0};
+    struct path path;
+    for (size_t number = 1; number <= evidence->rows.count; number++) {
+        const struct evidence_row *row = &evidence->rows.items[number - 1];
+        if (row->cause)
+            continue;
+        add_sums(&lineup->all, &row->sums);
+        read_path(&path, search->profile, row->stack);
+        for (size_t i = 0; i < path.count; i++) {
+            uint32_t index = id_map_get(&indexes, path.functions[i]);
+            if (!index) {
+                array_push(&lineup->suspects, (struct suspect){.function = path.functions[i]});
+                index = (uint32_t)lineup->suspects.count;
+                id_map_put(&indexes, path.functions[i], index);
+            }
+            struct suspect *suspect = &lineup->suspects.items[index - 1];
+            if (suspect->latest_row == number)
+                continue;
+            suspect->latest_row = number;
+            suspect->height += (double)i * row->sums.hits[SLOW];
+            add_sums(&suspect->sums, &row->sums);
+        }
+    }
+    id_map_deinit(&indexes);
+}
+
+// The chance of so many slow hits, if the function took `factor` times as long in slow instances.
+static double chance_of(const struct lineup *lineup, double slow, double typical, double factor) {
+    double share = factor * lineup->exposure[SLOW];
+    return binomial_tail(slow, slow + typical, share / (share + lineup->exposure[TYPICAL]));
+}
+
+// An upper bound on how many times longer all other code took in the slow instances.
+static double others_factor(const struct lineup *lineup, const struct suspect *suspect) {
+    double slow = fmax(0, lineup->all.hits[SLOW] - suspect->sums.hits[SLOW]);
+    double typical = fmax(0, lineup->all.hits[TYPICAL] - suspect->sums.hits[TYPICAL]);
+    double most_slow = slow + 2 * sqrt(slow) + 3, least_typical = typical - 2 * sqrt(typical);
+    if (least_typical < 1)
+        return INFINITY;
+    return most_slow / lineup->exposure[SLOW] / (least_typical / lineup->exposure[TYPICAL]);
+}
+
+// Either it grew more than the other code did, or more than a busy machine can explain.
+static bool is_beyond_doubt(const struct lineup *lineup, const struct suspect *suspect,
+                            const struct cause_search *search) {
+    double slow = suspect->sums.hits[SLOW], typical = suspect->sums.hits[TYPICAL];
+    double most_chance = FALSE_CAUSE_CHANCE / (double)lineup->suspects.count;
+    double factor = MOST_UNEVENNESS * fmax(1, others_factor(lineup, suspect));
+    if (isfinite(factor) && chance_of(lineup, slow, typical, factor) < most_chance)
+        return true;
+    slow -= search->doubts_first_hits ? suspect->sums.first_hits : 0;
+    return chance_of(lineup, slow, typical, MOST_MACHINE_FACTOR) < most_chance;
+}
+
+// The log-likelihood gained by giving the function a rate of its own in the slow instances. It is
+// highest for the one that has all of the extra and little else.
+static double score_of(const struct lineup *lineup, const struct evidence_sums *sums) {
+    double all = (sums->hits[SLOW] + sums->hits[TYPICAL]) /
+                 (lineup->exposure[SLOW] + lineup->exposure[TYPICAL]);
+    double score = 0;
+    for (enum pace pace = TYPICAL; pace < PACES; pace++)
+        if (sums->hits[pace] > 0)
+            score += sums->hits[pace] * log(sums->hits[pace] / (all * lineup->exposure[pace]));
+    return score;
+}
+
+// Whether the user is likely to know it, and able to change it.
+static bool is_own(const struct profile *profile, uint32_t id) {
+    static const char *const libraries[] = {"libc.so",    "libc-2.", "libm.so",
+                                            "libstdc++.", "libgcc_", "ld-linux",
+                                            "libpthread", "[",       "linux-vdso"};
+    static const char *const files[] = {"dart:", "org-dartlang-sdk:", "node:", "/usr/include/"};
+    const struct function *function = &profile->functions.items[id];
+    const char *module = path_basename(profile->modules.items[function->module].path);
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (strncmp(module, libraries[i], strlen(libraries[i])) == 0)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (strncmp(function->file, files[i], strlen(files[i])) == 0)
+            return false;
+    return function->kind == FUNCTION_NAMED && !function_is_standard(function) &&
+           (function->module || *function->file);
+}
+
+// Among ties: the function that the rare zone marks, else the innermost of the user's own.
+static double preference(const struct suspect *suspect, const struct cause_search *search) {
+    const char *name = search->profile->functions.items[suspect->function].name;
+    size_t length = search->rare_zone ? strlen(search->rare_zone) : 0;
+    bool marked = length && strncmp(name, search->rare_zone, length) == 0 &&
+                  (!name[length] || name[length] == '(');
+    return (2 * marked + is_own(search->profile, suspect->function)) * MOST_FRAMES -
+           suspect->height / suspect->sums.hits[SLOW];
+}
+
+static const struct suspect *choose(struct lineup *lineup, const struct cause_search *search) {
+    double best = 0;
+    array_each (&lineup->suspects, suspect) {
+        if (sums_extra(&suspect->sums) >= search->least_extra &&
+            suspect->sums.hits[SLOW] >= search->least_hits &&
+            is_beyond_doubt(lineup, suspect, search))
+            suspect->score = score_of(lineup, &suspect->sums);
+        best = fmax(best, suspect->score);
+    }
+    const struct suspect *chosen = NULL;
+    array_each (&lineup->suspects, suspect)
+        if (suspect->score > TIE * best &&
+            (!chosen || preference(suspect, search) > preference(chosen, search)))
+            chosen = suspect;
+    return chosen;
+}
+
+// Sums by key, and the key that has most.
+struct poll {
+    struct id_map indexes;
+    ARRAY(struct vote {
+        uint32_t key;
+        double weight;
+    })
+    votes;
+};
+
+static void poll_add(struct poll *poll, uint32_t key, double weight) {
+    if (!id_map_get(&poll->indexes, key)) {
+        array_push(&poll->votes, (struct vote){key, 0});
+        id_map_put(&poll->indexes, key, (uint32_t)poll->votes.count);
+    }
+    poll->votes.items[id_map_get(&poll->indexes, key) - 1].weight += weight;
+}
+
+static struct vote poll_finish(struct poll *poll) {
+    struct vote winner = {0};
+    array_each (&poll->votes, vote)
+        if (vote->weight > winner.weight)
+            winner = *vote;
+    id_map_deinit(&poll->indexes);
+    array_deinit(&poll->votes);
+    return winner;
+}
+
+// Gives the cause its rows, and finds its heaviest call path and leaf.
+static void take_rows(struct evidence *evidence, const struct profile *profile,
+                      struct slow_cause *cause, uint32_t number) {
+    struct poll calls = {0}, leaves = {0};
+    struct path path;
+    array_each (&evidence->rows, row) {
+        read_path(&path, profile, row->cause ? 0 : row->stack);
+        size_t end = find_in_path(&path, cause->function);
+        if (!end)
+            continue;
+        row->cause = number;
+        poll_add(&calls, path.stacks[end - 1], sums_extra(&row->sums));
+        poll_add(&leaves, path.functions[0], sums_extra(&row->sums));
+    }
+    struct vote leaf = poll_finish(&leaves);
+    if (leaf.key != cause->function && leaf.weight > (double)cause->extra / 2)
+        cause->mostly_in = leaf.key;
+    read_path(&path, profile, poll_finish(&calls).key);
+    size_t at = 0;
+    while (at < path.count && path.functions[at] != cause->function)
+        at++;
+    while (++at < path.count && cause->caller_count < MOST_SLOW_CALLERS)
+        cause->callers[cause->caller_count++] = path.functions[at];
+}
+
+static double seen_share(const struct evidence *evidence, uint32_t number) {
+    AUTO_FREE bool *seen = xcalloc(evidence->has_hit.count, sizeof *seen);
+    size_t count = 0;
+    array_each (&evidence->sightings, sighting)
+        if (evidence->rows.items[sighting->row].cause == number && !seen[sighting->instance]) {
+            seen[sighting->instance] = true;
+            count++;
+        }
+    return (double)count / (double)evidence->has_hit.count;
+}
+
+void evidence_find_causes(struct evidence *evidence, const struct cause_search *search,
+                          slow_causes *causes) {
+    bool found = evidence->all.hits[SLOW] >= search->least_hits;
+    for (uint32_t number = 1; found && number <= MOST_CAUSES; number++) {
+        struct lineup lineup;
+        line_up(&lineup, evidence, search);
+        const struct suspect *chosen =
+            lineup.exposure[TYPICAL] > 0 ? choose(&lineup, search) : NULL;
+        found = chosen;
+        if (chosen) {
+            struct slow_cause cause = {
+                .function = chosen->function,
+                .extra = llround(fmin(sums_extra(&chosen->sums), 0x1p60)),
+                .samples = (uint64_t)llround(fmin(chosen->sums.hits[SLOW], 0x1p60))};
+            take_rows(evidence, search->profile, &cause, number);
+            cause.seen_share = seen_share(evidence, number);
+            array_push(causes, cause);
+        }
+        array_deinit(&lineup.suspects);
+    }
+}

@@ -1,0 +1,324 @@
+#include "profile/slow_subjects.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/sort.h"
+#include "profile/zone_walk.h"
+
+enum { FEWEST_INSTANCES = 8, MOST_SUBJECTS = 24, MOST_KEPT = 1 << 16 };
+
+// Anything shorter may be one interrupt, such as our own.
+#define LEAST_EXCESS (100 * NS_PER_US)
+
+// The spread is read from the fast side, which slow instances cannot widen: the 10th percentile of
+// a normal distribution lies 1.28 deviations below its median.
+static int64_t slow_limit_ns(const struct percentiles *lengths) {
+    double median_ns = (double)lengths->p50_ns;
+    double deviation_ns = (median_ns - (double)lengths->p10_ns) / 1.28;
+    double limit_ns = median_ns + fmax(fmax(median_ns / 4, 4 * deviation_ns), LEAST_EXCESS);
+    return limit_ns < 0x1p63 ? (int64_t)limit_ns : INT64_MAX;
+}
+
+struct candidate {
+    uint32_t site;
+    bool is_frame;
+    struct percentiles lengths;
+};
+
+typedef ARRAY(struct candidate) candidates;
+
+static void consider(candidates *list, uint32_t site, bool is_frame, struct percentiles lengths) {
+    if (lengths.count >= FEWEST_INSTANCES && lengths.max_ns > slow_limit_ns(&lengths))
+        array_push(list, (struct candidate){site, is_frame, lengths});
+}
+
+static double rough_excess_ns(const struct percentiles *lengths) {
+    return fmax((double)(lengths->max_ns - lengths->p50_ns),
+                (double)(lengths->mean_ns - lengths->p50_ns) * (double)lengths->count);
+}
+
+static int compare_candidates(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    double a_ns = rough_excess_ns(&a->lengths), b_ns = rough_excess_ns(&b->lengths);
+    if (a->is_frame != b->is_frame)
+        return a->is_frame ? -1 : 1;
+    return a_ns != b_ns ? (a_ns > b_ns ? -1 : 1) : compare_ascending(a->site, b->site);
+}
+
+struct pause_finder {
+    struct zone_visitor visitor;
+    struct subjects *subjects;
+    uint32_t thread;
+    int64_t total_ns;
+};
+
+static void find_pause(struct zone_visitor *visitor, const struct stretch *stretch) {
+    struct pause_finder *finder = container_of(visitor, struct pause_finder, visitor);
+    if (!stretch->paused)
+        return;
+    array_push(&finder->subjects->pauses,
+               (struct pause){finder->thread, stretch->from_ns, stretch->to_ns, finder->total_ns});
+    add_capped(&finder->total_ns, stretch->to_ns - stretch->from_ns);
+}
+
+static void find_pauses(struct subjects *subjects, const struct selection *whole) {
+    struct pause_finder finder = {.visitor.stretch = find_pause, .subjects = subjects};
+    for (finder.thread = 1; finder.thread < whole->profile->threads.count; finder.thread++)
+        if (whole->profile->tracks.items[finder.thread].kinds >> MARK_PAUSE & 1)
+            walk_zones(whole, finder.thread, &finder.visitor);
+}
+
+// The last one in the list that does not begin after this thread and time, or null.
+static const struct pause *pause_before(const struct subjects *subjects, uint32_t thread,
+                                        int64_t time_ns) {
+    size_t low = 0, high = subjects->pauses.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        const struct pause *pause = &subjects->pauses.items[middle];
+        if (pause->thread < thread || (pause->thread == thread && pause->from_ns <= time_ns))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &subjects->pauses.items[low - 1] : NULL;
+}
+
+bool subjects_paused(const struct subjects *subjects, uint32_t thread, int64_t time_ns) {
+    const struct pause *pause = pause_before(subjects, thread, time_ns);
+    return pause && pause->thread == thread && time_ns < pause->to_ns;
+}
+
+static int64_t pause_clock(const struct subjects *subjects, uint32_t thread, int64_t time_ns) {
+    const struct pause *pause = pause_before(subjects, thread, time_ns);
+    if (!pause)
+        return 0;
+    int64_t clock_ns = pause->earlier_ns;
+    bool inside = pause->thread == thread && time_ns < pause->to_ns;
+    add_capped(&clock_ns, (inside ? time_ns : pause->to_ns) - pause->from_ns);
+    return clock_ns;
+}
+
+static int64_t unpaused_ns(const struct subjects *subjects, const struct interval *frame) {
+    return frame->end_ns - frame->begin_ns -
+           (pause_clock(subjects, frame->thread, frame->end_ns) -
+            pause_clock(subjects, frame->thread, frame->begin_ns));
+}
+
+static void consider_frames(candidates *list, const struct subjects *subjects,
+                            const struct profile *profile, const intervals *frames) {
+    AUTO_FREE struct durations *lengths = xcalloc(profile->sites.count, sizeof *lengths);
+    array_each (frames, frame)
+        durations_add(&lengths[profile->namesakes.items[frame->site]],
+                      unpaused_ns(subjects, frame));
+    for (uint32_t site = 1; site < profile->sites.count; site++)
+        consider(list, site, true, durations_finish(&lengths[site]));
+}
+
+// By a hash, since a stride could fall in step with the program.
+static bool is_kept(const struct interval *instance, unsigned halvings) {
+    uint64_t hash = ((uint64_t)instance->begin_ns + instance->id) * 0x9e3779b97f4a7c15u;
+    hash = (hash ^ hash >> 32 ^ instance->thread) * 0xd6e8feb86659fd93u;
+    return !halvings || !(hash >> (64 - halvings));
+}
+
+static void keep(struct pace_group *group, const struct interval *instance) {
+    if (is_kept(instance, group->halvings))
+        array_push(&group->kept, *instance);
+    if (group->kept.count < MOST_KEPT || group->halvings == 63)
+        return;
+    size_t count = 0;
+    group->halvings++;
+    array_each (&group->kept, each)
+        if (is_kept(each, group->halvings))
+            group->kept.items[count++] = *each;
+    group->kept.count = count;
+}
+
+static void add_instance(struct subject *subject, const struct interval *instance,
+                         int64_t length_ns) {
+    struct pace_group *group = &subject->groups[length_ns > subject->limit_ns ? SLOW : TYPICAL];
+    group->count++;
+    group->sum_ns += (double)length_ns;
+    keep(group, instance);
+    if (length_ns <= subject->limit_ns)
+        return;
+    double excess_ns = (double)(length_ns - subject->median_ns);
+    subject->excess_ns += excess_ns;
+    subject->excess_squares += excess_ns * excess_ns;
+    if (length_ns > subject->slowest_ns) {
+        subject->slowest_ns = length_ns;
+        subject->slowest = *instance;
+    }
+}
+
+struct sorter {
+    struct zone_visitor visitor;
+    const uint32_t *namesakes;
+    struct subject **subject_of_name;
+    uint32_t thread;
+};
+
+static struct subject *subject_of(const struct sorter *sorter, uint32_t site) {
+    return sorter->subject_of_name[sorter->namesakes[site]];
+}
+
+static void sort_zone(struct zone_visitor *visitor, const struct zone *zone) {
+    struct sorter *sorter = container_of(visitor, struct sorter, visitor);
+    struct subject *subject = subject_of(sorter, zone->site);
+    if (subject && zone->selected && zone->ending == MARK_ZONE_END)
+        add_instance(subject,
+                     &(struct interval){zone->begin_ns, zone->end_ns, 0, zone->site, sorter->thread,
+                                        sorter->thread},
+                     zone->active_ns);
+}
+
+static void sort_instances(struct subjects *subjects, const struct selection *selection,
+                           const intervals *frames) {
+    const struct profile *profile = selection->profile;
+    AUTO_FREE struct subject **subject_of_name = xcalloc(profile->sites.count, sizeof(void *));
+    struct sorter sorter = {{.end = sort_zone}, profile->namesakes.items, subject_of_name, 0};
+    bool has_zones = false, has_spans = false;
+    array_each (&subjects->list, subject) {
+        subject_of_name[subject->site] = subject;
+        has_zones |= site_is_zone(&profile->sites.items[subject->site]);
+        has_spans |= profile->sites.items[subject->site].kind == SITE_SPAN;
+    }
+    array_each (frames, frame)
+        if (subject_of(&sorter, frame->site))
+            add_instance(subject_of(&sorter, frame->site), frame, unpaused_ns(subjects, frame));
+    for (sorter.thread = 1; has_zones && sorter.thread < profile->threads.count; sorter.thread++)
+        walk_zones(selection, sorter.thread, &sorter.visitor);
+    intervals spans = has_spans ? list_spans(selection) : (intervals){0};
+    array_each (&spans, span)
+        if (subject_of(&sorter, span->site) && span->thread && span->end_thread)
+            add_instance(subject_of(&sorter, span->site), span, span->end_ns - span->begin_ns);
+    array_deinit(&spans);
+}
+
+struct edge {
+    int64_t time_ns;
+    uint32_t thread, index;
+    enum pace pace;
+    bool begins;
+};
+
+typedef ARRAY(struct edge) edges;
+
+static int compare_edges(const void *left, const void *right, void *unused) {
+    (void)unused;
+    const struct edge *a = left, *b = right;
+    if (a->thread != b->thread)
+        return compare_ascending(a->thread, b->thread);
+    return a->time_ns != b->time_ns ? compare_ascending(a->time_ns, b->time_ns)
+                                    : a->begins - b->begins;
+}
+
+static edges list_edges(const struct subject *subject) {
+    edges list = {0};
+    for (enum pace pace = TYPICAL; pace < PACES; pace++)
+        for (uint32_t i = 0; i < subject->groups[pace].kept.count; i++) {
+            const struct interval *instance = &subject->groups[pace].kept.items[i];
+            uint32_t threads[] = {instance->thread, instance->end_thread};
+            size_t count =
+                instance->end_ns > instance->begin_ns ? 1 + (threads[0] != threads[1]) : 0;
+            for (size_t j = 0; j < count; j++) {
+                array_push(&list, (struct edge){instance->begin_ns, threads[j], i, pace, true});
+                array_push(&list, (struct edge){instance->end_ns, threads[j], i, pace, false});
+            }
+        }
+    array_sort_runs(&list, compare_edges, NULL);
+    return list;
+}
+
+static void lay_out_steps(struct subject *subject, const struct profile *profile) {
+    bool is_span = profile->sites.items[subject->site].kind == SITE_SPAN;
+    subject->latest_step = xcalloc(profile->threads.count, sizeof *subject->latest_step);
+    edges list = list_edges(subject);
+    struct pace_step step = {0};
+    array_each (&list, edge) {
+        for (enum pace pace = TYPICAL; pace < PACES; pace++)
+            if (step.open[pace])
+                subject->groups[pace].covered_ns += (double)(edge->time_ns - step.from_ns);
+        step.from_ns = edge->time_ns;
+        step.thread = edge->thread;
+        step.open[edge->pace] += edge->begins ? 1 : UINT32_MAX;
+        if (edge->begins)
+            step.since_ns = edge->time_ns;
+        if (edge->begins && edge->pace == SLOW)
+            step.slow_index = edge->index;
+        const struct interval *instance = &subject->groups[edge->pace].kept.items[edge->index];
+        subject->shares_threads |= is_span && (step.open[TYPICAL] + step.open[SLOW] > 1 ||
+                                               instance->thread != instance->end_thread);
+        array_push(&subject->steps, step);
+        if (!subject->latest_step[edge->thread])
+            subject->latest_step[edge->thread] = (uint32_t)subject->steps.count;
+    }
+    array_deinit(&list);
+}
+
+static bool has_begun(const struct subject *subject, size_t index, uint32_t thread,
+                      int64_t time_ns) {
+    if (index >= subject->steps.count)
+        return false;
+    const struct pace_step *step = &subject->steps.items[index];
+    return step->thread < thread || (step->thread == thread && step->from_ns <= time_ns);
+}
+
+const struct pace_step *subject_step(struct subject *subject, uint32_t thread, int64_t time_ns) {
+    if (!subject->latest_step[thread])
+        return NULL;
+    // Widens the range around the last answer until it holds the first step that has not begun.
+    size_t high = subject->latest_step[thread], low = high;
+    for (size_t reach = 1; has_begun(subject, high, thread, time_ns); reach *= 2)
+        low = high + 1, high += reach;
+    for (size_t reach = 1; low && !has_begun(subject, low - 1, thread, time_ns); reach *= 2)
+        high = low - 1, low -= reach < low ? reach : low;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (has_begun(subject, middle, thread, time_ns))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        return NULL;
+    subject->latest_step[thread] = (uint32_t)low;
+    const struct pace_step *step = &subject->steps.items[low - 1];
+    return step->open[TYPICAL] || step->open[SLOW] ? step : NULL;
+}
+
+void subjects_init(struct subjects *subjects, const struct selection *selection,
+                   const struct selection *whole, const struct mark_stats *stats) {
+    *subjects = (struct subjects){0};
+    find_pauses(subjects, whole);
+    intervals frames = list_frames(selection);
+    candidates list = {0};
+    consider_frames(&list, subjects, whole->profile, &frames);
+    array_each (&stats->zones, zone)
+        consider(&list, zone->site, false, zone->finished);
+    array_each (&stats->spans, span)
+        consider(&list, span->site, false, span->lengths);
+    array_sort(&list, compare_candidates);
+    for (size_t i = 0; i < list.count && i < MOST_SUBJECTS; i++)
+        array_push(&subjects->list,
+                   (struct subject){.site = list.items[i].site,
+                                    .median_ns = list.items[i].lengths.p50_ns,
+                                    .limit_ns = slow_limit_ns(&list.items[i].lengths)});
+    array_deinit(&list);
+    sort_instances(subjects, selection, &frames);
+    array_deinit(&frames);
+    array_each (&subjects->list, subject)
+        lay_out_steps(subject, whole->profile);
+}
+
+void subjects_deinit(struct subjects *subjects) {
+    array_each (&subjects->list, subject) {
+        array_deinit(&subject->groups[TYPICAL].kept);
+        array_deinit(&subject->groups[SLOW].kept);
+        array_deinit(&subject->steps);
+        free(subject->latest_step);
+    }
+    array_deinit(&subjects->list);
+    array_deinit(&subjects->pauses);
+}

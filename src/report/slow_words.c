@@ -1,0 +1,168 @@
+#include "report/slow_words.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { NAMED_CALLERS = 3 };
+
+const char *slow_kind(const struct profile *profile, const struct slow_finding *finding) {
+    enum site_kind kind = profile->sites.items[finding->site].kind;
+    if (kind == SITE_FRAME)
+        return "frame";
+    return kind == SITE_SPAN ? "span" : "zone";
+}
+
+static void append(char **text, const char *before, const char *words) {
+    char *longer = xasprintf("%s%s%s", *text, before, words);
+    free(*text);
+    *text = longer;
+}
+
+static void say(struct slow_words *words, char *text) {
+    array_push(&words->sentences, text);
+}
+
+// "draw, called from render < main, mostly in memcpy"
+static char *describe_place(const struct labels *labels, const struct slow_cause *cause) {
+    char *text = xstrdup(function_label(labels, cause->function));
+    for (uint32_t i = 0; i < cause->caller_count && i < NAMED_CALLERS; i++) {
+        append(&text, i ? " < " : ", called from ", function_label(labels, cause->callers[i]));
+        if (strcmp(labels->profile->functions.items[cause->callers[i]].name, "main") == 0)
+            break;
+    }
+    if (cause->mostly_in)
+        append(&text, ", mostly in ", function_label(labels, cause->mostly_in));
+    return text;
+}
+
+static char *describe_part(const struct slow_finding *finding, int64_t ns) {
+    if (ns > finding->extra_ns + finding->extra_ns / 10 || finding->less_idle_ns)
+        return xasprintf("%s more", format_duration(ns).text);
+    return xasprintf("%s of %s extra %s",
+                     format_duration(ns < finding->extra_ns ? ns : finding->extra_ns).text,
+                     finding->slow == 1 ? "its" : "their", format_duration(finding->extra_ns).text);
+}
+
+static char *describe_support(const struct slow_finding *finding, const struct slow_cause *cause) {
+    char *text =
+        xasprintf("%s sample%s", format_count(cause->samples).text, plural(cause->samples));
+    if (finding->slow > 1) {
+        append(&text, ", in ",
+               format_count((uint64_t)llround(cause->seen_share * (double)finding->slow)).text);
+        append(&text, " of the ", format_count(finding->slow).text);
+    }
+    return text;
+}
+
+static void say_causes(struct slow_words *words, const struct labels *labels,
+                       const struct slow_finding *finding) {
+    array_each (&finding->causes, cause) {
+        AUTO_FREE char *part = describe_part(finding, cause->extra);
+        AUTO_FREE char *place = describe_place(labels, cause);
+        AUTO_FREE char *support = describe_support(finding, cause);
+        say(words, xasprintf("%s is %s%s (%s).", part, cause->waiting ? "waiting in " : "", place,
+                             support));
+    }
+    if (finding->less_idle_ns)
+        say(words,
+            xasprintf("That is more than the extra, since %s less was spent waiting. To leave "
+                      "pacing out, put HWK_PAUSE and HWK_RESUME around it.",
+                      format_duration(finding->less_idle_ns).text));
+}
+
+static void say_children(struct slow_words *words, const struct profile *profile,
+                         const struct slow_finding *finding) {
+    array_each (&finding->children, child) {
+        AUTO_FREE char *part = describe_part(finding, child->extra_ns);
+        AUTO_FREE char *calls = NULL;
+        if (child->typical_calls == 0)
+            calls = xstrdup(", which no typical one enters");
+        else if (child->slow_calls > 1.5 * child->typical_calls)
+            calls = xasprintf(", entered %.1f times rather than %.*f", child->slow_calls,
+                              child->typical_calls < 0.1 ? 3 : 1, child->typical_calls);
+        say(words, xasprintf("By zone, %s is in %s%s.", part,
+                             profile->sites.items[child->site].name, calls ? calls : ""));
+    }
+}
+
+static void say_allocations(struct slow_words *words, const struct labels *labels,
+                            const struct slow_finding *finding) {
+    array_each (&finding->allocations, cause) {
+        AUTO_FREE char *place = describe_place(labels, cause);
+        say(words, xasprintf("%s allocated %s more in %s.", finding->slow == 1 ? "It" : "They each",
+                             format_size((uint64_t)cause->extra).text, place));
+    }
+}
+
+static const char *idle_advice(const struct profile *profile) {
+    if (profile_has_waiting(profile))
+        return " No sleep stands out: it may have waited for a CPU, or too briefly to be seen.";
+    return profile_is_imported(profile) ? "" : " Record with --wall to see where it waits.";
+}
+
+static char *describe_rest(const struct profile *profile, const struct slow_finding *finding) {
+    const char *what = finding->causes.count ? "the rest" : "the extra time";
+    const char *thread = profile->sites.items[finding->site].kind == SITE_SPAN
+                             ? "the threads that began and ended the span were"
+                             : "the thread was";
+    AUTO_FREE char *idle = describe_part(finding, finding->idle_ns);
+    switch (finding->rest) {
+    case REST_NO_SAMPLES:
+        return xstrdup("No function can be named: the thread has no timed samples.");
+    case REST_THIN:
+        return xasprintf("The evidence is too thin to explain %s: %s sample%s fell in the slow "
+                         "one%s. Record for longer, or at a higher rate.",
+                         what, format_count(finding->samples).text, plural(finding->samples),
+                         plural(finding->slow));
+    case REST_SPREAD:
+        return xasprintf("No function stands out in %s. The same code ran longer, as on a busy "
+                         "machine or with more of the same work.",
+                         what);
+    case REST_NOT_RUNNING:
+        return xasprintf("For %s, %s not running.%s", idle, thread, idle_advice(profile));
+    case REST_NOT_SEEN:
+        return xasprintf("For %s, %s not running, or running where no sample shows: see [kernel], "
+                         "[unsampled] and [lost].%s",
+                         idle, thread, idle_advice(profile));
+    default:
+        return NULL;
+    }
+}
+
+void slow_words_init(struct slow_words *words, const struct labels *labels,
+                     const struct slow_finding *finding) {
+    const struct profile *profile = labels->profile;
+    bool one = finding->slow == 1;
+    *words = (struct slow_words){0};
+    words->heading = xasprintf(
+        "%s: %s of %s %ss %s slow, %s%s where a typical one took %s.",
+        profile->sites.items[finding->site].name, format_count(finding->slow).text,
+        format_count(finding->instances).text, slow_kind(profile, finding), one ? "was" : "were",
+        format_duration(finding->typical_ns + finding->extra_ns).text, one ? "" : " on average",
+        format_duration(finding->typical_ns).text);
+    say_causes(words, labels, finding);
+    char *rest = describe_rest(profile, finding);
+    if (rest)
+        say(words, rest);
+    say_children(words, profile, finding);
+    say_allocations(words, labels, finding);
+}
+
+void slow_words_deinit(struct slow_words *words) {
+    free(words->heading);
+    array_each (&words->sentences, sentence)
+        free(*sentence);
+    array_deinit(&words->sentences);
+}
+
+bool slow_repeats(const slow_findings *findings, const struct slow_finding *finding) {
+    for (const struct slow_finding *earlier = findings->items; earlier < finding; earlier++)
+        if (earlier->causes.count && finding->causes.count
+                ? earlier->causes.items[0].function == finding->causes.items[0].function
+                : earlier->children.count && finding->children.count &&
+                      earlier->children.items[0].site == finding->children.items[0].site)
+            return true;
+    return false;
+}
