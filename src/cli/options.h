@@ -2,9 +2,8 @@
 #pragma once
 
 #include <getopt.h>
-#include <stdint.h>
 
-#include "base/error.h"
+#include "base/parse.h"
 
 enum {
     OPTIONS_END = -1,
@@ -16,17 +15,6 @@ enum {
 // `letters` stops at the first operand. Values are in optarg, and operands start at optind.
 int options_next(int argc, char **argv, const char *letters, const struct option *options,
                  struct error *error);
-
-// These take all of `text` or fail. `option` is for the message, as in "--limit".
-bool parse_integer(const char *option, const char *text, int64_t least, int64_t most,
-                   int64_t *value, struct error *error);
-// Seconds, or a number followed by ns, us, ms, s, m or h. Never negative.
-bool parse_duration(const char *option, const char *text, int64_t *ns, struct error *error);
-// From 0 to 100, with or without a "%".
-bool parse_percent(const char *option, const char *text, double *percent, struct error *error);
-// Gives the index in `choices`, which ends with null.
-bool parse_choice(const char *option, const char *text, const char *const *choices, int *index,
-                  struct error *error);
 
 // Whether `typed` looks like a slip of the fingers for `word`.
 bool is_near_miss(const char *typed, const char *word);
