@@ -7,6 +7,15 @@ static bool has_kind(const struct profile *profile, uint32_t thread, enum mark_k
     return profile->tracks.items[thread].kinds >> kind & 1;
 }
 
+static intervals sift(const struct selection *selection, intervals list) {
+    size_t kept = 0;
+    array_each (&list, each)
+        if (selection_passes_sieve(selection, each->begin_ns, each->end_ns))
+            list.items[kept++] = *each;
+    list.count = kept;
+    return list;
+}
+
 struct frame_start {
     int64_t time_ns;
     uint64_t run;
@@ -42,7 +51,7 @@ intervals list_frames(const struct selection *selection) {
         if (has_kind(profile, finder.thread, MARK_FRAME))
             walk_zones(selection, finder.thread, &finder.visitor);
     }
-    return finder.frames;
+    return sift(selection, finder.frames);
 }
 
 struct span_mark {
@@ -144,7 +153,7 @@ intervals list_spans(const struct selection *selection) {
     array_sort(&finder.marks, compare_span_marks);
     intervals spans = pair_spans(finder.marks.items, finder.marks.count);
     array_deinit(&finder.marks);
-    return spans;
+    return sift(selection, spans);
 }
 
 struct stay_finder {

@@ -23,6 +23,11 @@ struct filter {
     bool has_to;
 };
 
+// Embedded in whatever chooses among zones, frames and spans by their whole extent.
+struct sieve {
+    bool (*passes)(const struct sieve *sieve, int64_t begin_ns, int64_t end_ns);
+};
+
 // For a derived metric, `profile` is a stand-in that the selection owns. It has the recording's
 // threads, processes, notes and marks, but no allocations. Its samples are SAMPLE_CPU, have
 // passed the filters, and weigh in metric_unit(metric), whatever the fields' names say; so do the
@@ -36,7 +41,8 @@ struct selection {
     bool *samples, *allocations; // By index. Null where the fields above say it all.
     // By site, whether it fits the filter of that name. Null without that filter.
     bool *zones, *focus_zones, *isolates, *tags;
-    bool *own_isolates; // By thread, along with `isolates`.
+    bool *own_isolates;        // By thread, along with `isolates`.
+    const struct sieve *sieve; // A caller may set it. Samples and stretches are not its concern.
 
     struct selection *recorded; // See selection_recorded.
 };
@@ -52,6 +58,11 @@ static inline bool selection_has(const struct selection *selection, const struct
            sample->time_ns >= selection->from_ns && sample->time_ns <= selection->to_ns &&
            (sample->kind != SAMPLE_WAIT || selection->metric == METRIC_WALL) &&
            (!selection->samples || selection->samples[sample - selection->profile->samples.items]);
+}
+
+static inline bool selection_passes_sieve(const struct selection *selection, int64_t begin_ns,
+                                          int64_t end_ns) {
+    return !selection->sieve || selection->sieve->passes(selection->sieve, begin_ns, end_ns);
 }
 
 // The same filters on the recording itself, with its marks, allocations and CPU samples.

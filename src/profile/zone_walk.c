@@ -111,6 +111,7 @@ static inline void end_zone(struct walk *walk, enum mark_kind ending, bool has_c
     zone->active_ns = walk->active_ns - zone->active_ns;
     zone->selected_ns = walk->selected_ns - zone->selected_ns;
     zone->selected |= zone->selected_ns > 0 && !zone->outside;
+    zone->selected &= selection_passes_sieve(selection, zone->begin_ns, zone->end_ns);
     zone->cpu_ns = has_cpu && zone->cpu_ns >= 0 ? walk->cpu_ns - zone->cpu_ns : -1;
     if (zone->cpu_ns > zone->active_ns) // Reading the CPU clock takes time outside the zone.
         zone->cpu_ns = zone->active_ns;

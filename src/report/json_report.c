@@ -3,6 +3,7 @@
 #include "base/json_writer.h"
 #include "profile/outline.h"
 #include "report/json_marks.h"
+#include "report/json_note.h"
 #include "report/overview.h"
 #include "report/report.h"
 
@@ -87,13 +88,8 @@ static void write_run(struct json_writer *json, const struct report *report) {
     }
 
     json_begin_array(json, "notes");
-    array_each (&profile->notes, note) {
-        json_begin_object(json, NULL);
-        json_string(json, "level", note->level == NOTE_WARNING ? "warning" : "info");
-        json_string(json, "code", note->code);
-        json_string(json, "text", note->text);
-        json_end_object(json);
-    }
+    array_each (&profile->notes, note)
+        write_note(json, note);
     json_end_array(json);
 }
 

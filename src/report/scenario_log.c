@@ -44,7 +44,7 @@ void scenario_log_heap(struct scenario_log *log, const struct json_value *profil
         free(heap->usage);
         heap->usage = json_copy(json_get(profile, "memoryUsage"));
         array_each (&heap->classes, class)
-            class->place = 0;
+            *class = (struct logged_class){class->name, .change = class->change};
     }
     size_t place = 0;
     json_each (json_get(profile, "members"), member) {
