@@ -41,17 +41,20 @@ void program_deinit(struct program *program) {
     close_indirect(&program->handle);
 }
 
-static _Noreturn void become_program(const struct program *program, char *const *arguments,
-                                     int failure_pipe) {
+void program_restore(const struct program *program) {
     setrlimit(RLIMIT_NOFILE, &program->open_files);
     sigaction(SIGCHLD, &program->child_action, NULL);
     sigprocmask(SIG_SETMASK, &program->mask, NULL);
+}
+
+void program_become(const struct program *program, char *const *arguments, int failure_pipe) {
+    program_restore(program);
     execvp(arguments[0], arguments);
     int cause = errno;
     _exit(write(failure_pipe, &cause, sizeof cause) < 0 ? STATUS_OWN_FAILURE : STATUS_NOT_FOUND);
 }
 
-static int explain_failed_start(const char *name, int cause, struct error *error) {
+int program_explain_start(const char *name, int cause, struct error *error) {
     bool has_folder = strchr(name, '/'), is_here = access(name, F_OK) == 0;
     errno = cause;
     if (cause == ENOENT && !has_folder)
@@ -79,7 +82,7 @@ int program_start(struct program *program, char *const *arguments, const struct 
         if (gate && read(ends[1], &(char){0}, 1) != 1)
             _exit(STATUS_OWN_FAILURE);
         preload_apply(preload);
-        become_program(program, arguments, ends[1]);
+        program_become(program, arguments, ends[1]);
     }
     close_indirect(&ends[1]);
     if (program->pid < 0) {
@@ -98,7 +101,7 @@ int program_start(struct program *program, char *const *arguments, const struct 
     if (program->is_child)
         return 0;
     waitpid(program->pid, NULL, 0);
-    return explain_failed_start(arguments[0], cause, error);
+    return program_explain_start(arguments[0], cause, error);
 }
 
 bool program_attach(struct program *program, pid_t pid, struct error *error) {

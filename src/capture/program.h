@@ -34,6 +34,14 @@ struct program_gate {
 int program_start(struct program *program, char *const *arguments, const struct preload *preload,
                   struct program_gate *gate, struct error *error);
 
+// The parts of that, for a caller that forks by itself. The first undoes program_init in the child.
+// The second does so too, and writes errno to the pipe if it cannot exec. The third explains that,
+// and returns the exit status for it.
+void program_restore(const struct program *program);
+_Noreturn void program_become(const struct program *program, char *const *arguments,
+                              int failure_pipe);
+int program_explain_start(const char *name, int cause, struct error *error);
+
 bool program_attach(struct program *program, pid_t pid, struct error *error);
 
 // A line for the recording, quoted as for a shell. The caller frees it.

@@ -128,10 +128,12 @@ void recording_destroy(struct recording *recording) {
 // Returns whether the program needs attention.
 static bool wait_until(const struct recording *recording, int64_t wake_ns) {
     const struct live_recording *live = recording->options->live;
+    const struct recording_guide *guide = recording->options->guide;
     struct pollfd watched[] = {{recording->program.signals, POLLIN, 0},
                                {recording->program.handle, POLLIN, 0},
                                {collector_descriptor(recording->collector), POLLIN, 0},
-                               {live ? live_recording_descriptor(live) : -1, POLLIN, 0}};
+                               {live ? live_recording_descriptor(live) : -1, POLLIN, 0},
+                               {guide ? guide->descriptor : -1, POLLIN, 0}};
     int64_t wait_ns = wake_ns - now_ns();
     struct timespec timeout = {0, 0};
     if (wait_ns > 0)
@@ -145,13 +147,16 @@ static bool collect(struct recording *recording) {
     int64_t start_ns = now_ns(), duration_ns = recording->options->duration_ns;
     int64_t end_ns = duration_ns ? start_ns + duration_ns : INT64_MAX;
     struct live_recording *live = recording->options->live;
+    struct recording_guide *guide = recording->options->guide;
+    struct sink *queue = &event_queue_input(recording->queue)->sink;
     struct progress progress;
     progress_init(&progress);
     enum program_state state = PROGRAM_RUNNING;
     while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
-        int64_t wake_ns = live ? live_recording_drain(live, recording->collector,
-                                                      &event_queue_input(recording->queue)->sink)
+        int64_t wake_ns = live ? live_recording_drain(live, recording->collector, queue)
                                : collector_drain(recording->collector);
+        if (guide && !guide->go_on(guide, recording->collector, queue))
+            break;
         event_queue_submit(recording->queue);
         if (!recording->program.is_child)
             progress_update(&progress, "Recording: %s, %s samples. Ctrl-C stops.",

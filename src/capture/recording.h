@@ -7,6 +7,13 @@
 #include "collect/collector.h"
 #include "symbols/options.h"
 
+// Has a say in each round of the draining thread. One is due when the descriptor is readable.
+struct recording_guide {
+    int descriptor;
+    // Comes after a drain. `queue` is the collector's output. False ends the recording.
+    bool (*go_on)(struct recording_guide *guide, struct collector *collector, struct sink *queue);
+};
+
 struct recording_options {
     struct collector_options collector; // Its `command` is filled in here.
     char *const *arguments;             // Unless the collector has a pid.
@@ -14,9 +21,10 @@ struct recording_options {
     bool as_trace;                      // Writes a Chrome trace in place of a .hwk file.
     int64_t duration_ns;                // 0 for no limit.
     struct symbol_options symbols;
-    struct sink *observer;       // Gets the named events too, on another thread.
-    struct live_recording *live; // Answers queries meanwhile, unless null.
-    struct program_gate *gate;   // Unless null. When attaching, it is opened all the same.
+    struct sink *observer;         // Gets the named events too, on another thread.
+    struct live_recording *live;   // Answers queries meanwhile, unless null.
+    struct program_gate *gate;     // Unless null. When attaching, it is opened all the same.
+    struct recording_guide *guide; // Unless null.
 };
 
 struct recording;

@@ -8,11 +8,15 @@ enum { STATUS_BAD_INPUT = 2 };
 // A prime, so that it does not beat with work that repeats each millisecond.
 enum { DEFAULT_RATE = 997 };
 
+// A Dart VM samples no faster, and V8 only burns a core.
+enum { MOST_REMOTE_RATE = 20000 };
+
 // Where `record` writes unless told otherwise.
 #define DEFAULT_RECORDING "profile.hwk"
 
 int record_command(int argc, char **argv);
 int serve_command(int argc, char **argv);
+int scenario_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int view_command(int argc, char **argv);
 int export_command(int argc, char **argv);

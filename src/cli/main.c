@@ -19,6 +19,7 @@ static int help_command(int argc, char **argv);
 static const struct command commands[] = {
     {"record", record_command, "Profile a program"},
     {"serve", serve_command, "Let Chrome DevTools, VS Code or Dart DevTools record a program"},
+    {"scenario", scenario_command, "Measure a program while a script of steps runs"},
     {"report", report_command, "Show where the time in a profile went"},
     {"view", view_command, "Explore a profile in the browser"},
     {"export", export_command, "Write a flame graph, or a file for another tool"},

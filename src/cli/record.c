@@ -31,9 +31,6 @@ static const char help[] =
 
 enum { OPTION_CONNECT = OPTION_FIRST_LONG };
 
-// A Dart VM samples no faster, and V8 only burns a core.
-enum { MOST_REMOTE_RATE = 20000 };
-
 struct request {
     struct record_flags flags;
     const char *uri;

@@ -1,0 +1,36 @@
+// The program that a scenario measures, whichever way it is recorded.
+#pragma once
+
+#include "capture/scenario.h"
+#include "capture/scenario_children.h"
+#include "capture/scenario_watch.h"
+
+// What a target borrows.
+struct target_context {
+    const struct scenario_options *options;
+    struct children children;
+    struct watch *watch;
+    struct child launched;
+    struct scenario_result *result; // The target fills its profile and its log.
+};
+
+enum target_state {
+    TARGET_RUNNING,
+    TARGET_ENDED, // In good order.
+    TARGET_FAILED,
+};
+
+// Recording goes on in another thread or process, so a step may take as long as it likes.
+struct target {
+    // For TARGET_FAILED it says why. All zones have been counted once it is not TARGET_RUNNING.
+    enum target_state (*state)(struct target *target, struct error *error);
+    void (*open_window)(struct target *target);
+    void (*close_window)(struct target *target);
+    // Completes the recording, and frees the target. A launched program may run on.
+    bool (*finish)(struct target *target, struct error *error);
+};
+
+// Both return once the program runs and is being recorded.
+struct target *native_target_start(struct target_context *context, struct error *error);
+struct target *remote_target_start(struct target_context *context, const char *uri,
+                                   struct error *error);
