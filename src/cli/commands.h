@@ -20,5 +20,6 @@ int scenario_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int view_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int merge_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

@@ -23,6 +23,7 @@ static const struct command commands[] = {
     {"report", report_command, "Show where the time in a profile went"},
     {"view", view_command, "Explore a profile in the browser"},
     {"export", export_command, "Write a flame graph, or a file for another tool"},
+    {"diff", diff_command, "Tell what changed between two profiles, beyond noise"},
     {"merge", merge_command, "Join several profiles into one"},
     {"doctor", doctor_command, "Show what this machine allows, and how to get more"},
     {"help", help_command, "Show the options of a command"},

@@ -57,6 +57,11 @@ static void add_warning(struct svg_page *page, const char *text) {
 }
 
 static void add_warnings(struct svg_page *page) {
+    if (page->heading) {
+        for (size_t i = 0; i < page->heading->warning_count && i < MAX_WARNINGS; i++)
+            add_warning(page, page->heading->warnings[i]);
+        return;
+    }
     warning_list warnings = export_warnings(page->job->selection);
     // The latest are about the file itself, and must not be crowded out.
     size_t hidden = warnings.count > MAX_WARNINGS ? warnings.count - MAX_WARNINGS : 0;
@@ -68,13 +73,13 @@ static void add_warnings(struct svg_page *page) {
     warning_list_deinit(&warnings);
 }
 
-static void write_summary(const struct svg_page *page, const char *amount, int y) {
+static char *describe_selection(const struct svg_page *page, const char *amount) {
     const struct selection *selection = page->job->selection;
     const struct profile *profile = selection->profile;
     uint64_t samples = 0;
     array_each (&profile->samples, sample)
         samples += sample->kind != SAMPLE_UNSEEN && selection_has(selection, sample);
-    AUTO_FREE char *summary = xstrdup(amount);
+    char *summary = xstrdup(amount);
     struct time_range window = export_window(selection);
     if (profile_duration_ns(profile) >= 0)
         svg_append(&summary, " %s %s", selection->metric == METRIC_LIVE_BYTES ? "after" : "in",
@@ -89,28 +94,32 @@ static void write_summary(const struct svg_page *page, const char *amount, int y
         svg_append(&summary, " · %s engine", profile->start.engine);
     if (*page->job->filters)
         svg_append(&summary, " · %s", page->job->filters);
+    return summary;
+}
+
+static void write_summary(const struct svg_page *page, const char *amount, int y) {
+    AUTO_FREE char *summary = page->heading ? xstrdup(amount) : describe_selection(page, amount);
     fprintf(page->stream, "<text id=\"summary\" x=\"%d\" y=\"%d\">", SVG_MARGIN, y);
     svg_text(page->stream, summary, LINE_COLUMNS);
     fputs("</text>\n", page->stream);
 }
 
 static void write_legend(const struct svg_page *page, const char *hint, int y) {
-    static const struct {
-        const char *style, *meaning;
-        int x;
-    } keys[] = {{"named", "function", 0},
-                {"inlined", "inlined", 84},
-                {"unnamed", "no symbol", 158},
-                {"marker", "not a function", 254}};
-    bool of_functions = page->job->selection->metric != METRIC_ZONES;
-    for (size_t i = 0; of_functions && i < COUNT_OF(keys); i++)
+    static const struct svg_key function_keys[] = {{"named", "function", 0},
+                                                   {"inlined", "inlined", 84},
+                                                   {"unnamed", "no symbol", 158},
+                                                   {"marker", "not a function", 254},
+                                                   {0}};
+    const struct svg_key *keys = page->heading ? page->heading->keys : function_keys;
+    bool has_keys = page->heading || page->job->selection->metric != METRIC_ZONES;
+    for (size_t i = 0; has_keys && keys[i].style; i++)
         fprintf(page->stream,
                 "<g class=\"key %s s3\"><rect x=\"%d\" y=\"%d\" width=\"11\" height=\"11\"/>"
                 "<text x=\"%d\" y=\"%d\">%s</text></g>\n",
                 keys[i].style, SVG_MARGIN + keys[i].x, y - 10, SVG_MARGIN + keys[i].x + 16, y,
                 keys[i].meaning);
     fprintf(page->stream, "<text class=\"hint\" x=\"%d\" y=\"%d\">",
-            SVG_MARGIN + (of_functions ? 390 : 0), y);
+            SVG_MARGIN + (has_keys ? 400 : 0), y);
     svg_text(page->stream, hint, SVG_NAME_COLUMNS);
     fputs("</text>\n", page->stream);
 }
@@ -118,8 +127,9 @@ static void write_legend(const struct svg_page *page, const char *hint, int y) {
 void svg_page_begin(struct svg_page *page, const char *amount, const char *hint) {
     FILE *stream = page->stream = page->job->stream;
     add_warnings(page);
-    const char *command = page->job->selection->profile->start.command;
-    const char *title = *command ? command : "Flame graph";
+    const struct svg_heading *heading = page->heading;
+    const char *title = heading ? heading->title : page->job->selection->profile->start.command;
+    title = *title ? title : "Flame graph";
     int summary_y = 48;
     int legend_y = summary_y + LINE_HEIGHT * (int)(page->warning_lines.count + 1) + 4;
     page->graph_y = legend_y + SVG_MARGIN + (page->job->view == VIEW_TIME ? SVG_AXIS_HEIGHT : 0);
@@ -151,7 +161,7 @@ void svg_page_begin(struct svg_page *page, const char *amount, const char *hint)
     fprintf(stream,
             "<svg id=\"boxes\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" data-noun=\"%s\"%s>\n",
             SVG_MARGIN, page->graph_y, SVG_GRAPH_WIDTH, (int)page->rows * SVG_ROW_HEIGHT,
-            svg_noun(page), page->partial ? " data-partial=\"\"" : "");
+            heading ? heading->noun : svg_noun(page), page->partial ? " data-partial=\"\"" : "");
 }
 
 void svg_page_box(const struct svg_page *page, const struct svg_box *box) {

@@ -16,9 +16,24 @@ enum {
     SVG_NAME_COLUMNS = 600,
 };
 
+// An entry of the legend. A list of them ends with a zeroed one.
+struct svg_key {
+    const char *style, *meaning;
+    int x;
+};
+
+// For a graph that shows no single selection.
+struct svg_heading {
+    const char *title, *noun;
+    const struct svg_key *keys;
+    const char *const *warnings;
+    size_t warning_count;
+};
+
 struct svg_page {
     // Set these before svg_page_begin.
     const struct export_job *job;
+    const struct svg_heading *heading; // Null to describe the job's selection.
     uint32_t rows;
     int64_t whole; // The amount that fills the width.
     bool partial;  // Some of it is not drawn.

@@ -10,8 +10,6 @@
 //     diff_deinit(&diff);
 #pragma once
 
-#include <stdio.h>
-
 #include "profile/selection.h"
 
 enum diff_side { DIFF_BEFORE, DIFF_AFTER, DIFF_SIDES };

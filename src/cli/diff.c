@@ -1,0 +1,179 @@
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "report/diff_output.h"
+
+static const char help[] =
+    "Compare two profiles, or two sets of repeats, by function, zone and allocation\n"
+    "site. Only changes beyond noise are called. Exits with 1 after a regression.\n"
+    "\n"
+    "Usage: hotwick diff BEFORE AFTER [OPTION...] [FILTER...]\n"
+    "       hotwick diff BEFORE... --vs AFTER... [OPTION...] [FILTER...]\n"
+    "\n"
+    "Options:\n"
+    "  --json                print JSON\n"
+    "  --markdown            print Markdown, for a pull request\n"
+    "  --svg FILE            also write a flame graph of the changes\n"
+    "  --threshold PERCENT   call no change that is smaller (default 5)\n"
+    "  --limit N             show N rows within noise (default 5; 0 for all)\n"
+    "  -h, --help            show this help\n"
+    "\n" INPUT_HELP "\n"
+    "Examples:\n"
+    "  hotwick diff old.hwk new.hwk --svg diff.svg\n"
+    "  hotwick diff old-*.hwk --vs new-*.hwk --markdown\n"
+    "  hotwick diff old.hwk new.hwk --metric live-bytes\n";
+
+enum {
+    OPTION_VS = OPTION_FIRST_LONG,
+    OPTION_JSON,
+    OPTION_MARKDOWN,
+    OPTION_SVG,
+    OPTION_THRESHOLD,
+    OPTION_LIMIT,
+};
+
+struct request {
+    struct input input;
+    struct output svg;
+    ARRAY(const char *) paths;
+    size_t first_after; // In `paths`.
+    bool has_vs, json, markdown, help;
+    double threshold;
+    int64_t limit;
+};
+
+static bool take_option(struct request *request, int option, struct error *error) {
+    switch (option) {
+    case OPTION_VS:
+        if (request->has_vs)
+            return error_set(error, "--vs can be given only once");
+        request->first_after = request->paths.count;
+        return request->has_vs = true;
+    case OPTION_JSON:
+        return request->json = true;
+    case OPTION_MARKDOWN:
+        return request->markdown = true;
+    case 'h':
+        return request->help = true;
+    case OPTION_SVG:
+        request->svg.path = optarg;
+        return (*optarg && strcmp(optarg, "-") != 0) ||
+               error_set(error, "--svg needs a file, because the report goes to standard output");
+    case OPTION_THRESHOLD:
+        return parse_percent("--threshold", optarg, &request->threshold, error);
+    case OPTION_LIMIT:
+        return parse_integer("--limit", optarg, 0, INT32_MAX, &request->limit, error);
+    default:
+        return input_take_option(&request->input, option, optarg, error);
+    }
+}
+
+static bool check_request(struct request *request, struct error *error) {
+    if (request->json && request->markdown)
+        return error_set(error, "choose one of --json and --markdown");
+    size_t count = request->paths.count, pipes = 0;
+    array_each (&request->paths, path)
+        pipes += strcmp(*path, "-") == 0;
+    if (pipes > 1)
+        return error_set(error, "standard input can be read only once");
+    if (request->has_vs)
+        return (request->first_after && request->first_after < count) ||
+               error_set(error, "name at least one file on each side of --vs");
+    request->first_after = 1;
+    return count == 2 ||
+           error_set(error, count < 2 ? "name two files: before and after"
+                                      : "put --vs between the files before and those after");
+}
+
+// The order of operands and --vs matters, so getopt must not sort them.
+static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
+    static const struct option options[] = {
+        {"vs", no_argument, NULL, OPTION_VS},
+        {"json", no_argument, NULL, OPTION_JSON},
+        {"markdown", no_argument, NULL, OPTION_MARKDOWN},
+        {"svg", required_argument, NULL, OPTION_SVG},
+        {"threshold", required_argument, NULL, OPTION_THRESHOLD},
+        {"limit", required_argument, NULL, OPTION_LIMIT},
+        {"help", no_argument, NULL, 'h'},
+        INPUT_OPTIONS,
+        {0},
+    };
+    for (bool only_files = false; optind < argc;) {
+        int start = optind;
+        int option = only_files ? OPTIONS_END : options_next(argc, argv, "+h", options, error);
+        if (option != OPTIONS_END) {
+            if (!take_option(request, option, error))
+                return false;
+        } else if (optind < argc && strcmp(argv[start], "--") == 0 && optind > start) {
+            only_files = true;
+        } else if (optind < argc) {
+            array_push(&request->paths, argv[optind++]);
+        }
+    }
+    return request->help || check_request(request, error);
+}
+
+// One profile is in memory at a time.
+static bool add_file(struct diff *diff, struct request *request, size_t index,
+                     struct error *error) {
+    struct input input = request->input;
+    input.path = request->paths.items[index];
+    input.keep_quiet = true;
+    bool done = input_load(&input, error) &&
+                diff_add(diff, index < request->first_after ? DIFF_BEFORE : DIFF_AFTER,
+                         &input.selection, input.path, error);
+    if (done)
+        array_each (&input.profile->notes, note)
+            if (note->level == NOTE_WARNING)
+                print_message("warning: %s: %s", input.path, note->text);
+    selection_deinit(&input.selection);
+    profile_destroy(input.profile);
+    return done;
+}
+
+static bool compare(struct diff *diff, struct request *request, struct error *error) {
+    struct output *svg = &request->svg;
+    if (svg->path) {
+        svg->format = export_format_named("svg");
+        array_each (&request->paths, path)
+            if (!output_spares(svg, *path, error))
+                return false;
+        if (!output_open(svg, error))
+            return false;
+    }
+    for (size_t i = 0; i < request->paths.count; i++)
+        if (!add_file(diff, request, i, error))
+            return false;
+    diff_compare(diff, request->threshold / 100);
+    if (svg->path) {
+        diff_write_svg(diff, svg->file.stream);
+        if (!output_file_commit(&svg->file, error))
+            return false;
+    }
+    if (request->json)
+        diff_print_json(diff, stdout);
+    else
+        (request->markdown ? diff_print_markdown : diff_print_text)(diff, (size_t)request->limit,
+                                                                    stdout);
+    return true;
+}
+
+int diff_command(int argc, char **argv) {
+    struct request request = {.threshold = 5, .limit = 5};
+    struct diff diff = {0};
+    struct error error;
+    bool done = parse_request(&request, argc, argv, &error);
+    if (!done)
+        print_usage_error("diff", &error);
+    else if (request.help)
+        fputs(help, stdout);
+    else if (!(done = compare(&diff, &request, &error)))
+        print_error(&error);
+    int status = done ? diff.regressions > 0 : STATUS_BAD_INPUT;
+    diff_deinit(&diff);
+    output_deinit(&request.svg);
+    input_deinit(&request.input);
+    array_deinit(&request.paths);
+    return status;
+}

@@ -1,0 +1,375 @@
+#include "report/diff_noise.h"
+
+#include <math.h>
+
+#include "base/statistics.h"
+
+// All these are standard deviations, as fractions of a row's amount.
+static const struct traits {
+    double machine; // Of the speed between two runs, where no other row tells it.
+    double scatter; // Of a row between two runs at the same speed.
+} traits[SUBJECTS] = {
+    [SUBJECT_FUNCTIONS] = {0.15, 0.02},
+    [SUBJECT_ZONES] = {0.25, 0.03},
+    [SUBJECT_ALLOCATIONS] = {0, 0.02},
+};
+// A busy neighbour slows some code twice as much as the average, and some half as much.
+static const double SENSITIVITY = 0.45;
+static const double PHASE_DRIFT = 0.04; // Of the speed between the phases of one run.
+static const double LEAST_CAP = 0.03, MOST_CAP = 0.08; // On what slices may add to sampling noise.
+
+static const double OUTLIER = 3.5;       // In standard deviations.
+static const double STRAY = 3;           // The same, once the noise has been measured.
+static const double PRIOR_ROWS = 2;      // What the assumed scatter counts for, beside that seen.
+static const double PRIOR_SLICES = 6;    // The same for the sampling noise, beside the slices.
+static const double PRIOR_RUNS = 2;      // And for the whole model, beside the repeats.
+static const double FEWEST_SAMPLES = 50; // For slices to tell anything.
+static const double PHASED = 0.04;       // The unevenness from which a row is a phase of the run.
+enum { COARSE_SLICES = 8, MOST_DISMISSALS = 8 };
+
+static double square(double value) {
+    return value * value;
+}
+
+// Close to the logarithm of the ratio, but finite where one is 0.
+static double relative_change(double before, double after) {
+    return before + after > 0 ? 2 * (after - before) / (before + after) : 0;
+}
+
+double side_mean(const struct diff_tree *tree, const struct series *row, enum diff_side side) {
+    double sum = 0;
+    for (size_t run = 0; run < tree->runs.count; run++)
+        if (tree->runs.items[run].side == side)
+            sum += row[run].amount;
+    return sum / (double)tree->run_counts[side];
+}
+
+static double grain_of(const struct series *series, double otherwise) {
+    return series->amount > 0 ? series->variance / series->amount : otherwise;
+}
+
+static void series_add(struct series *sum, const struct series *more, double times) {
+    sum->amount += times * more->amount;
+    sum->variance += times * more->variance;
+    for (size_t slice = 0; slice < DIFF_SLICES; slice++)
+        sum->slices[slice] += times * more->slices[slice];
+}
+
+static struct series rest_of(const struct noise *noise, const struct series *part, size_t run) {
+    struct series rest = noise->steady[run];
+    if (part)
+        series_add(&rest, &part[run], -1);
+    if (rest.amount < 1e-9 * noise->steady[run].amount) // Only rounding is left.
+        rest = (struct series){0};
+    return rest;
+}
+
+// The relative variance of the row's ratio to the rest, if `count` slices are independent draws.
+static double unevenness(const struct series *row, const struct series *rest, size_t count) {
+    if (row->amount <= 0)
+        return 0;
+    double sum = 0, difference = 0;
+    for (size_t slice = 0; slice < DIFF_SLICES; slice++) {
+        difference += row->slices[slice] / row->amount - rest->slices[slice] / rest->amount;
+        if ((slice + 1) % (DIFF_SLICES / count) == 0) {
+            sum += square(difference);
+            difference = 0;
+        }
+    }
+    return sum * (double)count / (double)(count - 1);
+}
+
+static double sampling_noise(const struct series *series) {
+    return series->amount > 0 ? series->variance / square(series->amount) : 0;
+}
+
+// What one run's slices add to the relative variance of independent samples. It is negative where
+// calls outlast the sampling period, because regular samples then measure better than random ones.
+static double slice_correction(const struct noise *noise, const struct series *row,
+                               const struct series *rest, bool phased) {
+    if (phased || row->slices[0] == row->amount)
+        return square(PHASE_DRIFT);
+    double independent = sampling_noise(row) + sampling_noise(rest);
+    double seen = unevenness(row, rest, DIFF_SLICES) - independent;
+    seen *= DIFF_SLICES / (DIFF_SLICES + PRIOR_SLICES);
+    if (sampling_noise(row) > 1 / FEWEST_SAMPLES)
+        seen = fmax(seen, 0);
+    // Work that comes in rounds is cut by the edges of slices. Fewer slices have fewer edges.
+    double cap = fmax(unevenness(row, rest, COARSE_SLICES) - independent, square(LEAST_CAP));
+    // A zone has no such limit: one stall of its thread can be of any length.
+    if (noise->tree->subject != SUBJECT_ZONES)
+        cap = fmin(cap, square(MOST_CAP));
+    return fmin(seen, cap);
+}
+
+static bool is_phased(const struct noise *noise, const struct series *row,
+                      const struct series *part) {
+    for (size_t run = 0; run < noise->tree->runs.count; run++) {
+        struct series rest = rest_of(noise, part, run);
+        if (row[run].amount > 0 && unevenness(&row[run], &rest, COARSE_SLICES) <
+                                       PHASED + sampling_noise(&row[run]) + sampling_noise(&rest))
+            return false;
+    }
+    return true;
+}
+
+static bool has_reference(const struct noise *noise, const struct series *part) {
+    double most = square(traits[noise->tree->subject].machine) / 2;
+    for (size_t run = 0; run < noise->tree->runs.count; run++) {
+        struct series rest = rest_of(noise, part, run);
+        if (rest.amount <= 0 || sampling_noise(&rest) >= most)
+            return false;
+    }
+    return true;
+}
+
+static double assumed_scatter(const struct diff_tree *tree, double factor) {
+    return square(traits[tree->subject].scatter) + square(SENSITIVITY * log(factor));
+}
+
+// The weight of a row as evidence of the scatter.
+static double scatter_weight(const struct noise *noise, double own_variance) {
+    return square(noise->scatter / (noise->scatter + own_variance));
+}
+
+static double excess_of(const struct estimate *estimate) {
+    return square(relative_change(estimate->expected, estimate->expected + estimate->change)) -
+           estimate->own_variance;
+}
+
+static double blend_scatter(const struct diff_tree *tree, double factor, double sum,
+                            double weight) {
+    double blend = (PRIOR_ROWS * assumed_scatter(tree, factor) + sum) / (PRIOR_ROWS + weight);
+    return fmax(blend, square(traits[tree->subject].scatter));
+}
+
+// The row's runs, each scaled to the mean speed of those after.
+struct scaled {
+    const struct series *row, *part;
+    bool has_reference;
+    double rest_after;
+    double means[DIFF_SIDES];
+};
+
+static double scale_of_run(const struct noise *noise, const struct scaled *scaled, size_t run) {
+    return scaled->has_reference ? scaled->rest_after / rest_of(noise, scaled->part, run).amount
+                                 : 1;
+}
+
+// Relative variances of one run, averaged over those of a side.
+struct spread {
+    double sampling, model;
+    double repeats; // The sum of squares around the side's mean.
+};
+
+static void measure_spread(const struct noise *noise, const struct scaled *scaled,
+                           struct spread *spreads) {
+    const struct diff_tree *tree = noise->tree;
+    // Both sides get the noise of their mean, as they would have without a change.
+    double middle = (scaled->means[DIFF_BEFORE] + scaled->means[DIFF_AFTER]) / 2;
+    bool phased = scaled->has_reference && is_phased(noise, scaled->row, scaled->part);
+    for (size_t run = 0; run < tree->runs.count; run++) {
+        enum diff_side side = tree->runs.items[run].side;
+        const struct series *row = &scaled->row[run];
+        double scale = scale_of_run(noise, scaled, run);
+        double sampling = grain_of(row, noise->grain[side]) * scale / middle;
+        double more = square(traits[tree->subject].machine) / 2;
+        if (scaled->has_reference) {
+            struct series rest = rest_of(noise, scaled->part, run);
+            sampling += sampling_noise(&rest);
+            more = fmax(slice_correction(noise, row, &rest, phased), -0.85 * sampling);
+        }
+        double count = (double)tree->run_counts[side];
+        spreads[side].sampling += (sampling + fmin(more, 0)) / count;
+        spreads[side].model += (sampling + more) / count;
+        spreads[side].repeats += square((row->amount * scale - scaled->means[side]) / middle);
+    }
+}
+
+// Gives the relative variance of the change. Repeats that agree lower it, as far as sampling
+// allows. Those that do not raise it, and make it as uncertain as their number does.
+static double heed_repeats(const struct diff_tree *tree, const struct spread *spreads,
+                           double scatter, double *freedom) {
+    double repeats = (double)tree->runs.count - DIFF_SIDES;
+    double seen = (spreads[0].repeats + spreads[1].repeats) / fmax(repeats, 1);
+    double variance = 0, surplus = 0;
+    for (size_t side = 0; side < DIFF_SIDES; side++) {
+        double count = (double)tree->run_counts[side];
+        double model = spreads[side].model + scatter / 2;
+        double blend = (PRIOR_RUNS * model + repeats * seen) / (PRIOR_RUNS + repeats);
+        variance += fmax(fmax(blend, seen), spreads[side].sampling) / count;
+        surplus += fmax(seen - model, 0) / count;
+    }
+    *freedom = surplus > 0 ? (repeats + PRIOR_RUNS) * square(variance / surplus) : INFINITY;
+    return variance;
+}
+
+struct estimate noise_estimate(const struct noise *noise, const struct series *row,
+                               const struct series *part) {
+    const struct diff_tree *tree = noise->tree;
+    struct estimate estimate = {.has_reference = has_reference(noise, part), .freedom = INFINITY};
+    double rests[DIFF_SIDES];
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
+        estimate.amounts[side] = side_mean(tree, row, side);
+        rests[side] =
+            side_mean(tree, noise->steady, side) - (part ? side_mean(tree, part, side) : 0);
+    }
+    struct scaled scaled = {row, part, estimate.has_reference, rests[DIFF_AFTER], {0}};
+    for (size_t run = 0; run < tree->runs.count; run++) {
+        enum diff_side side = tree->runs.items[run].side;
+        scaled.means[side] +=
+            row[run].amount * scale_of_run(noise, &scaled, run) / (double)tree->run_counts[side];
+    }
+    double factor = estimate.has_reference ? rests[DIFF_AFTER] / rests[DIFF_BEFORE] : 1;
+    estimate.expected = estimate.amounts[DIFF_BEFORE] * factor;
+    estimate.change = estimate.amounts[DIFF_AFTER] - estimate.expected;
+    double middle = estimate.expected + estimate.change / 2;
+    if (middle <= 0)
+        return estimate;
+
+    struct spread spreads[DIFF_SIDES] = {0};
+    measure_spread(noise, &scaled, spreads);
+    estimate.own_variance = spreads[0].model / (double)tree->run_counts[0] +
+                            spreads[1].model / (double)tree->run_counts[1];
+    // A row is no evidence of its own scatter.
+    double weight = part == row ? scatter_weight(noise, estimate.own_variance) : 0;
+    double scatter = blend_scatter(tree, factor, noise->scatter_sum - weight * excess_of(&estimate),
+                                   fmax(noise->scatter_weight - weight, 0));
+    // What comes with the difference in speed is in all repeats alike, so they cannot average it.
+    double least = square(traits[tree->subject].scatter);
+    double variance = heed_repeats(tree, spreads, least, &estimate.freedom);
+    estimate.freedom *= square(1 + (scatter - least) / variance);
+    estimate.deviation = middle * sqrt(variance + scatter - least);
+
+    double raw = fabs(relative_change(estimate.amounts[0], estimate.amounts[1]));
+    estimate.stood_still = raw < fabs(estimate.change) / middle / 4;
+    return estimate;
+}
+
+double estimate_tail(const struct estimate *estimate) {
+    if (estimate->deviation <= 0)
+        return 0.5;
+    double t = fabs(estimate->change) / estimate->deviation;
+    return estimate->freedom < 1000 ? student_tail(t, estimate->freedom) : normal_tail(t);
+}
+
+// A row as the search for the common factor sees it.
+struct vote {
+    diff_pair amounts;
+    double variance;
+};
+
+static double misfit(const struct vote *vote, double factor, double scatter) {
+    return square(relative_change(vote->amounts[0] * factor, vote->amounts[1])) /
+           (vote->variance + scatter);
+}
+
+// The factor that leaves the fewest rows changed. No row has more than one vote, however large it
+// is, and an unchanged machine has one too.
+static double elect_factor(const struct diff_tree *tree, const struct vote *votes, size_t count) {
+    double best = 1, least_cost = INFINITY;
+    for (size_t candidate = 0; candidate <= count; candidate++) {
+        double factor = 1;
+        if (candidate) {
+            const double *amounts = votes[candidate - 1].amounts;
+            if (amounts[0] <= 0 || amounts[1] <= 0)
+                continue;
+            factor = amounts[1] / amounts[0];
+        }
+        double cost =
+            fmin(square(log(factor) / traits[tree->subject].machine), square(OUTLIER) + 2);
+        for (size_t row = 0; row < count; row++)
+            cost += fmin(misfit(&votes[row], factor, square(0.05)), square(OUTLIER));
+        if (cost < least_cost) {
+            least_cost = cost;
+            best = factor;
+        }
+    }
+    return best;
+}
+
+static void find_steady(struct noise *noise, const struct series *rows, size_t count,
+                        bool *steady) {
+    const struct diff_tree *tree = noise->tree;
+    size_t runs = tree->runs.count;
+    AUTO_FREE struct vote *votes = xcalloc(count, sizeof *votes);
+    for (size_t row = 0; row < count; row++) {
+        struct vote *vote = &votes[row];
+        for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+            vote->amounts[side] = side_mean(tree, &rows[row * runs], side);
+        double middle = fmax((vote->amounts[0] + vote->amounts[1]) / 2, 1);
+        for (size_t side = 0; side < DIFF_SIDES; side++)
+            vote->variance += noise->grain[side] / middle / (double)tree->run_counts[side];
+    }
+    double factor = traits[tree->subject].machine > 0 ? elect_factor(tree, votes, count) : 1;
+    // Past some width, one row that really changed would spoil the reference of all others.
+    double scatter = fmin(assumed_scatter(tree, factor) + square(0.04), square(0.1));
+    for (size_t row = 0; row < count; row++) {
+        steady[row] = !row || misfit(&votes[row], factor, scatter) < square(OUTLIER);
+        for (size_t run = 0; steady[row] && run < runs; run++)
+            series_add(&noise->steady[run], &rows[row * runs + run], 1);
+    }
+}
+
+static void measure_scatter(struct noise *noise, const struct series *rows, size_t count,
+                            const bool *steady) {
+    const struct diff_tree *tree = noise->tree;
+    ARRAY(struct estimate) estimates = {0};
+    for (size_t row = 1; row < count; row++) {
+        const struct series *series = &rows[row * tree->runs.count];
+        if (steady[row])
+            array_push(&estimates, noise_estimate(noise, series, series));
+    }
+    double factor = 1;
+    if (has_reference(noise, NULL))
+        factor = side_mean(tree, noise->steady, 1) / side_mean(tree, noise->steady, 0);
+    // The weights depend on the answer.
+    for (int round = 0; round < 8; round++) {
+        noise->scatter = blend_scatter(tree, factor, noise->scatter_sum, noise->scatter_weight);
+        noise->scatter_sum = noise->scatter_weight = 0;
+        array_each (&estimates, estimate) {
+            double weight = scatter_weight(noise, estimate->own_variance);
+            noise->scatter_sum += weight * excess_of(estimate);
+            noise->scatter_weight += weight;
+        }
+    }
+    array_deinit(&estimates);
+}
+
+// The election is generous. Now that the noise is known, drops the row that fits worst, if it must.
+static bool dismiss_one(struct noise *noise, const struct series *rows, size_t count,
+                        bool *steady) {
+    size_t runs = noise->tree->runs.count, worst = 0;
+    double least_tail = normal_tail(STRAY);
+    for (size_t row = 1; row < count; row++) {
+        if (!steady[row])
+            continue;
+        struct estimate estimate = noise_estimate(noise, &rows[row * runs], &rows[row * runs]);
+        if (!estimate.stood_still && estimate_tail(&estimate) < least_tail) {
+            least_tail = estimate_tail(&estimate);
+            worst = row;
+        }
+    }
+    steady[worst] = !worst;
+    for (size_t run = 0; worst && run < runs; run++)
+        series_add(&noise->steady[run], &rows[worst * runs + run], -1);
+    return worst;
+}
+
+void noise_init(struct noise *noise, const struct diff_tree *tree, const struct series *rows,
+                size_t count, bool *steady) {
+    *noise = (struct noise){tree, xcalloc(tree->runs.count, sizeof(struct series)), .scatter = 1};
+    struct series wholes[DIFF_SIDES] = {0};
+    for (size_t i = 0; i < count * tree->runs.count; i++)
+        series_add(&wholes[tree->runs.items[i % tree->runs.count].side], &rows[i], 1);
+    for (size_t side = 0; side < DIFF_SIDES; side++)
+        noise->grain[side] = grain_of(&wholes[side], grain_of(&wholes[!side], 0));
+    find_steady(noise, rows, count, steady);
+    measure_scatter(noise, rows, count, steady);
+    for (int round = 0; round < MOST_DISMISSALS && dismiss_one(noise, rows, count, steady); round++)
+        measure_scatter(noise, rows, count, steady);
+}
+
+void noise_deinit(struct noise *noise) {
+    free(noise->steady);
+}

@@ -1,0 +1,262 @@
+// A comparison as text or Markdown. Both have the same words and tables.
+#include <math.h>
+#include <string.h>
+
+#include "report/diff_output.h"
+#include "report/page.h"
+
+// A common factor nearer to 1 than this is not worth a warning.
+static const double NOTABLE_FACTOR = 0.05;
+
+enum { CELLS = 6 };
+
+static const char *const verdict_words[] = {[DIFF_UNCHANGED] = "",
+                                            [DIFF_REGRESSION] = "worse",
+                                            [DIFF_IMPROVEMENT] = "better",
+                                            [DIFF_MOVED] = "moved",
+                                            [DIFF_UNKNOWN] = ""};
+
+struct printer {
+    const struct diff *diff;
+    struct page page;
+    bool markdown;
+    size_t limit;
+};
+
+struct short_text diff_format(enum unit unit, double amount) {
+    return format_amount(unit, llround(fmin(amount, 0x1p62)));
+}
+
+struct short_text diff_format_change(enum unit unit, double change) {
+    struct short_text out;
+    const char *sign = change < 0 ? "-" : "+";
+    snprintf(out.text, sizeof out.text, "%s%.30s", fabs(change) < 0.5 ? "" : sign,
+             diff_format(unit, fabs(change)).text);
+    return out;
+}
+
+struct short_text diff_format_ratio(double before, double after) {
+    struct short_text out;
+    double percent = before > 0 ? 100 * (after / before - 1) : 0;
+    if ((before > 0) != (after > 0))
+        snprintf(out.text, sizeof out.text, "%s", after > 0 ? "new" : "gone");
+    else if (percent >= 900)
+        snprintf(out.text, sizeof out.text, "x%.3g", after / before);
+    else if (fabs(percent) < 0.05)
+        snprintf(out.text, sizeof out.text, "0%%");
+    else
+        snprintf(out.text, sizeof out.text, "%+.*f%%", fabs(percent) < 9.95, percent);
+    return out;
+}
+
+char *diff_describe(const struct diff_row *row) {
+    static const char *const kinds[] = {[DIFF_SELF] = "function",
+                                        [DIFF_TOTAL] = "function",
+                                        [DIFF_ZONE] = "zone",
+                                        [DIFF_ALLOCATION] = "allocation site"};
+    bool has_margin = !isnan(row->margin);
+    return xasprintf("%s %s%s: %s to %s, %s%s%s (%s)", kinds[row->kind], row->name,
+                     row->kind == DIFF_TOTAL ? " with its callees" : "",
+                     diff_format(row->unit, row->amounts[DIFF_BEFORE]).text,
+                     diff_format(row->unit, row->amounts[DIFF_AFTER]).text,
+                     diff_format_change(row->unit, row->change).text, has_margin ? " ± " : "",
+                     has_margin ? diff_format(row->unit, row->margin).text : "",
+                     diff_format_ratio(row->expected, row->amounts[DIFF_AFTER]).text);
+}
+
+char *diff_headline(const struct diff *diff) {
+    size_t worse = diff->regressions, better = diff->improvements;
+    if (worse && better)
+        return xasprintf("%zu regression%s, %zu improvement%s", worse, plural(worse), better,
+                         plural(better));
+    if (worse || better)
+        return xasprintf("%zu %s%s", worse + better, worse ? "regression" : "improvement",
+                         plural(worse + better));
+    if (diff->obstacle)
+        return xstrdup("No change can be called");
+    double factor = diff->data->trees[diff->data->subject].factor;
+    if (fabs(factor - 1) >= NOTABLE_FACTOR)
+        return xasprintf("No change beyond noise, other than %s throughout",
+                         diff_format_ratio(1, factor).text);
+    return xstrdup("No change beyond noise");
+}
+
+char *diff_side_label(const struct diff *diff, enum diff_side side) {
+    size_t count = diff->data->paths[side].count;
+    const char *first = diff->data->paths[side].items[0];
+    return count == 1 ? xstrdup(first) : xasprintf("%s and %zu more", first, count - 1);
+}
+
+// In a code span nothing is markup, a mention or a link. Only a table's bar needs an escape, and a
+// backslash must not undo that.
+static void print_code(FILE *stream, const char *text) {
+    AUTO_FREE char *safe = text_fit(text, 200);
+    size_t fence = 1;
+    for (const char *at = safe; *at; at++)
+        if (strspn(at, "`") >= fence)
+            fence = strspn(at, "`") + 1;
+    for (size_t i = 0; i < fence; i++)
+        fputc('`', stream);
+    fputs(fence > 1 ? " " : "", stream);
+    for (const char *at = safe; *at; at++) {
+        if (*at == '|')
+            fputs(at > safe && at[-1] == '\\' ? " \\" : "\\", stream);
+        fputc(*at, stream);
+    }
+    fputs(fence > 1 ? " " : "", stream);
+    for (size_t i = 0; i < fence; i++)
+        fputc('`', stream);
+}
+
+// The text must be our own.
+static void print_paragraph(const struct printer *printer, const char *text) {
+    if (printer->markdown)
+        fprintf(printer->page.stream, "\n%s\n", text);
+    else
+        page_paragraph(&printer->page, "  ", "%s", text);
+}
+
+// Returns the columns that it took.
+static size_t print_cells(const struct printer *printer, const char *const *cells) {
+    static const int widths[CELLS] = {6, 9, 9, 10, 9, 6};
+    size_t used = 0;
+    for (size_t i = 0; i < CELLS; i++) {
+        if (printer->markdown) {
+            fprintf(printer->page.stream, "| %s ", cells[i]);
+        } else {
+            int width = (int)text_width(cells[i]);
+            int padding = widths[i] > width ? widths[i] - width : 0;
+            fprintf(printer->page.stream, " %*s%s", padding, "", cells[i]);
+            used += (size_t)(1 + padding + width);
+        }
+    }
+    fputs(printer->markdown ? "| " : "  ", printer->page.stream);
+    return used + 2;
+}
+
+static void print_row(const struct printer *printer, const struct diff_row *row) {
+    const struct page *page = &printer->page;
+    const char *stress = printer->markdown && diff_row_is_called(row) ? "**" : "";
+    AUTO_FREE char *verdict = xasprintf("%s%s%s", stress, verdict_words[row->verdict], stress);
+    const char *callees = row->kind == DIFF_TOTAL ? " with callees" : "";
+    page_style(page, diff_row_is_called(row) ? STYLE_BOLD : STYLE_PLAIN);
+    size_t used = print_cells(
+        printer,
+        (const char *[]){verdict, diff_format(row->unit, row->amounts[0]).text,
+                         diff_format(row->unit, row->amounts[1]).text,
+                         diff_format_change(row->unit, row->change).text,
+                         isnan(row->margin) ? "?" : diff_format(row->unit, row->margin).text,
+                         diff_format_ratio(row->expected, row->amounts[1]).text});
+    if (printer->markdown)
+        print_code(page->stream, row->name);
+    else
+        page_name(page, row->name, used + strlen(callees));
+    page_style(page, STYLE_PLAIN);
+    fprintf(page->stream, "%s%s\n", callees, printer->markdown ? " |" : "");
+}
+
+static void print_factor(const struct printer *printer, const struct diff_tree *tree) {
+    if (tree->obstacle || tree->subject == SUBJECT_ALLOCATIONS)
+        return;
+    const char *things = tree->subject == SUBJECT_ZONES ? "zones" : "functions";
+    AUTO_FREE char *text = NULL;
+    if (isnan(tree->factor))
+        text = xasprintf("Too few %s ran to tell a change from the speed of the machine, so the "
+                         "margins allow for both.",
+                         things);
+    else if (fabs(tree->factor - 1) < 0.0005)
+        return;
+    else if (fabs(tree->factor - 1) < NOTABLE_FACTOR ||
+             tree->subject != printer->diff->data->subject)
+        text = xasprintf("Changes are net of the %s that most %s share.",
+                         diff_format_ratio(1, tree->factor).text, things);
+    else
+        text =
+            xasprintf("Most %s changed alike, by %s: a %s machine, or %s of all the work. "
+                      "Changes are net of that.",
+                      things, diff_format_ratio(1, tree->factor).text,
+                      tree->factor > 1 ? "slower" : "faster", tree->factor > 1 ? "more" : "less");
+    print_paragraph(printer, text);
+}
+
+static void print_table(const struct printer *printer, const struct diff_tree *tree) {
+    static const char *const titles[] = {"Functions, by their own", "Zones, by their own",
+                                         "Allocation sites, by"};
+    static const char *const headings[] = {"Function", "Zone", "Site"};
+    FILE *stream = printer->page.stream;
+    AUTO_FREE char *title = xasprintf("%s %s: %s to %s (%s)", titles[tree->subject],
+                                      tree->subject == SUBJECT_ZONES ? "time" : tree->noun,
+                                      diff_format(tree->unit, tree->wholes[0]).text,
+                                      diff_format(tree->unit, tree->wholes[1]).text,
+                                      diff_format_ratio(tree->wholes[0], tree->wholes[1]).text);
+    if (printer->markdown)
+        fprintf(stream, "\n**%s**\n", title);
+    else
+        page_title(&printer->page, "%s", title);
+    print_factor(printer, tree);
+    fputs(printer->markdown ? "\n" : "", stream);
+    page_style(&printer->page, STYLE_DIM);
+    print_cells(printer, (const char *[]){"", "Before", "After", "Change", "Margin", ""});
+    fputs(headings[tree->subject], stream);
+    page_style(&printer->page, STYLE_PLAIN);
+    fputs(printer->markdown ? " |\n|---|--:|--:|--:|--:|--:|---|\n" : "\n", stream);
+    size_t others = 0;
+    array_each (&printer->diff->rows, row)
+        if (diff_row_subject(row) == tree->subject &&
+            (*verdict_words[row->verdict] || !printer->limit || others++ < printer->limit))
+            print_row(printer, row);
+    if (others > printer->limit && !printer->markdown)
+        fprintf(stream, "  %zu more; --limit 0 shows them.\n", others - printer->limit);
+}
+
+static void print_body(const struct printer *printer) {
+    const struct diff_data *data = printer->diff->data;
+    FILE *stream = printer->page.stream;
+    for (size_t subject = 0; subject < SUBJECTS; subject++)
+        if (diff_tree_is_compared(&data->trees[subject]))
+            print_table(printer, &data->trees[subject]);
+    bool has_margins = false, has_moved = false;
+    array_each (&printer->diff->rows, row) {
+        has_margins |= !isnan(row->margin);
+        has_moved |= row->verdict == DIFF_MOVED;
+    }
+    if (!printer->markdown && has_margins)
+        fputc('\n', stream);
+    if (has_margins)
+        print_paragraph(printer, "A margin holds 95% of the noise of one row. To be called, a "
+                                 "change must be further out, because there are many rows.");
+    if (has_moved)
+        print_paragraph(printer, "\"moved\" is a cost that went to or came from another name, as "
+                                 "by inlining or renaming.");
+}
+
+void diff_print_text(const struct diff *diff, size_t limit, FILE *stream) {
+    struct printer printer = {diff, page_for(stream), false, limit};
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
+        AUTO_FREE char *label = diff_side_label(diff, side);
+        page_paragraph(&printer.page, side ? "After    " : "Before   ", "%s", label);
+    }
+    AUTO_FREE char *headline = diff_headline(diff);
+    page_paragraph(&printer.page, "Result   ", "%s", headline);
+    array_each (&diff->data->notes, note)
+        page_paragraph(&printer.page, "Note     ", "%s", *note);
+    print_body(&printer);
+}
+
+void diff_print_markdown(const struct diff *diff, size_t limit, FILE *stream) {
+    struct printer printer = {diff, {.stream = stream}, true, limit};
+    AUTO_FREE char *headline = diff_headline(diff);
+    fprintf(stream, "### Hotwick: %s\n", headline);
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
+        AUTO_FREE char *label = diff_side_label(diff, side);
+        fputs(side ? ". After: " : "\nBefore: ", stream);
+        print_code(stream, label);
+    }
+    fputs(".\n", stream);
+    array_each (&diff->data->notes, note) { // They may hold paths.
+        fputs("\n> ", stream);
+        print_code(stream, *note);
+        fputc('\n', stream);
+    }
+    print_body(&printer);
+}

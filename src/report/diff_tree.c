@@ -1,0 +1,263 @@
+#include "report/diff_tree.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "formats/export.h"
+#include "profile/heap.h"
+#include "profile/heap_site.h"
+#include "profile/zone_walk.h"
+#include "symbols/plain_name.h"
+
+// Waiting and unseen time come in sums, which are taken to be good to the slowest kernel tick.
+static const double TICK_NS = 10 * NS_PER_MS;
+// Zones are exact, but interrupts and other threads add to them in pieces of about this size.
+static const double INTERRUPTION_NS = NS_PER_MS;
+
+struct gatherer {
+    struct zone_visitor visitor;
+    struct diff_tree *tree;
+    const struct profile *profile;
+    struct diff_run run;
+    struct id_map tally_numbers;
+    double from_ns, slice_ns;
+    uint32_t *name_of;       // By function, or by site for zones. 0 until it is needed.
+    uint32_t *node_of_stack; // The same.
+    ARRAY(uint32_t) path;
+};
+
+void diff_tree_deinit(struct diff_tree *tree) {
+    array_each (&tree->runs, run)
+        array_deinit(&run->tallies);
+    array_deinit(&tree->runs);
+    array_deinit(&tree->names);
+    array_deinit(&tree->nodes);
+    intern_table_deinit(&tree->texts);
+    id_map_deinit(&tree->node_ids);
+}
+
+static uint32_t add_name(struct diff_tree *tree, const char *text) {
+    uint32_t id = intern_string(&tree->texts, *text ? text : "(anonymous)");
+    if (id == tree->names.count)
+        array_push(&tree->names, (struct diff_name){interned_text(&tree->texts, id), .row = id});
+    return id;
+}
+
+static uint32_t add_node(struct diff_tree *tree, uint32_t parent, uint32_t name) {
+    uint32_t node = id_map_get(&tree->node_ids, id_pair(parent, name));
+    if (!node) {
+        node = (uint32_t)tree->nodes.count;
+        array_push(&tree->nodes, (struct diff_node){parent, name});
+        id_map_put(&tree->node_ids, id_pair(parent, name), node);
+    }
+    return node;
+}
+
+// Other tools leave in what changes from build to build.
+static char *stable_name(const struct function *function) {
+    const char *file = path_basename(function->file);
+    if (*file && (!*function->name || strcmp(function->name, "(anonymous)") == 0))
+        return xasprintf("(anonymous) in %s", file);
+    const char *extension = strrchr(file, '.');
+    char *name = extension && strcmp(extension, ".go") == 0 ? plain_go_name(function->name)
+                                                            : plain_name(function->name);
+    char *clone = strstr(name, " [clone .");
+    if (clone && clone != name)
+        *clone = '\0';
+    enum { RUST_HASH = 16 };
+    size_t size = strlen(name);
+    if (size > RUST_HASH + 3 && strncmp(name + size - RUST_HASH - 3, "::h", 3) == 0 &&
+        strspn(name + size - RUST_HASH, "0123456789abcdef") == RUST_HASH)
+        name[size - RUST_HASH - 3] = '\0';
+    return name;
+}
+
+static bool is_foreign(const char *marker) {
+    static const char *const markers[] = {MARKER_LOST, MARKER_UNSAMPLED, MARKER_PROFILER,
+                                          MARKER_QUEUED};
+    for (size_t i = 0; i < COUNT_OF(markers); i++)
+        if (strcmp(marker, markers[i]) == 0)
+            return true;
+    return false;
+}
+
+// An address means the same code only within one build.
+static uint32_t add_unnamed(struct diff_tree *tree, const char *text,
+                            const struct event_module *module) {
+    AUTO_FREE char *pool_text = xasprintf("[unnamed code in %s]", path_basename(module->path));
+    uint32_t name = add_name(tree, text);
+    uint32_t pool_id = add_name(tree, pool_text);
+    tree->names.items[name].pool = pool_id;
+    const char *build = tree->names.items[add_name(tree, module->build_id)].text;
+    struct diff_name *pool = &tree->names.items[pool_id];
+    pool->rebuilt |= pool->build && pool->build != build;
+    pool->build = build;
+    return name;
+}
+
+static uint32_t name_of_function(struct gatherer *gatherer, uint32_t id) {
+    uint32_t *name = &gatherer->name_of[id];
+    if (*name)
+        return *name;
+    const struct profile *profile = gatherer->profile;
+    const struct function *function = &profile->functions.items[id];
+    struct diff_tree *tree = gatherer->tree;
+    if (function->kind == FUNCTION_UNNAMED && function->module) {
+        *name = add_unnamed(tree, function->name, &profile->modules.items[function->module]);
+    } else if (function->kind == FUNCTION_NAMED) {
+        AUTO_FREE char *text = stable_name(function);
+        *name = add_name(tree, text);
+    } else {
+        *name = add_name(tree, function->name);
+        tree->names.items[*name].foreign = is_foreign(function->name);
+    }
+    return *name;
+}
+
+static uint32_t node_of_stack(struct gatherer *gatherer, uint32_t stack) {
+    const struct profile *profile = gatherer->profile;
+    uint32_t *known = gatherer->node_of_stack;
+    for (; stack && !known[stack]; stack = profile->stacks.items[stack].caller)
+        array_push(&gatherer->path, stack);
+    uint32_t node = known[stack];
+    while (gatherer->path.count) {
+        stack = gatherer->path.items[--gatherer->path.count];
+        const struct location *location = stack_location(profile, stack);
+        const struct frame *frames = location_frames(profile, location);
+        for (uint32_t i = 0; i < location->frame_count; i++)
+            node = add_node(gatherer->tree, node, name_of_function(gatherer, frames[i].function));
+        known[stack] = node;
+    }
+    return node;
+}
+
+static void add_tally(struct gatherer *gatherer, uint32_t node, uint32_t slice, double amount,
+                      double grain) {
+    if (amount <= 0)
+        return;
+    uint32_t number = id_map_get(&gatherer->tally_numbers, id_pair(node, slice));
+    if (!number) {
+        array_push(&gatherer->run.tallies, (struct diff_tally){.node = node, .slice = slice});
+        number = (uint32_t)gatherer->run.tallies.count;
+        id_map_put(&gatherer->tally_numbers, id_pair(node, slice), number);
+    }
+    gatherer->run.tallies.items[number - 1].amount += amount;
+    gatherer->run.tallies.items[number - 1].variance += amount * grain;
+}
+
+static double place_of(const struct gatherer *gatherer, int64_t time_ns) {
+    return fmin(fmax(((double)time_ns - gatherer->from_ns) / gatherer->slice_ns, 0), DIFF_SLICES);
+}
+
+static uint32_t slice_at(double place) {
+    return (uint32_t)fmin(place, DIFF_SLICES - 1);
+}
+
+// Spreads a stretch of time over the slices that it touches.
+static void add_stretch(struct gatherer *gatherer, uint32_t node, int64_t to_ns, int64_t ns,
+                        double grain) {
+    double to = place_of(gatherer, to_ns), from = fmax(to - (double)ns / gatherer->slice_ns, 0);
+    if (slice_at(from) == slice_at(to)) {
+        add_tally(gatherer, node, slice_at(to), (double)ns, grain);
+        return;
+    }
+    for (uint32_t slice = slice_at(from); slice <= slice_at(to); slice++)
+        add_tally(gatherer, node, slice,
+                  (double)ns * (fmin(to, slice + 1) - fmax(from, slice)) / (to - from), grain);
+}
+
+static void gather_samples(struct gatherer *gatherer, const struct selection *selection) {
+    const struct profile *profile = gatherer->profile;
+    array_each (&profile->samples, sample) {
+        if (!selection_has(selection, sample))
+            continue;
+        uint32_t node = node_of_stack(gatherer, sample->stack);
+        double weight = (double)sample->weight_ns;
+        double grain = sample->kind >= SAMPLE_UNSEEN ? fmin(weight, TICK_NS) : weight;
+        // Without instants, all falls into one slice, which says nothing of dispersion.
+        if (profile->lacks.instants)
+            add_tally(gatherer, node, 0, weight, grain);
+        else
+            add_stretch(gatherer, node, sample->time_ns, sample->weight_ns, grain);
+    }
+}
+
+static void begin_zone(struct zone_visitor *visitor, struct zone *zone) {
+    struct gatherer *gatherer = container_of(visitor, struct gatherer, visitor);
+    uint32_t *name = &gatherer->name_of[zone->site];
+    if (!*name)
+        *name = add_name(gatherer->tree, gatherer->profile->sites.items[zone->site].name);
+    zone->note = add_node(gatherer->tree, zone->depth ? zone[-1].note : 0, *name);
+}
+
+static void gather_stretch(struct zone_visitor *visitor, const struct stretch *stretch) {
+    if (stretch->zone && !stretch->paused && !stretch->lost && !stretch->zone->dropped)
+        add_stretch(container_of(visitor, struct gatherer, visitor), stretch->zone->note,
+                    stretch->to_ns, stretch->to_ns - stretch->from_ns, INTERRUPTION_NS);
+}
+
+static void gather_blocks(struct gatherer *gatherer, const struct selection *selection,
+                          enum metric metric) {
+    const struct profile *profile = gatherer->profile;
+    block_list blocks = list_blocks(selection);
+    array_each (&blocks, block) {
+        const struct event_allocation *allocation = block->allocation;
+        if (metric == METRIC_LIVE_BYTES && !block_is_live(block, selection->to_ns))
+            continue;
+        uint32_t location = heap_site_location(profile, allocation->stack);
+        uint32_t node = node_of_stack(gatherer, allocation->stack);
+        uint32_t site = name_of_function(gatherer, heap_site_function(profile, location));
+        const struct diff_node *nodes = gatherer->tree->nodes.items;
+        while (nodes[node].name != site && nodes[node].parent)
+            node = nodes[node].parent;
+        double amount =
+            (double)(metric == METRIC_ALLOC_COUNT ? block->amount.count : block->amount.bytes);
+        // A block that stands for n had one chance in n of being sampled.
+        add_tally(gatherer, node, 0, amount, amount * (1 - 1 / fmax(allocation->count, 1)));
+    }
+    array_deinit(&blocks);
+}
+
+void diff_tree_add(struct diff_tree *tree, enum diff_side side, const struct selection *selection,
+                   enum metric metric) {
+    if (!tree->nodes.count) {
+        array_push(&tree->names, (struct diff_name){.text = "all"});
+        array_extend(&tree->nodes, 1);
+    }
+    selection = selection_recorded(selection);
+    const struct profile *profile = selection->profile;
+    struct time_range window = export_window(selection);
+    AUTO_FREE uint32_t *name_of =
+        xcalloc(profile->functions.count + profile->sites.count, sizeof(uint32_t));
+    AUTO_FREE uint32_t *nodes = xcalloc(profile->stacks.count, sizeof(uint32_t));
+    struct gatherer gatherer = {
+        .visitor = {.begin = begin_zone, .stretch = gather_stretch},
+        .tree = tree,
+        .profile = profile,
+        .run.side = side,
+        .from_ns = (double)window.from_ns,
+        .slice_ns = fmax((double)window.to_ns - (double)window.from_ns, 1) / DIFF_SLICES,
+        .name_of = name_of,
+        .node_of_stack = nodes,
+    };
+    if (tree->subject == SUBJECT_FUNCTIONS)
+        gather_samples(&gatherer, selection);
+    else if (tree->subject == SUBJECT_ALLOCATIONS)
+        gather_blocks(&gatherer, selection, metric);
+    else
+        for (uint32_t thread = 1; thread < profile->threads.count; thread++)
+            walk_zones(selection, thread, &gatherer.visitor);
+    id_map_deinit(&gatherer.tally_numbers);
+    array_deinit(&gatherer.path);
+    array_push(&tree->runs, gatherer.run);
+    tree->run_counts[side]++;
+}
+
+diff_pair *diff_tree_amounts(const struct diff_tree *tree) {
+    diff_pair *amounts = xcalloc(tree->nodes.count + 1, sizeof *amounts);
+    array_each (&tree->runs, run)
+        array_each (&run->tallies, tally)
+            amounts[tally->node][run->side] += tally->amount / (double)tree->run_counts[run->side];
+    return amounts;
+}
