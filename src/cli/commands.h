@@ -22,4 +22,5 @@ int view_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
 int merge_command(int argc, char **argv);
+int check_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

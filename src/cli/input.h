@@ -33,7 +33,7 @@ enum {
 // clang-format on
 
 // For its help.
-#define INPUT_HELP \
+#define FILTER_HELP \
     "Filters:\n" \
     "  --process PID|NAME    only these processes; a name may hold * and ?\n" \
     "  --thread TID|NAME     only these threads\n" \
@@ -42,7 +42,9 @@ enum {
     "  --zone NAME           only inside these zones\n" \
     "  --from TIME           only from this time after the start: 2.5, 300ms, 1m\n" \
     "  --to TIME             only up to this time\n" \
-    "  --focus PATTERN       only stacks with a matching function or zone\n" \
+    "  --focus PATTERN       only stacks with a matching function or zone\n"
+#define INPUT_HELP \
+    FILTER_HELP \
     "  --metric METRIC       cpu (default), wall (that and waiting), zones,\n" \
     "                        alloc-bytes, alloc-count or live-bytes\n" \
     "\n" \

@@ -25,6 +25,7 @@ static const struct command commands[] = {
     {"export", export_command, "Write a flame graph, or a file for another tool"},
     {"diff", diff_command, "Tell what changed between two profiles, beyond noise"},
     {"merge", merge_command, "Join several profiles into one"},
+    {"check", check_command, "Hold a profile to budgets, as in CI"},
     {"doctor", doctor_command, "Show what this machine allows, and how to get more"},
     {"help", help_command, "Show the options of a command"},
 };

@@ -1,0 +1,207 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "report/budget_check.h"
+
+static const char help[] =
+    "Usage: hotwick check FILE... --budgets FILE [--baseline FILE...] [OPTION...]\n"
+    "\n"
+    "Holds a profile to budgets. Several files are repeats, and their median counts.\n"
+    "Exits with 1 if a budget is breached, and with 2 if one cannot be judged.\n"
+    "\n"
+    "Options:\n"
+    "  --budgets FILE        one budget on each line, as below\n"
+    "  --baseline FILE...    runs to compare with: all files up to the next option\n"
+    "  --json                the result for programs\n"
+    "\n"
+    "Budgets:\n"
+    "  zone physics p99 <= 4ms          any percentile, max, mean, count or total\n"
+    "  frame main over 16.7ms <= 1%     the slow ones, as a share or a count\n"
+    "  span 'load level' max <= 1s      frames and spans are like zones\n"
+    "  function parse total <= 20%      or self; a share or a time\n"
+    "  function log self <= 1% optional it may have no sample at all\n"
+    "  program cpu <= 2s                all that the filters select\n"
+    "  program allocated <= 64MiB       or blocks, live, peak; needs record --alloc\n"
+    "  site * allocated <= 8MiB         each match by itself; or class, function\n"
+    "  frame main p50 <= baseline + 20% the plain figure of the baseline\n"
+    "  function * regression <= 10%     growth beyond noise; or zone, site\n"
+    "\n" FILTER_HELP "  --metric cpu|wall     whether a function's time includes waiting\n"
+    "\n"
+    "Naming stripped code afterwards:\n" SYMBOL_HELP "\n"
+    "Examples:\n"
+    "  hotwick check profile.hwk --budgets budgets.txt --from 1\n"
+    "  hotwick check new-*.hwk --budgets budgets.txt --baseline old-*.hwk\n";
+
+enum { OPTION_BUDGETS = OPTION_FIRST_LONG, OPTION_BASELINE, OPTION_JSON };
+
+struct run {
+    const char *path;
+    enum diff_side side;
+};
+
+struct request {
+    struct input input;
+    const char *budgets_path;
+    ARRAY(struct run) runs;
+    size_t counts[DIFF_SIDES];
+    bool json, wants_help;
+};
+
+static bool is_same_file(const char *path, const char *other) {
+    struct stat a, b;
+    return strcmp(path, other) == 0 ||
+           (!stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino);
+}
+
+// A run that is given twice would pass for a repeat without noise, or for its own baseline.
+static bool add_run(struct request *request, const char *path, enum diff_side side,
+                    struct error *error) {
+    array_each (&request->runs, run)
+        if (is_same_file(path, run->path))
+            return error_set(error, "%s is given twice", path);
+    array_push(&request->runs, (struct run){path, side});
+    request->counts[side]++;
+    return true;
+}
+
+static bool take_option(struct request *request, int option, struct error *error) {
+    switch (option) {
+    case OPTION_BUDGETS:
+        if (request->budgets_path)
+            return error_set(error, "--budgets can be given only once");
+        request->budgets_path = optarg;
+        return true;
+    case OPTION_BASELINE:
+        return add_run(request, optarg, DIFF_BEFORE, error);
+    case OPTION_JSON:
+        request->json = true;
+        return true;
+    case 'h':
+        request->wants_help = true;
+        return true;
+    default:
+        return input_take_option(&request->input, option, optarg, error);
+    }
+}
+
+// Arguments are read in order, so that all of `--baseline old-*.hwk` is the baseline.
+static bool take_arguments(struct request *request, int argc, char **argv, struct error *error) {
+    static const struct option options[] = {{"budgets", required_argument, NULL, OPTION_BUDGETS},
+                                            {"baseline", required_argument, NULL, OPTION_BASELINE},
+                                            {"json", no_argument, NULL, OPTION_JSON},
+                                            {"help", no_argument, NULL, 'h'},
+                                            INPUT_OPTIONS,
+                                            {0}};
+    enum diff_side side = DIFF_AFTER;
+    for (bool ok = true, only_files = false; ok;) {
+        if (optind >= argc)
+            return true;
+        const char *argument = argv[optind];
+        if (!only_files && strcmp(argument, "--") == 0) {
+            only_files = true;
+            side = DIFF_AFTER;
+            optind++;
+        } else if (only_files || argument[0] != '-' || !argument[1]) {
+            ok = add_run(request, argv[optind++], side, error);
+        } else {
+            int option = options_next(argc, argv, "+h", options, error);
+            side = option == OPTION_BASELINE ? DIFF_BEFORE : DIFF_AFTER;
+            ok = take_option(request, option, error);
+        }
+    }
+    return false;
+}
+
+static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
+    if (!take_arguments(request, argc, argv, error))
+        return false;
+    if (request->wants_help)
+        return true;
+    // There is no default: a gate must not pass on a file that an earlier run left behind.
+    if (!request->counts[DIFF_AFTER])
+        return error_set(error, "name the profile to check%s",
+                         request->counts[DIFF_BEFORE] ? ", before --baseline" : "");
+    if (!request->budgets_path)
+        return error_set(error, "name the budgets with --budgets FILE");
+    if (metric_is_derived(request->input.filter.metric))
+        return error_set(error, "--metric takes cpu or wall here; budgets for zones and "
+                                "allocations name their own figures");
+    request->input.has_metric = request->input.keep_quiet = true;
+    return true;
+}
+
+static bool baseline_fits(const struct request *request, const struct budgets *budgets,
+                          struct error *error) {
+    bool given = request->counts[DIFF_BEFORE] > 0;
+    array_each (&budgets->list, budget)
+        if (budget_needs_baseline(budget))
+            return given || word_line_error(budget->line, error, "this needs --baseline FILE");
+    return !given || error_set(error,
+                               "no budget in %s uses the baseline; add one such as "
+                               "`function * regression <= 10%%`",
+                               request->budgets_path);
+}
+
+static bool add_runs(struct request *request, struct check *check, struct error *error) {
+    struct input *input = &request->input;
+    array_each (&request->runs, run) {
+        input->path = run->path;
+        bool ok = input_load(input, error) &&
+                  check_add(check, run->side, &input->selection, run->path, error);
+        selection_deinit(&input->selection);
+        profile_destroy(input->profile);
+        input->profile = NULL;
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static int report_verdicts(struct check *check, bool json) {
+    check_finish(check);
+    if (json)
+        check_print_json(check, stdout);
+    else
+        check_print_text(check, stdout);
+    fflush(stdout);
+    check_print_messages(check, stderr);
+    if (check->counts[VERDICT_ERROR])
+        return STATUS_BAD_INPUT;
+    return check->counts[VERDICT_BREACHED] ? 1 : 0;
+}
+
+static int run_check(struct request *request) {
+    struct error error;
+    struct budgets budgets;
+    bool ready = budgets_read(&budgets, request->budgets_path, &error) &&
+                 baseline_fits(request, &budgets, &error);
+    struct check check;
+    check_init(&check, &budgets);
+    int status = STATUS_BAD_INPUT;
+    if (ready && add_runs(request, &check, &error))
+        status = report_verdicts(&check, request->json);
+    else
+        print_error(&error);
+    check_deinit(&check);
+    budgets_deinit(&budgets);
+    return status;
+}
+
+int check_command(int argc, char **argv) {
+    struct request request = {0};
+    struct error error;
+    int status = 0;
+    if (!parse_request(&request, argc, argv, &error)) {
+        print_usage_error("check", &error);
+        status = STATUS_BAD_INPUT;
+    } else if (request.wants_help) {
+        fputs(help, stdout);
+    } else {
+        status = run_check(&request);
+    }
+    array_deinit(&request.runs);
+    input_deinit(&request.input);
+    return status;
+}
