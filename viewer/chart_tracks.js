@@ -40,7 +40,7 @@ export function lengthTrack(series) {
   const slow = length.filter(isSlow).length;
   return {
     label: series.name,
-    detail: `${counted(length.length, series.kind)}, ${formatCount(slow)} slow`,
+    detail: `${counted(length.length, series.kind)}, ${formatCount(slow)} in red`,
     height: CHART_HEIGHT,
     paint(scene) {
       const { pen, palette, scale } = scene, longest = new Float64Array(Math.ceil(scale.width) + 1);

@@ -9,7 +9,7 @@ static const char help[] =
     "\n"
     "Shows where the time in a profile went. FILE is " DEFAULT_RECORDING " unless given.\n"
     "Without a view, lists functions with their self and total time, and then any\n"
-    "zones, frames, spans, counters and allocations.\n"
+    "zones, frames, spans, counters and allocations, and why some were slow.\n"
     "\n"
     "Views:\n"
     "  --top-down            the call tree, from each thread's first function\n"

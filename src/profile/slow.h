@@ -9,7 +9,7 @@ enum { MOST_SLOW_CALLERS = 32 };
 // Every "extra" is what a slow instance has beyond a typical one, on average.
 struct slow_cause {
     uint32_t function;
-    uint32_t mostly_in; // A function below it that has most of the extra as its own, or 0.
+    uint32_t mostly_in; // The leaf or library call below it that has most of the extra, or 0.
     uint32_t callers[MOST_SLOW_CALLERS], caller_count; // From the innermost outwards.
     int64_t extra;                                     // Nanoseconds, or bytes.
     uint64_t samples;                                  // In slow instances.

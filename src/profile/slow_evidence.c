@@ -255,7 +255,12 @@ static void take_rows(struct evidence *evidence, const struct profile *profile,
             continue;
         row->cause = number;
         poll_add(&calls, path.stacks[end - 1], sums_extra(&row->sums));
-        poll_add(&leaves, path.functions[0], sums_extra(&row->sums));
+        // The call into a library says more than the helper that it ends in.
+        size_t leaf = 0;
+        while (leaf + 2 < end && !is_own(profile, path.functions[leaf]) &&
+               !is_own(profile, path.functions[leaf + 1]))
+            leaf++;
+        poll_add(&leaves, path.functions[leaf], sums_extra(&row->sums));
     }
     struct vote leaf = poll_finish(&leaves);
     if (leaf.key != cause->function && leaf.weight > (double)cause->extra / 2)

@@ -1,0 +1,165 @@
+// "Why was it slow", on programs with planted causes and on recordings with known content.
+import assert from 'node:assert/strict';
+import path from 'node:path';
+import { test } from 'node:test';
+import { pathToFileURL } from 'node:url';
+
+import { exported } from './support/exports.mjs';
+import {
+  engines, hotwick, missingBrowser, program, record, reportJson, run, sourceDir, tempFile, withPage,
+} from './support/index.mjs';
+import { synthetic } from './support/synthetic.mjs';
+
+const findingIn = (file, name = 'frame', flags = []) =>
+  reportJson(file, flags).slow.find(({ zone }) => zone === name);
+const wordsOf = (file) => hotwick(['report', file]).stdout.replace(/\s+/g, ' ');
+const planted = (cause, options) => record([program('planted_causes'), cause], options).file;
+
+const plantings = [
+  { cause: 'call', function: 'compact_heap' },
+  { cause: 'longer', function: 'draw_scene' },
+  { cause: 'sleep', function: 'read_settings', flags: ['--wall'], waiting: true },
+  { cause: 'lock', function: 'look_in_cache', flags: ['--wall'], waiting: true },
+  { cause: 'allocate', function: 'copy_strings', flags: ['--alloc'] },
+  { cause: 'paced', function: 'compact_heap', flags: ['--wall'] },
+  { cause: 'request', function: 'decode_image', name: 'request', flags: ['--wall'] },
+];
+
+plantings.forEach(({ cause, name, flags, waiting = false, function: expected }, index) => {
+  const { engine, skip } = engines()[index % 2];
+  test(`the first cause is the planted one: ${cause}, ${engine} engine`, { skip }, () => {
+    const finding = findingIn(planted(cause, { engine, flags }), name);
+    assert.deepEqual([finding.causes[0]?.function, finding.causes[0]?.waiting],
+      [expected, waiting], JSON.stringify(finding));
+    assert.equal(finding.instances, 200);
+    if (cause === 'allocate') assert.equal(finding.allocations[0].function, expected);
+  });
+});
+
+test('with no planted cause, none is named', () => {
+  const { slow } = reportJson(planted('none', { flags: ['--wall', '--alloc'] }));
+  assert.deepEqual(slow.flatMap(({ causes, zones, allocations }) =>
+    [...causes, ...zones, ...allocations]), []);
+});
+
+test('the example stutters because of its atlas', () => {
+  const example = tempFile('frame_loop');
+  run(['gcc', '-O2', '-g', `-I${sourceDir}/include`, path.join(sourceDir, 'examples/frame_loop.c'),
+    '-o', example]);
+  const { causes: [cause], zones } = findingIn(record([example, '200']).file);
+  assert.deepEqual([cause.function, cause.callers[0], cause.mostly_in, zones[0].name],
+    ['rebuild_atlas', 'draw_text', 'rasterize_glyph', 'rebuild_atlas']);
+});
+
+// Each part of a frame is {stack, ms, zone?, kind?, paused?}. Without a stack it has no samples.
+function frames(count, partsOf, { periodMs = 1 } = {}) {
+  const samples = [], marks = [{ at: 0, kind: 'frame', name: 'frame' }];
+  let at = 0, dueUs = periodMs * 500;
+  for (let frame = 0; frame < count; frame++) {
+    for (const { stack, ms, zone, kind, paused, stalls } of partsOf(frame)) {
+      if (zone || paused) marks.push({ at, kind: zone ? 'begin' : 'pause', name: zone });
+      if (stalls) samples.push({ stack, us: periodMs * 1000, at: at + ms * 1000 - 1 });
+      if (stack && !stalls) {
+        for (; dueUs < ms * 1000; dueUs += periodMs * 1000) {
+          samples.push({ stack, kind, us: periodMs * 1000, at: at + dueUs });
+        }
+        dueUs -= ms * 1000;
+      }
+      at += ms * 1000;
+      if (zone || paused) marks.push({ at, kind: zone ? 'end' : 'resume' });
+    }
+    marks.push({ at, kind: 'frame', name: 'frame' });
+  }
+  return synthetic(samples, { marks, endUs: at });
+}
+
+const usual = (scale = 1) => [
+  { stack: ['main', 'update'], ms: 3 * scale, zone: 'update' },
+  { stack: ['main', 'draw'], ms: scale, zone: 'draw' },
+];
+const everyTenth = (...parts) => (frame) => [...usual(), ...frame % 10 ? [] : parts];
+const markup = '<img src=x onerror=alert(1)>\x1b[2J';
+
+test('causes get their exact share, call path and zone', () => {
+  const file = frames(100, everyTenth(
+    { stack: ['main', 'draw', 'rebuild', { name: 'memset', library: true }], ms: 8, zone: 'atlas' },
+    { stack: ['main', 'save'], ms: 4 }));
+  const cause = { waiting: false, seen_in: 10 };
+  assert.deepEqual(findingIn(file), {
+    zone: 'frame', kind: 'frame', count: 10, instances: 100, limit_us: 5000, typical_us: 4000,
+    extra_us: 12000, slowest_at_us: 0, rest: 'none', not_running_us: 0, allocations: [],
+    causes: [
+      { ...cause, function: 'rebuild', label: 'rebuild', extra_us: 8000, samples: 80,
+        callers: ['draw', 'main'], mostly_in: 'memset' },
+      { ...cause, function: 'save', label: 'save', extra_us: 4000, samples: 40, callers: ['main'],
+        mostly_in: null },
+    ],
+    zones: [{ name: 'atlas', extra_us: 8000, slow_calls: 1, typical_calls: 0 }],
+  });
+  assert.match(wordsOf(file), new RegExp('10 of 100 frames were slow, 16.0 ms on average .* '
+    + '8.00 ms of their extra 12.0 ms is rebuild, called from draw < main, mostly in memset'));
+  assert.equal(findingIn(file, 'frame', ['--from', '260ms']).instances, 51);
+});
+
+test('one long stall among short zones is explained', () => {
+  const file = frames(500, (frame) => [frame === 77
+    ? { stack: ['main', 'handle', 'flush'], ms: 200, zone: 'request' }
+    : { stack: ['main', 'handle'], ms: 0.1, zone: 'request' }]);
+  const { count, causes } = findingIn(file, 'request');
+  assert.deepEqual([count, causes.map((cause) => cause.function)], [1, ['flush']]);
+});
+
+const innocent = [
+  ['a slower machine', 'spread', /No function stands out/, (frame) => usual(frame % 5 ? 1 : 1.9)],
+  ['preemption', 'not-running', /not running\. Record with --wall/, everyTenth({ ms: 10 })],
+  ['stalls that each leave a sample', 'not-running', /not running/, (frame) => [
+    { stack: ['main', 'update'], ms: 0.053 },
+    ...frame % 10 ? [] : [{ stack: ['main', 'update'], ms: 5, stalls: true }]]],
+  ['two samples', 'thin', /evidence is too thin/, (frame) =>
+    [...usual(), ...frame === 7 ? [{ stack: ['main', 'rare'], ms: 2 }] : []]],
+  ['no samples', 'no-samples', /has no timed samples/, (frame) => [{ ms: frame % 10 ? 1 : 9 }]],
+];
+
+for (const [name, rest, words, partsOf] of innocent) {
+  test(`nothing is blamed for ${name}`, () => {
+    const file = frames(400, partsOf), finding = findingIn(file);
+    assert.deepEqual([finding.rest, finding.causes, finding.zones], [rest, [], []]);
+    assert.match(wordsOf(file), words);
+  });
+}
+
+test('pacing is left out where it is paused, and else explained', () => {
+  const paced = (paused) => frames(100, (frame) => (frame % 10
+    ? [...usual(), { ms: 12, paused }]
+    : [...usual(), { stack: ['main', 'rebuild'], ms: 20 }]));
+  const figures = ({ typical_us, extra_us, causes }) => [typical_us, extra_us, causes[0].extra_us];
+  assert.deepEqual(figures(findingIn(paced(true))), [4000, 20000, 20000]);
+  assert.deepEqual(figures(findingIn(paced(false))), [16000, 8000, 20000]);
+  assert.match(wordsOf(paced(false)), /20.0 ms more is rebuild.* 12.0 ms less was spent waiting/);
+});
+
+test('overlapping spans are not blamed on the work that goes on beside them', () => {
+  const marks = [], samples = [];
+  for (let id = 0; id < 300; id++) {
+    marks.push({ at: id * 2000, kind: 'spanBegin', name: 'fetch', value: id },
+      { at: id * 2000 + (id % 10 ? 3000 : 15000), kind: 'spanEnd', name: 'fetch', value: id });
+  }
+  for (let ms = 0; ms < 620; ms++) samples.push({ stack: ['main', 'pump'], us: 1000 });
+  marks.sort((a, b) => a.at - b.at);
+  const { count, causes } = findingIn(synthetic(samples, { marks }), 'fetch');
+  assert.deepEqual([count, causes], [30, []]);
+});
+
+test('the page tells the same, with names as text', { skip: missingBrowser() }, () =>
+  withPage(async (page) => {
+    const file = frames(100, everyTenth({ stack: ['main', markup], ms: 8 }));
+    assert.ok(!wordsOf(file).includes('\x1b'));
+    await page.goto(pathToFileURL(exported(file, 'html')).href);
+    await page.getByRole('tab', { name: 'Why slow' }).click();
+    const sentence = await page.locator('#slow-panel li').textContent();
+    assert.match(sentence, /^8.00 ms of their extra 8.00 ms is <img src=x/);
+    assert.ok(wordsOf(file).includes(sentence));
+    await page.getByRole('button', { name: 'Show the slowest' }).click();
+    assert.match(await page.locator('#range-text').textContent(), /slowest frame/);
+    assert.equal(await page.locator('#total').textContent(), 'CPU time: 12.0 ms in 12 samples');
+  }));
