@@ -161,10 +161,15 @@ static bool run_pass(struct runner *runner, const struct step *first, size_t cou
     return done && glance(runner, 0);
 }
 
+static const struct step *first_repeated_step(const struct scenario *scenario) {
+    const struct step *steps = scenario->steps.items;
+    return steps->kind == STEP_SETUP ? steps + 1 + steps->inner : steps;
+}
+
 static bool run_all(struct runner *runner) {
     const struct scenario *scenario = runner->context.options->scenario;
     const struct step *steps = scenario->steps.items;
-    size_t setup = steps->kind == STEP_SETUP ? 1 + steps->inner : 0;
+    size_t setup = (size_t)(first_repeated_step(scenario) - steps);
     if (!run_steps(runner, steps, setup))
         return false;
     for (int64_t pass = 0; pass < scenario->settings.warmups + scenario->settings.repeats; pass++)
@@ -202,6 +207,12 @@ static void fit_windows(const struct scenario_options *options, struct scenario_
         log->windows.count--;
     array_each (&log->windows, window)
         window->to_ns = MIN(window->to_ns, end_ns);
+    // The news of a program's end comes late, so a repeat may have been run without it.
+    if (!result->failed_step && (int64_t)log->windows.count < scenario->settings.repeats) {
+        result->failed_step = step_describe(first_repeated_step(scenario));
+        error_set(&result->cause, "the program ended before repeat %zu of %" PRId64,
+                  log->windows.count + 1, scenario->settings.repeats);
+    }
 }
 
 bool scenario_perform(const struct scenario_options *options, struct scenario_result *result,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -98,6 +99,7 @@ static bool go_on(struct recording_guide *guide, struct collector *collector, st
 static _Noreturn void record(const struct native_target *self, int channel) {
     const struct scenario_options *given = self->context->options;
     struct outcome *outcome = self->outcome;
+    prctl(PR_SET_PDEATHSIG, 0); // The channel tells us that, and we end the whole group.
     struct recorder recorder = {.guide = {channel, go_on},
                                 .sink = {take_event},
                                 .writer = hwk_writer_create(self->file, RECORDING_NAME)};

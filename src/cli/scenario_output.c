@@ -106,7 +106,7 @@ static bool write_window(const struct profile *profile, struct scenario_window w
                          const struct output_file *file, struct profile *copy,
                          struct error *error) {
     struct selection selection;
-    if (!selection_init(&selection, profile, &(struct filter){0}, error))
+    if (!selection_init(&selection, profile, &(struct filter){.metric = METRIC_WALL}, error))
         return false;
     selection.from_ns = window.from_ns;
     selection.to_ns = window.to_ns;
@@ -160,8 +160,9 @@ static bool write_recordings(struct scenario_result *result, const struct output
     return written;
 }
 
-static void write_figures(const struct scenario *scenario, struct scenario_result *result,
-                          const struct outputs *outputs) {
+// Returns the text, for the caller to free.
+static char *write_figures(const struct scenario *scenario, struct scenario_result *result,
+                           const struct outputs *outputs) {
     const struct scenario_settings *settings = &scenario->settings;
     const struct word_line *line = settings->phases;
     AUTO_FREE const char **phases = line ? xcalloc(line->words.count, sizeof *phases) : NULL;
@@ -180,9 +181,25 @@ static void write_figures(const struct scenario *scenario, struct scenario_resul
     struct scenario_report *report = scenario_report_create(&run);
     scenario_report_write_json(report, outputs->files[FILE_JSON].stream);
     scenario_report_print_text(report, outputs->files[FILE_TEXT].stream);
-    scenario_report_print_text(report, stdout);
-    fflush(stdout);
+    char *text;
+    FILE *copy = open_memstream(&text, &(size_t){0});
+    if (!copy)
+        out_of_memory();
+    scenario_report_print_text(report, copy);
+    if (fclose(copy))
+        out_of_memory();
     scenario_report_destroy(report);
+    return text;
+}
+
+// With the files safe, a reader that has gone, such as `head`, may end us as it does any command.
+static void print_last(const char *text) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    fputs(text, stdout);
+    fflush(stdout);
 }
 
 static bool any_exists(const char *prefix) {
@@ -212,15 +229,15 @@ bool scenario_output_write(const char *prefix, const struct scenario *scenario,
     size_t count = file_count(scenario, result->log.windows.count);
     struct outputs outputs;
     bool written = outputs_init(&outputs, stem, count, error);
-    if (written)
-        write_figures(scenario, result, &outputs);
+    AUTO_FREE char *text = written ? write_figures(scenario, result, &outputs) : xstrdup("");
     written =
         written && write_recordings(result, &outputs, error) && outputs_commit(&outputs, error);
     outputs_deinit(&outputs);
-    if (!written)
-        return false;
-    retire_repeats(stem, count);
-    print_message("wrote %s.json, .txt, .html and .hwk%s", stem,
-                  count > FIRST_REPEAT ? ", and a .N.hwk for each repeat" : "");
-    return true;
+    if (written)
+        retire_repeats(stem, count);
+    print_last(text);
+    if (written)
+        print_message("wrote %s.json, .txt, .html and .hwk%s", stem,
+                      count > FIRST_REPEAT ? ", and a .N.hwk for each repeat" : "");
+    return written;
 }
