@@ -26,6 +26,7 @@ void check_deinit(struct check *check) {
     array_deinit(&check->outcomes);
     intern_table_deinit(&check->warnings);
     intern_table_deinit(&check->problems);
+    intern_table_deinit(&check->flaws);
     for (size_t i = 0; i < SUBJECTS; i++)
         intern_table_deinit(&check->known[i]);
     diff_deinit(&check->diff);
@@ -56,7 +57,8 @@ static void apply_flaw(struct check *check, const struct flaw *flaw, enum diff_s
                      flaw->code, budget->line->path);
         outcome->problem_is_of_file = fatal = true;
     }
-    if (!fatal)
+    uint32_t said = intern_count(&check->flaws); // Repeats tend to share their flaws.
+    if (intern_string(&check->flaws, flaw->text) > said && !fatal)
         intern_string(&check->warnings, text);
 }
 

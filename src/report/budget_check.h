@@ -46,7 +46,7 @@ struct check {
     size_t counts[VERDICT_ERROR + 1];
     struct intern_table warnings;
 
-    struct intern_table problems, known[SUBJECTS];
+    struct intern_table problems, flaws, known[SUBJECTS];
     struct diff diff; // For all other regressions.
     bool compared;
 };

@@ -1,8 +1,6 @@
 #include "report/budget_names.h"
 
-#include <ctype.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum { SUGGESTIONS = 3, LONGEST_COMPARED = 64 };
 
@@ -61,20 +59,23 @@ const char *budget_fit_function(const struct budget *budget, const struct profil
     return function->kind == FUNCTION_MARKER && fit != budget->name ? NULL : fit;
 }
 
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
 // The edits between the starts of two names, whatever their case.
 static size_t distance(const char *a, size_t a_size, const char *b, size_t b_size) {
-    a_size = MIN(a_size, LONGEST_COMPARED);
-    b_size = MIN(b_size, LONGEST_COMPARED);
+    a_size = smaller(a_size, LONGEST_COMPARED);
+    b_size = smaller(b_size, LONGEST_COMPARED);
     size_t row[LONGEST_COMPARED + 1];
     for (size_t j = 0; j <= b_size; j++)
         row[j] = j;
     for (size_t i = 0; i < a_size; i++) {
         size_t diagonal = row[0]++;
         for (size_t j = 0; j < b_size; j++) {
-            size_t replaced =
-                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
+            size_t replaced = diagonal + (strncasecmp(a + i, b + j, 1) != 0);
             diagonal = row[j + 1];
-            row[j + 1] = MIN(replaced, 1 + MIN(row[j], diagonal));
+            row[j + 1] = smaller(replaced, 1 + smaller(row[j], diagonal));
         }
     }
     return row[b_size];
@@ -84,8 +85,8 @@ static size_t distance(const char *a, size_t a_size, const char *b, size_t b_siz
 static size_t remoteness(const char *typed, const char *name) {
     size_t typed_size = strlen(typed);
     size_t size = strchr(typed, '(') ? strlen(name) : strcspn(name, "(");
-    size_t gap = MAX(size, typed_size) - MIN(size, typed_size);
-    size_t slips = MIN(4, (typed_size + 2) / 3);
+    size_t gap = size + typed_size - 2 * smaller(size, typed_size);
+    size_t slips = smaller(4, (typed_size + 2) / 3);
     size_t edits = gap <= slips ? distance(typed, typed_size, name, size) : SIZE_MAX;
     if (edits <= slips)
         return edits;
@@ -136,7 +137,7 @@ static char *suggest(const struct budget *budget, const struct intern_table know
     for (enum subject other = 0; other < SUBJECTS; other++) {
         bool akin =
             timed ? other <= SUBJECT_FUNCTION : other == SUBJECT_ZONE || other == SUBJECT_FUNCTION;
-        if (akin && fits_any(budget, &known[other]))
+        if (akin && !name_has_wildcards(budget->name) && fits_any(budget, &known[other]))
             return xasprintf(", but a %s does.", subject_names[other]);
     }
     AUTO_FREE char *closest = list_closest(budget->name, &known[budget->subject]);

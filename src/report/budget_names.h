@@ -12,7 +12,7 @@ const char *budget_fit(const struct budget *budget, const char *name);
 
 // The same, but also knows NAME@MODULE and NAME@FILE.
 const char *budget_fit_function(const struct budget *budget, const struct profile *profile,
-                                uint32_t function);
+                                uint32_t id);
 
 // What to say of a budget that found nothing. `known` holds the names of each subject. For an
 // optional budget it is null, unless there is a near miss.

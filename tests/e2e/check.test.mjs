@@ -126,6 +126,10 @@ test('a name that matches nothing is an error, unless it is optional', () => {
     'zone physics count <= 0': /there is only 'draw all'/,
     'zone physics count <= 0 optional': kept(null),
   });
+  const zoneOnly = synthetic([],
+    { marks: [{ at: 0, kind: 'begin', name: 'a' }, { at: 1, kind: 'end' }] });
+  const quiet = assertChecks([zoneOnly], { 'span * max <= 1s optional': kept(null) });
+  assert.deepEqual(quiet.warnings, []);
 });
 
 test('time without a stack or a name cannot hide a breach', () => {
@@ -190,9 +194,9 @@ test('a recording with gaps does not pass, unless the budgets allow it', () => {
   const lossy = frames({ lostZones: 3 });
   assertChecks([lossy],
     { 'frame main max <= 1s': /lost 3 zones.*`allow lost-marks`/, 'program cpu <= 1s': kept(100) });
-  const { warnings } = assertChecks([lossy],
+  const { warnings } = assertChecks([lossy, frames({ lostZones: 3 })],
     { 'allow lost-marks': null, 'frame main max <= 1s': kept(100) });
-  assert.match(warnings[0], /lost 3 zones/);
+  assert.deepEqual(warnings, [`${lossy}: The recording lost 3 zones.`]);
   assertChecks([frames({ warnings: ['Odd.'] })], { 'program cpu <= 1s': /Odd\. To judge/ });
 
   const cut = frames();

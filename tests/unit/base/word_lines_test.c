@@ -101,8 +101,8 @@ static void any_words_can_be_written(void **state) {
     for (uint64_t round = 0, seed = 1; round < 2000; round++) {
         struct buffer typed = {0};
         struct buffer meant = {0};
-        for (char number = '1'; number < '4'; number++) {
-            add(&meant, (char[]){number, ':', 0});
+        for (int number = '1'; number < '4'; number++) {
+            add(&meant, (char[]){(char)number, ':', 0});
             for (uint64_t words = 1 + random_below(&seed, 4); words--;) {
                 for (uint64_t left = random_below(&seed, 5); left--;)
                     add_random_character(&seed, &typed, &meant);
