@@ -91,8 +91,9 @@ static bool go_on(struct recording_guide *guide, struct collector *collector, st
         kill(0, SIGKILL);
     if (size <= 0 || order == ORDER_FINISH)
         return false;
-    // CPU time without samples is dated when it is found, so find it on the right side of the edge.
+    // Time that is held back is dated when it is given out, which must be on its side of the edge.
     collector_release_samples(collector);
+    collector_release_waits(collector);
     return send_byte(guide->descriptor, order);
 }
 

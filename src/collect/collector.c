@@ -171,13 +171,17 @@ uint64_t collector_sample_count(const struct collector *collector) {
     return collector->tracker.sample_count;
 }
 
+void collector_release_waits(struct collector *collector) {
+    if (collector->waits.tracker)
+        wait_sampler_release(&collector->waits);
+}
+
 static void make_room_for_stacks(struct collector *collector) {
     if (!stack_table_full(&collector->tracker.stacks))
         return;
     if (collector->engine->release_samples)
         collector->engine->release_samples(collector->engine);
-    if (collector->waits.tracker)
-        wait_sampler_release(&collector->waits);
+    collector_release_waits(collector);
     stack_table_reset(&collector->tracker.stacks);
 }
 

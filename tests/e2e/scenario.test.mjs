@@ -101,6 +101,16 @@ describe('scenarios', { concurrency: 3 }, () => {
     });
   }
 
+  test('waiting is divided at the edges of windows', async () => {
+    const here = workspace();
+    await here.passes(sleeper, ['warmup 1', 'repeats 2', 'sleep 250ms'], '--wall');
+    for (const report of ['out.1.hwk', 'out.2.hwk'].map(here.report)) {
+      // Undivided, it comes in lumps of 400 ms.
+      const share = report.wait_us / report.duration_us;
+      assert.ok(share > 0.5 && share < 1.5, `waited for ${share} of the window`);
+    }
+  });
+
   test('a program that ends first ends the window, which holds all of it', async () => {
     const here = workspace();
     const { stderr } = await here.passes([frameLoop(), '20'], null, '--duration', '1h');
