@@ -218,7 +218,7 @@ static void fit_windows(const struct scenario_options *options, struct scenario_
 bool scenario_perform(const struct scenario_options *options, struct scenario_result *result,
                       struct error *error) {
     *result = (struct scenario_result){.profile = profile_create()};
-    struct runner runner = {.context = {options, {take_line}, .result = result},
+    struct runner runner = {.context = {options, {.take_line = take_line}, .result = result},
                             .cause = &result->cause};
     struct children *children = &runner.context.children;
     if (!children_init(children, error))

@@ -14,7 +14,7 @@
 
 #define RECORDING_NAME "the recording"
 
-// The recorder answers with a byte once the program has started, and after each ORDER_SETTLE.
+// The recorder sends the time once the program has started, and after each ORDER_SETTLE.
 enum { ORDER_SETTLE = 'w', ORDER_FINISH = 'f' };
 
 // Shared with the recorder, and read once that has ended.
@@ -80,6 +80,10 @@ static bool send_byte(int channel, char byte) {
     return send(channel, &byte, 1, MSG_NOSIGNAL) == 1;
 }
 
+static bool send_time(int channel) {
+    return send(channel, &(int64_t){now_ns()}, sizeof(int64_t), MSG_NOSIGNAL) > 0;
+}
+
 static bool go_on(struct recording_guide *guide, struct collector *collector, struct sink *queue) {
     if (container_of(guide, struct recorder, guide)->watch) // Hurries the marks to take_event.
         sink_emit(queue, EVENT_FLUSH, .flush_ticket = 1);
@@ -94,7 +98,8 @@ static bool go_on(struct recording_guide *guide, struct collector *collector, st
     // Time that is held back is dated when it is given out, which must be on its side of the edge.
     collector_release_samples(collector);
     collector_release_waits(collector);
-    return send_byte(guide->descriptor, order);
+    send_time(guide->descriptor);
+    return true;
 }
 
 static _Noreturn void record(const struct native_target *self, int channel) {
@@ -113,7 +118,7 @@ static _Noreturn void record(const struct native_target *self, int channel) {
     struct recording *recording = recording_create(&options, &status, &outcome->error);
     if (!recording)
         _exit(status);
-    send_byte(channel, 0);
+    send_time(channel);
     outcome->is_complete = recording_run(recording, &outcome->error) &&
                            hwk_writer_check(recorder.writer, &outcome->error);
     if (!recording_program_runs_on(recording))
@@ -124,17 +129,17 @@ static _Noreturn void record(const struct native_target *self, int channel) {
 
 // The command
 
-// False if the recorder has ended instead.
-static bool await_answer(struct native_target *self) {
+// 0 if the recorder has ended instead.
+static int64_t await_time(struct native_target *self) {
     while (!children_wait(&self->context->children, INT64_MAX, self->channel)) {
     }
-    return recv(self->channel, &(char){0}, 1, 0) == 1;
+    int64_t time_ns;
+    return recv(self->channel, &time_ns, sizeof time_ns, 0) == sizeof time_ns ? time_ns : 0;
 }
 
 static int64_t settle(struct native_target *self) {
-    if (send_byte(self->channel, ORDER_SETTLE))
-        await_answer(self);
-    return now_ns();
+    int64_t time_ns = send_byte(self->channel, ORDER_SETTLE) ? await_time(self) : 0;
+    return time_ns ? time_ns : now_ns();
 }
 
 static void open_window(struct target *target) {
@@ -226,7 +231,7 @@ struct target *native_target_start(struct target_context *context, struct error 
         record(self, ends[1]);
     }
     close(ends[1]);
-    if (pid > 0 && await_answer(self))
+    if (pid > 0 && await_time(self))
         return &self->target;
     if (pid > 0)
         finish(&self->target, error);
