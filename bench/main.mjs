@@ -6,6 +6,7 @@ import { hotwick, run } from '../tests/e2e/support/index.mjs';
 import { accuracy } from './accuracy.mjs';
 import { alloc } from './alloc.mjs';
 import { collector } from './collector.mjs';
+import { diff } from './diff.mjs';
 import { imports } from './import.mjs';
 import { latency } from './latency.mjs';
 import { memory } from './memory.mjs';
@@ -19,7 +20,9 @@ import { zones } from './zones.mjs';
 /** @type {Record<string, import('./results.mjs').Part>} */
 const parts = {
   stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page, serve: serving,
+  diff,
 };
+const usualParts = Object.keys(parts).filter((name) => name !== 'diff');
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);
@@ -27,7 +30,7 @@ function usage() {
 
 ${list.join('\n')}
 
-All parts together take about 20 minutes, and need an otherwise idle machine. --quick only shows
+The usual parts take about 20 minutes, and need an otherwise idle machine. --quick only shows
 that they work: its runs are too short to judge by.`;
 }
 
@@ -71,7 +74,7 @@ if (quick) console.log('**These runs are too short to judge by.**\n');
 for (const { name, skip } of profilers()) if (skip) console.log(`Left out ${name}: ${skip}.\n`);
 
 const targets = [];
-for (const name of names.length ? names : Object.keys(parts)) {
+for (const name of names.length ? names : usualParts) {
   progress(`== ${name}`);
   const result = await parts[name].measure(quick);
   console.log(`## ${parts[name].title}\n\n${result.text}\n`);

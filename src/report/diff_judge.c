@@ -35,7 +35,7 @@ struct judge {
     bool *outermost;    // By node: no caller has its name.
     bool *one_sided;    // By name.
     struct table self;
-    bool *steady; // By row of `self`.
+
     struct noise noise;
     bool *called_self, *called_total; // By name.
 };
@@ -112,14 +112,19 @@ static struct series *fill(const struct judge *judge, const struct table *table,
     AUTO_FREE diff_pair *sums = xcalloc(tree->names.count, sizeof *sums);
     for (size_t run = 0; run < runs; run++) {
         for (uint32_t slice = 0; slice < DIFF_SLICES; slice++) {
+            bool any = false;
             array_each (&tree->runs.items[run].tallies, tally) {
                 if (tally->slice != slice ||
                     (only_steady &&
-                     !judge->steady[judge->self.row_of_name[diff_node_row(tree, tally->node)]]))
+                     !judge->noise
+                          .is_steady[judge->self.row_of_name[diff_node_row(tree, tally->node)]]))
                     continue;
                 values[tally->node][0] = tally->amount;
                 values[tally->node][1] = tally->variance;
+                any = true;
             }
+            if (!any)
+                continue;
             sum_by_name(judge, grouping, values, sums);
             for (size_t name = 0; name < tree->names.count; name++) {
                 struct series *series = &rows[table->row_of_name[name] * runs + run];
@@ -160,14 +165,17 @@ static void table_deinit(struct table *table) {
 static struct estimate estimate_row(const struct judge *judge, const struct table *table,
                                     size_t row) {
     size_t first = row * judge->tree->runs.count;
-    const struct series *series = &table->all[first];
-    if (table->steady)
-        return noise_estimate(&judge->noise, series, &table->steady[first]);
-    return noise_estimate(&judge->noise, series, judge->steady[row] ? series : NULL);
+    return table->steady ? noise_estimate(&judge->noise, &table->all[first], &table->steady[first])
+                         : noise_estimate_row(&judge->noise, row);
 }
 
 static double share_of(const struct diff_tree *tree, const struct estimate *estimate) {
     return (estimate->amounts[0] + estimate->amounts[1]) / (tree->wholes[0] + tree->wholes[1]);
+}
+
+// A row's claim on the chance of a false alarm. Large rows matter most, and small ones are many.
+static double claim_of(double share) {
+    return share * fmin(share, LARGE_SHARE);
 }
 
 static bool has_changed(const struct judge *judge, const struct estimate *estimate, double chance) {
@@ -240,6 +248,11 @@ static void judge_self(struct judge *judge, double false_alarms) {
                                            [SUBJECT_ALLOCATIONS] = DIFF_ALLOCATION};
     const struct diff_tree *tree = judge->tree;
     struct table families = {0};
+    AUTO_FREE diff_pair *selves = amounts_by_name(judge, BY_SELF);
+    double claims = 0;
+    for (size_t name = 1; name < tree->names.count; name++)
+        claims +=
+            claim_of((selves[name][0] + selves[name][1]) / (tree->wholes[0] + tree->wholes[1]));
     for (size_t row = 1; row < judge->self.names.count; row++) {
         uint32_t name = judge->self.names.items[row];
         struct estimate estimate = estimate_row(judge, &judge->self, row);
@@ -247,7 +260,8 @@ static void judge_self(struct judge *judge, double false_alarms) {
         if (tree->obstacle)
             verdict = DIFF_UNKNOWN;
         else if (!tree->names.items[name].foreign &&
-                 has_changed(judge, &estimate, false_alarms * share_of(tree, &estimate)))
+                 has_changed(judge, &estimate,
+                             false_alarms * claim_of(share_of(tree, &estimate)) / claims))
             verdict = has_only_moved(judge, &families, name, &estimate) ? DIFF_MOVED
                                                                         : direction_of(&estimate);
         judge->called_self[name] = verdict == DIFF_REGRESSION || verdict == DIFF_IMPROVEMENT;
@@ -257,7 +271,8 @@ static void judge_self(struct judge *judge, double false_alarms) {
 }
 
 struct candidate {
-    uint32_t name, depth;
+    uint32_t name, first_node;
+    size_t row;
     struct estimate estimate;
 };
 
@@ -268,7 +283,7 @@ static int compare_candidates(const void *left, const void *right) {
                         b->estimate.amounts[1];
     if (fabs(difference) > 1)
         return difference < 0 ? -1 : 1;
-    return (a->depth < b->depth) - (a->depth > b->depth);
+    return (a->first_node < b->first_node) - (a->first_node > b->first_node);
 }
 
 // Whether what has been called already, or is not the program's, makes half of the change.
@@ -290,6 +305,25 @@ static bool is_explained(const struct judge *judge, const struct candidate *cand
     return explained / estimate->change >= 0.5;
 }
 
+// If all its callees changed, they would otherwise pass for scatter.
+static struct estimate estimate_impartially(const struct judge *judge, const struct table *table,
+                                            const struct candidate *candidate) {
+    const struct diff_tree *tree = judge->tree;
+    size_t count = judge->self.names.count;
+    AUTO_FREE bool *inside = xcalloc(tree->nodes.count + count, sizeof(bool));
+    bool *mostly_inside = inside + tree->nodes.count;
+    AUTO_FREE double *balances = xcalloc(count, sizeof *balances);
+    for (size_t node = 1; node < tree->nodes.count; node++) {
+        uint32_t name = diff_node_row(tree, node), row = judge->self.row_of_name[name];
+        inside[node] = name == candidate->name || inside[tree->nodes.items[node].parent];
+        balances[row] += (inside[node] ? 1 : -1) * larger(judge->amounts[node]);
+        mostly_inside[row] = balances[row] > 0;
+    }
+    struct noise others = noise_without(&judge->noise, mostly_inside);
+    size_t first = candidate->row * tree->runs.count;
+    return noise_estimate(&others, &table->all[first], &table->steady[first]);
+}
+
 // Finds changes that are spread too thinly over many callees to show in any of them.
 static void judge_totals(struct judge *judge, double false_alarms) {
     const struct diff_tree *tree = judge->tree;
@@ -301,7 +335,7 @@ static void judge_totals(struct judge *judge, double false_alarms) {
     for (uint32_t node = (uint32_t)tree->nodes.count; --node;)
         first_nodes[diff_node_row(tree, node)] = node;
     ARRAY(struct candidate) candidates = {0};
-    double shares = 0;
+    double claims = 0;
     for (size_t row = 1; row < table.names.count; row++) {
         uint32_t name = table.names.items[row];
         struct estimate estimate = estimate_row(judge, &table, row);
@@ -309,15 +343,22 @@ static void judge_totals(struct judge *judge, double false_alarms) {
             *tree->names.items[name].text == '[' || share_of(tree, &estimate) > 1 - LEAST_REST ||
             larger(selves[name]) > 0.9 * larger(estimate.amounts))
             continue;
-        shares += share_of(tree, &estimate);
-        array_push(&candidates, (struct candidate){name, first_nodes[name], estimate});
+        claims += claim_of(share_of(tree, &estimate));
+        array_push(&candidates, (struct candidate){name, first_nodes[name], row, estimate});
     }
     array_sort(&candidates, compare_candidates);
     size_t passes = 0;
     array_each (&candidates, candidate) {
-        const struct estimate *estimate = &candidate->estimate;
-        if (has_changed(judge, estimate, false_alarms * share_of(tree, estimate) / shares) &&
-            passes++ < MOST_TOTALS && !is_explained(judge, candidate)) {
+        struct estimate *estimate = &candidate->estimate;
+        double middle = estimate->expected + estimate->change / 2;
+        // What is within its own noise needs no closer look.
+        if (fabs(estimate->change) < 2.5 * middle * sqrt(estimate->own_variance) ||
+            passes++ >= MOST_TOTALS)
+            continue;
+        *estimate = estimate_impartially(judge, &table, candidate);
+        if (has_changed(judge, estimate,
+                        false_alarms * claim_of(share_of(tree, estimate)) / claims) &&
+            !is_explained(judge, candidate)) {
             judge->called_total[candidate->name] = true;
             add_row(judge, DIFF_TOTAL, candidate->name, estimate, direction_of(estimate));
         }
@@ -356,8 +397,8 @@ void diff_judge(struct diff *diff, struct diff_tree *tree, double false_alarms) 
     find_outermost(&judge);
     find_families(&judge);
     table_init(&judge.self, &judge, BY_SELF);
-    AUTO_FREE bool *steady = judge.steady = xcalloc(judge.self.names.count, sizeof(bool));
-    noise_init(&judge.noise, tree, judge.self.all, judge.self.names.count, steady);
+
+    noise_init(&judge.noise, tree, judge.self.all, judge.self.names.count);
     tree->factor = common_factor(&judge);
 
     bool has_totals = tree->subject == SUBJECT_FUNCTIONS && !tree->obstacle;

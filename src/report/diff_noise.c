@@ -14,17 +14,19 @@ static const struct traits {
     [SUBJECT_ALLOCATIONS] = {0, 0.02},
 };
 // A busy neighbour slows some code twice as much as the average, and some half as much.
-static const double SENSITIVITY = 0.45;
+static const double SENSITIVITY = 0.4, WIDE_SENSITIVITY = 0.8;
+static const double WIDEST_GUESS = 0.1; // More scatter than this must be seen.
 static const double PHASE_DRIFT = 0.04; // Of the speed between the phases of one run.
 static const double LEAST_CAP = 0.03, MOST_CAP = 0.08; // On what slices may add to sampling noise.
 
-static const double OUTLIER = 3.5;       // In standard deviations.
-static const double STRAY = 3;           // The same, once the noise has been measured.
-static const double PRIOR_ROWS = 2;      // What the assumed scatter counts for, beside that seen.
-static const double PRIOR_SLICES = 6;    // The same for the sampling noise, beside the slices.
-static const double PRIOR_RUNS = 2;      // And for the whole model, beside the repeats.
-static const double FEWEST_SAMPLES = 50; // For slices to tell anything.
-static const double PHASED = 0.04;       // The unevenness from which a row is a phase of the run.
+static const double OUTLIER = 3.5;        // In standard deviations.
+static const double STRAY = 3;            // The same, once the noise has been measured.
+static const double WEIGHTY_SHARE = 0.08; // From here on, a row sways the reference.
+static const double PRIOR_ROWS = 2;       // What the assumed scatter counts for, beside that seen.
+static const double PRIOR_SLICES = 6;     // The same for the sampling noise, beside the slices.
+static const double PRIOR_RUNS = 2;       // And for the whole model, beside the repeats.
+static const double FEWEST_SAMPLES = 50;  // For slices to tell anything.
+static const double PHASED = 0.04;        // The unevenness from which a row is a phase of the run.
 enum { COARSE_SLICES = 8, MOST_DISMISSALS = 8 };
 
 static double square(double value) {
@@ -79,6 +81,19 @@ static double unevenness(const struct series *row, const struct series *rest, si
     return sum * (double)count / (double)(count - 1);
 }
 
+// The same from the steps between neighbouring slices, which leave out a slow drift.
+static double roughness(const struct series *row, const struct series *rest) {
+    if (row->amount <= 0)
+        return 0;
+    double sum = 0, last = 0;
+    for (size_t slice = 0; slice < DIFF_SLICES; slice++) {
+        double difference = row->slices[slice] / row->amount - rest->slices[slice] / rest->amount;
+        sum += slice ? square(difference - last) / 2 : 0;
+        last = difference;
+    }
+    return sum * DIFF_SLICES / (DIFF_SLICES - 1);
+}
+
 static double sampling_noise(const struct series *series) {
     return series->amount > 0 ? series->variance / square(series->amount) : 0;
 }
@@ -90,16 +105,16 @@ static double slice_correction(const struct noise *noise, const struct series *r
     if (phased || row->slices[0] == row->amount)
         return square(PHASE_DRIFT);
     double independent = sampling_noise(row) + sampling_noise(rest);
-    double seen = unevenness(row, rest, DIFF_SLICES) - independent;
+    double seen = roughness(row, rest) - independent;
     seen *= DIFF_SLICES / (DIFF_SLICES + PRIOR_SLICES);
     if (sampling_noise(row) > 1 / FEWEST_SAMPLES)
         seen = fmax(seen, 0);
+    double coarse = unevenness(row, rest, COARSE_SLICES) - independent;
+    // One stall of a thread can be of any length, and falls on a zone as a whole.
+    if (noise->tree->subject == SUBJECT_ZONES)
+        return fmax(seen, coarse);
     // Work that comes in rounds is cut by the edges of slices. Fewer slices have fewer edges.
-    double cap = fmax(unevenness(row, rest, COARSE_SLICES) - independent, square(LEAST_CAP));
-    // A zone has no such limit: one stall of its thread can be of any length.
-    if (noise->tree->subject != SUBJECT_ZONES)
-        cap = fmin(cap, square(MOST_CAP));
-    return fmin(seen, cap);
+    return fmin(seen, fmin(fmax(coarse, square(LEAST_CAP)), square(MOST_CAP)));
 }
 
 static bool is_phased(const struct noise *noise, const struct series *row,
@@ -124,7 +139,8 @@ static bool has_reference(const struct noise *noise, const struct series *part) 
 }
 
 static double assumed_scatter(const struct diff_tree *tree, double factor) {
-    return square(traits[tree->subject].scatter) + square(SENSITIVITY * log(factor));
+    return square(traits[tree->subject].scatter) +
+           square(fmin(SENSITIVITY * fabs(log(factor)), WIDEST_GUESS));
 }
 
 // The weight of a row as evidence of the scatter.
@@ -232,7 +248,8 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
     estimate.own_variance = spreads[0].model / (double)tree->run_counts[0] +
                             spreads[1].model / (double)tree->run_counts[1];
     // A row is no evidence of its own scatter.
-    double weight = part == row ? scatter_weight(noise, estimate.own_variance) : 0;
+    double weight =
+        part == row && !noise->is_impartial ? scatter_weight(noise, estimate.own_variance) : 0;
     double scatter = blend_scatter(tree, factor, noise->scatter_sum - weight * excess_of(&estimate),
                                    fmax(noise->scatter_weight - weight, 0));
     // What comes with the difference in speed is in all repeats alike, so they cannot average it.
@@ -241,6 +258,12 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
     estimate.freedom *= square(1 + (scatter - least) / variance);
     estimate.deviation = middle * sqrt(variance + scatter - least);
 
+    // However little a faster machine helps some code, it does not slow it down; nor the reverse.
+    if ((estimate.amounts[DIFF_AFTER] - estimate.amounts[DIFF_BEFORE]) * log(factor) < 0) {
+        double unrelated = fmax(scatter - least - square(WIDE_SENSITIVITY * log(factor)), 0);
+        estimate.contrary_deviation =
+            (estimate.amounts[0] + estimate.amounts[1]) / 2 * sqrt(variance + unrelated);
+    }
     double raw = fabs(relative_change(estimate.amounts[0], estimate.amounts[1]));
     estimate.stood_still = raw < fabs(estimate.change) / middle / 4;
     return estimate;
@@ -250,13 +273,16 @@ double estimate_tail(const struct estimate *estimate) {
     if (estimate->deviation <= 0)
         return 0.5;
     double t = fabs(estimate->change) / estimate->deviation;
+    if (estimate->contrary_deviation > 0)
+        t = fmax(t,
+                 fabs(estimate->amounts[1] - estimate->amounts[0]) / estimate->contrary_deviation);
     return estimate->freedom < 1000 ? student_tail(t, estimate->freedom) : normal_tail(t);
 }
 
 // A row as the search for the common factor sees it.
 struct vote {
     diff_pair amounts;
-    double variance;
+    double variance, weight;
 };
 
 static double misfit(const struct vote *vote, double factor, double scatter) {
@@ -264,8 +290,8 @@ static double misfit(const struct vote *vote, double factor, double scatter) {
            (vote->variance + scatter);
 }
 
-// The factor that leaves the fewest rows changed. No row has more than one vote, however large it
-// is, and an unchanged machine has one too.
+// The factor that leaves the least changed. No row has more than one vote, however large it is,
+// and an unchanged machine has one too.
 static double elect_factor(const struct diff_tree *tree, const struct vote *votes, size_t count) {
     double best = 1, least_cost = INFINITY;
     for (size_t candidate = 0; candidate <= count; candidate++) {
@@ -279,7 +305,8 @@ static double elect_factor(const struct diff_tree *tree, const struct vote *vote
         double cost =
             fmin(square(log(factor) / traits[tree->subject].machine), square(OUTLIER) + 2);
         for (size_t row = 0; row < count; row++)
-            cost += fmin(misfit(&votes[row], factor, square(0.05)), square(OUTLIER));
+            cost += votes[row].weight *
+                    fmin(misfit(&votes[row], factor, square(0.05)), square(OUTLIER));
         if (cost < least_cost) {
             least_cost = cost;
             best = factor;
@@ -288,8 +315,10 @@ static double elect_factor(const struct diff_tree *tree, const struct vote *vote
     return best;
 }
 
-static void find_steady(struct noise *noise, const struct series *rows, size_t count,
-                        bool *steady) {
+static void find_steady(struct noise *noise) {
+    const struct series *rows = noise->rows;
+    size_t count = noise->count;
+    bool *steady = noise->is_steady;
     const struct diff_tree *tree = noise->tree;
     size_t runs = tree->runs.count;
     AUTO_FREE struct vote *votes = xcalloc(count, sizeof *votes);
@@ -298,12 +327,13 @@ static void find_steady(struct noise *noise, const struct series *rows, size_t c
         for (enum diff_side side = 0; side < DIFF_SIDES; side++)
             vote->amounts[side] = side_mean(tree, &rows[row * runs], side);
         double middle = fmax((vote->amounts[0] + vote->amounts[1]) / 2, 1);
+        vote->weight = fmin(2 * middle / (tree->wholes[0] + tree->wholes[1]) / LARGE_SHARE, 1);
         for (size_t side = 0; side < DIFF_SIDES; side++)
             vote->variance += noise->grain[side] / middle / (double)tree->run_counts[side];
     }
     double factor = traits[tree->subject].machine > 0 ? elect_factor(tree, votes, count) : 1;
     // Past some width, one row that really changed would spoil the reference of all others.
-    double scatter = fmin(assumed_scatter(tree, factor) + square(0.04), square(0.1));
+    double scatter = fmin(assumed_scatter(tree, factor) + square(0.04), square(WIDEST_GUESS));
     for (size_t row = 0; row < count; row++) {
         steady[row] = !row || misfit(&votes[row], factor, scatter) < square(OUTLIER);
         for (size_t run = 0; steady[row] && run < runs; run++)
@@ -311,18 +341,18 @@ static void find_steady(struct noise *noise, const struct series *rows, size_t c
     }
 }
 
-static void measure_scatter(struct noise *noise, const struct series *rows, size_t count,
-                            const bool *steady) {
+static void measure_scatter(struct noise *noise) {
     const struct diff_tree *tree = noise->tree;
     ARRAY(struct estimate) estimates = {0};
-    for (size_t row = 1; row < count; row++) {
-        const struct series *series = &rows[row * tree->runs.count];
-        if (steady[row])
+    for (size_t row = 1; row < noise->count; row++) {
+        const struct series *series = &noise->rows[row * tree->runs.count];
+        if (noise->is_steady[row])
             array_push(&estimates, noise_estimate(noise, series, series));
     }
     double factor = 1;
     if (has_reference(noise, NULL))
         factor = side_mean(tree, noise->steady, 1) / side_mean(tree, noise->steady, 0);
+    noise->scatter_sum = noise->scatter_weight = 0;
     // The weights depend on the answer.
     for (int round = 0; round < 8; round++) {
         noise->scatter = blend_scatter(tree, factor, noise->scatter_sum, noise->scatter_weight);
@@ -336,40 +366,81 @@ static void measure_scatter(struct noise *noise, const struct series *rows, size
     array_deinit(&estimates);
 }
 
-// The election is generous. Now that the noise is known, drops the row that fits worst, if it must.
-static bool dismiss_one(struct noise *noise, const struct series *rows, size_t count,
-                        bool *steady) {
-    size_t runs = noise->tree->runs.count, worst = 0;
+static void dismiss(struct noise *noise, size_t row) {
+    size_t runs = noise->tree->runs.count;
+    noise->is_steady[row] = false;
+    for (size_t run = 0; run < runs; run++)
+        series_add(&noise->steady[run], &noise->rows[row * runs + run], -1);
+}
+
+struct noise noise_without(const struct noise *noise, const bool *left_out) {
+    struct noise copy = *noise;
+    copy.steady = xmemdup(noise->steady, noise->tree->runs.count * sizeof *copy.steady);
+    copy.is_steady = xmemdup(noise->is_steady, noise->count * sizeof(bool));
+    for (size_t row = 1; row < noise->count; row++)
+        if (left_out[row] && copy.is_steady[row])
+            dismiss(&copy, row);
+    measure_scatter(&copy);
+    noise_deinit(&copy);
+    copy.steady = noise->steady;
+    copy.is_steady = noise->is_steady;
+    copy.is_impartial = true;
+    return copy;
+}
+
+struct estimate noise_estimate_row(const struct noise *noise, size_t row) {
+    const struct diff_tree *tree = noise->tree;
+    const struct series *series = &noise->rows[row * tree->runs.count];
+    if (!noise->is_steady[row])
+        return noise_estimate(noise, series, NULL);
+    if (side_mean(tree, series, DIFF_AFTER) < WEIGHTY_SHARE * tree->wholes[DIFF_AFTER] &&
+        side_mean(tree, series, DIFF_BEFORE) < WEIGHTY_SHARE * tree->wholes[DIFF_BEFORE])
+        return noise_estimate(noise, series, series);
+    // Its change would shift the reference of all others, and pass for their scatter.
+    AUTO_FREE bool *left_out = xcalloc(noise->count, sizeof(bool));
+    left_out[row] = true;
+    struct noise others = noise_without(noise, left_out);
+    return noise_estimate(&others, series, series);
+}
+
+// The election is generous. Once the noise is known, this finds a row that does not fit, or 0.
+static size_t find_stray(const struct noise *noise) {
+    size_t worst = 0;
     double least_tail = normal_tail(STRAY);
-    for (size_t row = 1; row < count; row++) {
-        if (!steady[row])
+    for (size_t row = 1; row < noise->count; row++) {
+        if (!noise->is_steady[row])
             continue;
-        struct estimate estimate = noise_estimate(noise, &rows[row * runs], &rows[row * runs]);
+        struct estimate estimate = noise_estimate_row(noise, row);
         if (!estimate.stood_still && estimate_tail(&estimate) < least_tail) {
             least_tail = estimate_tail(&estimate);
             worst = row;
         }
     }
-    steady[worst] = !worst;
-    for (size_t run = 0; worst && run < runs; run++)
-        series_add(&noise->steady[run], &rows[worst * runs + run], -1);
     return worst;
 }
 
 void noise_init(struct noise *noise, const struct diff_tree *tree, const struct series *rows,
-                size_t count, bool *steady) {
-    *noise = (struct noise){tree, xcalloc(tree->runs.count, sizeof(struct series)), .scatter = 1};
+                size_t count) {
+    *noise = (struct noise){tree,
+                            rows,
+                            count,
+                            xcalloc(count, sizeof(bool)),
+                            xcalloc(tree->runs.count, sizeof(struct series)),
+                            .scatter = 1};
     struct series wholes[DIFF_SIDES] = {0};
     for (size_t i = 0; i < count * tree->runs.count; i++)
         series_add(&wholes[tree->runs.items[i % tree->runs.count].side], &rows[i], 1);
     for (size_t side = 0; side < DIFF_SIDES; side++)
         noise->grain[side] = grain_of(&wholes[side], grain_of(&wholes[!side], 0));
-    find_steady(noise, rows, count, steady);
-    measure_scatter(noise, rows, count, steady);
-    for (int round = 0; round < MOST_DISMISSALS && dismiss_one(noise, rows, count, steady); round++)
-        measure_scatter(noise, rows, count, steady);
+    find_steady(noise);
+    measure_scatter(noise);
+    for (size_t round = 0, row; round < MOST_DISMISSALS && (row = find_stray(noise)); round++) {
+        dismiss(noise, row);
+        measure_scatter(noise);
+    }
 }
 
 void noise_deinit(struct noise *noise) {
     free(noise->steady);
+    free(noise->is_steady);
 }

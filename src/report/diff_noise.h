@@ -12,29 +12,41 @@ struct series {
 // What holds for all rows of a tree.
 struct noise {
     const struct diff_tree *tree;
+    const struct series *rows;
+    size_t count;
+    bool *is_steady; // By row.
     // By run: the rows that moved together. The speed of the machine is read from them.
     struct series *steady;
     double grain[DIFF_SIDES]; // The variance for each unit of amount.
     // Evidence of how much rows scatter beyond their own noise: a weighted sum, and its weights.
     double scatter_sum, scatter_weight;
-    double scatter; // The variance that those weights assume.
+    double scatter;    // The variance that those weights assume.
+    bool is_impartial; // The row to be judged is not among the evidence.
 };
 
 struct estimate {
     double amounts[DIFF_SIDES];
     double expected, change;
     double deviation, freedom; // Of the change. The second may be infinite.
-    double own_variance;       // Relative, and without the scatter.
-    bool has_reference;        // Enough else ran to tell the speed of the machine.
+    // The same for the amounts as measured, if they went against the rest. Otherwise 0.
+    double contrary_deviation;
+    double own_variance; // Relative, and without the scatter.
+    bool has_reference;  // Enough else ran to tell the speed of the machine.
     // The row stayed as it was while the rest moved, as a sleep does on a slower machine.
     bool stood_still;
 };
 
 // `rows` holds a series for each run, for each of `count` rows. Row 0 has all the small ones, and
-// is always steady. Fills `steady` by row.
+// is always steady.
 void noise_init(struct noise *noise, const struct diff_tree *tree, const struct series *rows,
-                size_t count, bool *steady);
+                size_t count);
 void noise_deinit(struct noise *noise);
+
+// A copy whose scatter owes nothing to the marked rows. It borrows from `noise`.
+struct noise noise_without(const struct noise *noise, const bool *left_out);
+
+// For one of the rows of noise_init.
+struct estimate noise_estimate_row(const struct noise *noise, size_t row);
 
 // `part` is what the row has of noise->steady, or null for nothing. It is `row` itself just for the
 // steady rows of noise_init.
@@ -45,3 +57,6 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
 double estimate_tail(const struct estimate *estimate);
 
 double side_mean(const struct diff_tree *tree, const struct series *row, enum diff_side side);
+
+// From this share of the whole on, being larger gives a row no more say.
+#define LARGE_SHARE 0.2
