@@ -3,7 +3,7 @@ find_program(NODE NAMES node nodejs REQUIRED)
 # These start first and in this order, so that no core waits for a long test at the end.
 set(long_tests e2e.awkward_programs e2e.real_programs symbols.dwarf e2e.accounting e2e.harmless
     e2e.export_cpuprofile e2e.page e2e.devtools e2e.deployment e2e.unwind_programs e2e.unwind_steps e2e.export_svg
-    e2e.harmless_tools e2e.survival e2e.connect e2e.scenario e2e.vm_devtools)
+    e2e.harmless_tools e2e.survival e2e.connect e2e.scenario e2e.vm_devtools e2e.scenario_figures)
 
 # `./dev test` runs a Node test once, in the sanitized build. One whose text has the word
 # `sanitized` runs in both builds. These run in the plain build alone: they judge the runtime

@@ -92,7 +92,7 @@ void scenario_find_heap(struct scenario_report *report) {
     } else if (!report->profile->allocations.count) {
         heap->error = strcmp(report->profile->start.engine, "devtools") == 0
                           ? "allocations are not recorded over the DevTools protocol"
-                          : "no allocations were recorded; --alloc samples them";
+                          : "no allocation was sampled (see --alloc)";
     } else {
         heap->meaning = HEAP_IN_WINDOW;
         block_list blocks = list_blocks(&report->selection);

@@ -59,7 +59,11 @@ static void add_instance(struct finder *finder, uint32_t site, enum kind kind,
     const struct profile *profile = finder->report->profile;
     struct phase *phase = &finder->phases.items[profile->namesakes.items[site]];
     phase->name = profile->sites.items[site].name;
-    phase->kind = kind;
+    // Our own servers send frames as zones, and pauses, isolates and tags as spans.
+    const char *stream = profile->sites.items[site].stream;
+    phase->kind = strcmp(stream, "hotwick.frame") == 0 ? KIND_FRAME : kind;
+    if (kind == KIND_SPAN && strncmp(stream, "hotwick.", strlen("hotwick.")) == 0)
+        return;
     phase->total_ns += (double)ns;
     array_push(&phase->instances,
                (struct instance){ns, (size_t)(repeat - finder->report->repeats.items)});
@@ -148,6 +152,11 @@ static void list_phase(struct scenario_report *report, struct phase *phase) {
                sum_up(phase->name, phase->instances.items, phase->instances.count));
 }
 
+static int compare_figures(const void *left, const void *right) {
+    const struct phase_figures *a = left, *b = right;
+    return a->sum != b->sum ? (a->sum < b->sum ? 1 : -1) : strcmp(a->name, b->name);
+}
+
 static void list_own_phases(const struct finder *finder) {
     struct intern_table names = {0};
     array_each (&finder->phases, phase) {
@@ -156,6 +165,7 @@ static void list_own_phases(const struct finder *finder) {
             list_phase(finder->report, phase);
     }
     intern_table_deinit(&names);
+    array_sort(&finder->report->phases, compare_figures);
 }
 
 static void judge(const struct scenario_report *report, struct role_figures *figures,

@@ -114,6 +114,9 @@ bool cdp_trace_can_restart(const struct cdp_trace *trace) {
 void cdp_trace_restart(struct cdp_trace *trace) {
     if (trace->restart_id || now_ns() < trace->restart_due_ns)
         return;
+    builder_note(trace->remote->builder, NOTE_INFO, "trace-restarted",
+                 "To see zones as they end, Node's trace was restarted many times a second. A few "
+                 "zones and spans that met a restart are missing. `wait output` has no such cost.");
     remote_send(trace->remote, trace->ending, NULL, NULL);
     trace->restart_id = send_start(trace, "NodeTracing.start", of_node);
 }

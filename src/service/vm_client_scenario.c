@@ -66,7 +66,7 @@ static void log_heap(struct vm_client *client, bool is_after) {
     AUTO_FREE struct json_value *answer = NULL;
     if (!isolate)
         error_set(&error, "no isolate is left");
-    else if (isolate->samples_id)
+    else if (isolate->samples_id && log->heap.change_error) // It has had its time before.
         error_set(&error, "the isolate does not answer; it may be blocked in a call");
     else
         answer = vm_ask_heap(client, isolate, &error);
