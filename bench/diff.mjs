@@ -18,7 +18,7 @@ function buildWorkload(folder) {
   return executable;
 }
 
-/** @param {string} workload @param {number} seconds @returns {number} The jobs that take so long. */
+/** @param {string} workload @param {number} seconds @returns {number} The jobs that fill them. */
 function jobsFor(workload, seconds) {
   const trial = 300;
   const timed = withKernelTimes([workload, `${trial}`]);

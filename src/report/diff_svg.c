@@ -112,7 +112,7 @@ void diff_write_svg(const struct diff *diff, FILE *stream) {
     static const struct svg_key keys[] = {
         {"worse", "worse", 0},       {"holds-worse", "leads to it", 64},
         {"better", "better", 156},   {"holds-better", "leads to it", 220},
-        {"same", "not called", 312}, {0}};
+        {"same", "no verdict", 312}, {0}};
     const struct diff_tree *tree = &diff->data->trees[diff->data->subject];
     AUTO_FREE diff_pair *totals = diff_tree_amounts(tree);
     AUTO_FREE double *called = xcalloc(tree->nodes.count + 1, sizeof *called);

@@ -90,7 +90,7 @@ char *diff_side_label(const struct diff *diff, enum diff_side side) {
 // In a code span nothing is markup, a mention or a link. Only a table's bar needs an escape, and a
 // backslash must not undo that.
 static void print_code(FILE *stream, const char *text) {
-    AUTO_FREE char *safe = text_fit(text, 200);
+    AUTO_FREE char *safe = text_fit(text, 400);
     size_t fence = 1;
     for (const char *at = safe; *at; at++)
         if (strspn(at, "`") >= fence)

@@ -89,7 +89,7 @@ static uint32_t add_unnamed(struct diff_tree *tree, const char *text,
     uint32_t name = add_name(tree, text);
     uint32_t pool_id = add_name(tree, pool_text);
     tree->names.items[name].pool = pool_id;
-    const char *build = tree->names.items[add_name(tree, module->build_id)].text;
+    uint32_t build = add_name(tree, module->build_id);
     struct diff_name *pool = &tree->names.items[pool_id];
     pool->rebuilt |= pool->build && pool->build != build;
     pool->build = build;

@@ -11,11 +11,11 @@ enum diff_subject { SUBJECT_FUNCTIONS, SUBJECT_ZONES, SUBJECT_ALLOCATIONS, SUBJE
 // Name 0 is the root's.
 struct diff_name {
     const char *text;
-    uint32_t row;      // The name that it is compared under.
-    uint32_t pool;     // For unnamed code, the name of all such code in its module.
-    const char *build; // For a pool, the first build id seen.
-    bool rebuilt;      // And whether there was another.
-    bool foreign;      // Not the program's doing, such as MARKER_LOST.
+    uint32_t row;   // The name that it is compared under.
+    uint32_t pool;  // For unnamed code, the name of all such code in its module.
+    uint32_t build; // For a pool, the latest build id, as a name.
+    bool rebuilt;   // And whether there was another one.
+    bool foreign;   // Not the program's doing, such as MARKER_LOST.
 };
 
 // Node 0 is the root. A parent's index is below its children's.

@@ -100,7 +100,7 @@ test('a real program matches its rebuild, unless it has no names', () => {
     run(['gcc', '-O1', ...flags, `-I${sourceDir}/include`, file, '-lm', '-o', executable]);
     return executable;
   });
-  const result = compare(...builds.map((build, i) => record([build, '40', `${1500 * i}`]).file));
+  const result = compare(...builds.map((build, i) => record([build, '30', `${1500 * i}`]).file));
   const found = result.regressions.filter(({ before, after }) => before > 0 && after > 3 * before);
   assert.ok(names(found).includes('checksum'), JSON.stringify(result));
 
