@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define STEP static __attribute__((noinline, noclone)) uint64_t
+#define STEP static __attribute__((noinline)) uint64_t
 
 enum { TEXT = 1 << 16, NEAR = 1 << 15, FAR = 1 << 23, SIDE = 32, KEYS = 2048 };
 
