@@ -126,36 +126,7 @@ function zoneLengths(marks, name, windows) {
   return lengths;
 }
 
-describe('the figures of a scenario', { concurrency: 4 }, () => {
-  test('Dart: a scenario longer than the rings loses nothing', withDart, async (t) => {
-    const vm = await dart(t, 'stage.dart', '--profiler', '--profile-period=100');
-    // Its rings have room for 32,768 events, and for 60,000 slots of 32 frames.
-    const counts = { events: 0, slots: 0 };
-    const proxy = await recordingProxy(t, vm.socket, ({ result }) => {
-      counts.events += result?.traceEvents?.length ?? 0;
-      counts.slots += sum((result?.samples ?? []).map(({ stack }) => Math.ceil(stack.length / 32)));
-      if (counts.events > 36000 && counts.slots > 66000) vm.child.stdin.write('enough\n');
-    });
-    const open = signal();
-    const running = scenario(proxy.uri, [open.step, 'wait zone enough timeout 280']);
-    await open.given();
-    vm.child.stdin.write('crowd\n');
-    const result = await running;
-    const { report } = result;
-    assert.deepEqual(warnings(report), []);
-    assertDartPhases(result, proxy, [UI, RASTER, 'PAINT', SHADER]);
-    assertDartCpu(result, proxy);
-    assert.ok(report.notes.some(({ code }) => code === 'read-in-window'));
-
-    // No reading found a gap before it.
-    assert.ok(report.frames.PAINT.n > 32768 / 2);
-    const [{ id }] = report.isolates;
-    const replies = proxy.of('getCpuSamples').filter(({ params }) => params.isolateId === id)
-      .map(({ result: { samples } }) => samples.map(({ timestamp }) => timestamp))
-      .map((times) => times.sort((a, b) => a - b));
-    replies.slice(1).forEach((times, i) => assert.equal(times[0], replies[i].at(-1) ?? times[0]));
-  });
-
+describe('the figures of a scenario', { concurrency: 3 }, () => {
   test('Dart: repeats are pooled, and the profiler is off again', withDart, async (t) => {
     const vm = await dart(t, 'frames.dart');
     const settings = async () => [(await vm.ask('getVMTimelineFlags')).recordedStreams,
@@ -259,6 +230,38 @@ describe('the figures of a scenario', { concurrency: 4 }, () => {
     assert.ok(Object.keys(report.cpu).some((name) => name.includes('steady')));
     assert.deepEqual(Object.keys(report.gc), ['error']);
   });
+});
+
+// It runs alone, since it keeps two cores busy.
+test('Dart: a scenario longer than the rings loses nothing', withDart, async (t) => {
+  const vm = await dart(t, 'stage.dart', '--profiler', '--profile-period=100');
+  // Its rings have room for 32,768 events, and for 60,000 slots of 32 frames.
+  const enough = tempFile('enough');
+  const counts = { events: 0, slots: 0 };
+  const proxy = await recordingProxy(t, vm.socket, ({ result }) => {
+    counts.events += result?.traceEvents?.length ?? 0;
+    counts.slots += sum((result?.samples ?? []).map(({ stack }) => Math.ceil(stack.length / 32)));
+    if (counts.events > 35000 && counts.slots > 62000) fs.writeFileSync(enough, '');
+  });
+  const open = signal();
+  const running = scenario(proxy.uri,
+    [open.step, `run until [ -e ${enough} ]; do sleep 0.1; done`]);
+  await open.given();
+  vm.child.stdin.write('crowd\n');
+  const result = await running;
+  const { report } = result;
+  assert.deepEqual(warnings(report), []);
+  assertDartPhases(result, proxy, [UI, RASTER, 'PAINT', SHADER]);
+  assertDartCpu(result, proxy);
+  assert.ok(report.notes.some(({ code }) => code === 'read-in-window'));
+
+  // No reading found a gap before it.
+  assert.ok(report.frames.PAINT.n > 32768 / 2);
+  const [{ id }] = report.isolates;
+  const replies = proxy.of('getCpuSamples').filter(({ params }) => params.isolateId === id)
+    .map(({ result: { samples } }) => samples.map(({ timestamp }) => timestamp))
+    .map((times) => times.sort((a, b) => a - b));
+  replies.slice(1).forEach((times, i) => assert.equal(times[0], replies[i].at(-1) ?? times[0]));
 });
 
 // It runs alone, since it blocks this process, and so any proxy.

@@ -28,7 +28,7 @@ void twin(_) => Timer.periodic(const Duration(milliseconds: 50), (_) => grind(27
 
 void crowd(_) {
   descend(130);
-  for (var i = 0; i < 100; i++) {
+  for (var i = 0; i < 60; i++) {
     Timeline.timeSync('PAINT', () {});
   }
 }
