@@ -86,6 +86,7 @@ struct node {
     uint32_t key;
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): the trees are random, and so shallow.
 STEP free_tree(struct node *node) {
     if (!node)
         return 0;

@@ -17,6 +17,8 @@ static const struct traits {
 static const double SENSITIVITY = 0.4, WIDE_SENSITIVITY = 0.8;
 static const double WIDEST_GUESS = 0.1; // More scatter than this must be seen.
 static const double PHASE_DRIFT = 0.04; // Of the speed between the phases of one run.
+// What a row that runs apart from the rest gets on top: a multiple of their scatter, and a floor.
+static const double APART_SCATTER = 3, APART_DRIFT = 0.07;
 static const double LEAST_CAP = 0.03, MOST_CAP = 0.08; // On what slices may add to sampling noise.
 
 static const double OUTLIER = 3.5;        // In standard deviations.
@@ -126,6 +128,19 @@ static bool is_phased(const struct noise *noise, const struct series *row,
             return false;
     }
     return true;
+}
+
+// From 0 for a row that runs all along with the rest, to 1 for one that runs at other times.
+static double apartness(const struct noise *noise, const struct series *row,
+                        const struct series *part) {
+    double sum = 0, count = 0;
+    for (size_t run = 0; run < noise->tree->runs.count; run++) {
+        struct series rest = rest_of(noise, part, run);
+        sum += unevenness(&row[run], &rest, COARSE_SLICES) - sampling_noise(&row[run]) -
+               sampling_noise(&rest);
+        count += row[run].amount > 0;
+    }
+    return fmin(fmax(sum / count / (2 * PHASED), 0), 1);
 }
 
 static bool has_reference(const struct noise *noise, const struct series *part) {
@@ -252,6 +267,11 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
         part == row && !noise->is_impartial ? scatter_weight(noise, estimate.own_variance) : 0;
     double scatter = blend_scatter(tree, factor, noise->scatter_sum - weight * excess_of(&estimate),
                                    fmax(noise->scatter_weight - weight, 0));
+    // Scatter shows a restless machine. Rows that run apart meet more of it than the others show,
+    // because those that share a phase stray together.
+    double apart = estimate.has_reference ? apartness(noise, row, part) : 0;
+    scatter += apart * (APART_SCATTER * (scatter - square(traits[tree->subject].scatter)) +
+                        square(APART_DRIFT));
     // What comes with the difference in speed is in all repeats alike, so they cannot average it.
     double least = square(traits[tree->subject].scatter);
     double variance = heed_repeats(tree, spreads, least, &estimate.freedom);
