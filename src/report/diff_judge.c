@@ -8,7 +8,8 @@
 static const double LEAST_ROW = 0.001, LEAST_CHANGE = 0.005;
 static const double LEAST_REST = 0.3; // Outside a call, for it to be judged with its callees.
 
-static const double TOTALS_PART = 0.1;  // Of the chance of a false alarm.
+// Of the chance of a false alarm. To miss a regression is worse than to miss an improvement.
+static const double TOTALS_PART = 0.1, REGRESSIONS_PART = 0.85;
 static const double FAMILY_TAIL = 0.01; // For a family to confirm the change of a member.
 enum { MOST_TOTALS = 200 };             // Each costs a pass over the tree.
 
@@ -180,7 +181,8 @@ static double claim_of(double share) {
 
 static bool has_changed(const struct judge *judge, const struct estimate *estimate, double chance) {
     double size = fabs(estimate->change);
-    return 2 * estimate_tail(estimate) < chance && !estimate->stood_still &&
+    double part = estimate->change > 0 ? REGRESSIONS_PART : 1 - REGRESSIONS_PART;
+    return estimate_tail(estimate) < part * chance && !estimate->stood_still &&
            size >= judge->diff->data->threshold * estimate->expected &&
            size >= LEAST_CHANGE * judge->tree->wholes[DIFF_AFTER];
 }

@@ -9,7 +9,7 @@ static const struct traits {
     double machine; // Of the speed between two runs, where no other row tells it.
     double scatter; // Of a row between two runs at the same speed.
 } traits[SUBJECTS] = {
-    [SUBJECT_FUNCTIONS] = {0.15, 0.02},
+    [SUBJECT_FUNCTIONS] = {0.15, 0.012},
     [SUBJECT_ZONES] = {0.25, 0.03},
     [SUBJECT_ALLOCATIONS] = {0, 0.02},
 };
