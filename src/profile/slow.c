@@ -1,6 +1,7 @@
 #include "profile/slow.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/sort.h"
@@ -9,6 +10,8 @@
 
 // Of the extra time: what a cause must have, and what is worth a remark.
 static const double LEAST_CAUSE_SHARE = 0.1, LEAST_REST_SHARE = 0.25;
+// Of all the frames' time. The runtime pauses briefly for work of its own.
+static const double NOTABLE_PAUSES = 0.05;
 enum { LEAST_SAMPLES = 5, LEAST_LOOKS = 3, ENOUGH_SAMPLES = 30, LEAST_EXTRA_BYTES = 1024 };
 
 struct case_file {
@@ -35,9 +38,38 @@ static const struct pace_step *step_at(const struct subjects *subjects, struct s
     return step && (counts_pauses || !subjects_paused(subjects, thread, time_ns)) ? step : NULL;
 }
 
+static bool overlaps(const struct interval *instance, const struct interval *range) {
+    return range->thread && instance->begin_ns <= range->end_ns &&
+           instance->end_ns > range->begin_ns;
+}
+
+// Another tool's timeline may reach further than its samples. Ours account for all time.
+static void count_sampled_instances(double counts[PACES], const struct subject *subject,
+                                    const struct profile *profile) {
+    AUTO_FREE struct interval *sampled = xcalloc(profile->threads.count, sizeof *sampled);
+    bool is_imported = profile_is_imported(profile);
+    for (size_t i = 0; is_imported && i < profile->samples.count; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        struct interval *range = &sampled[sample->thread];
+        if (sample->kind == SAMPLE_UNSEEN)
+            continue;
+        if (!range->thread || sample->time_ns < range->begin_ns)
+            range->begin_ns = sample->time_ns;
+        if (!range->thread || sample->time_ns > range->end_ns)
+            range->end_ns = sample->time_ns;
+        range->thread = sample->thread;
+    }
+    for (enum pace pace = TYPICAL; pace < PACES; pace++)
+        array_each (&subject->groups[pace].kept, instance)
+            counts[pace] += !is_imported || overlaps(instance, &sampled[instance->thread]) ||
+                            overlaps(instance, &sampled[instance->end_thread]);
+}
+
 static void gather_samples(struct case_file *file, const struct subjects *subjects,
                            struct subject *subject, const struct profile *profile) {
     double look_ns = look_period_ns(profile);
+    count_sampled_instances(file->running.instances, subject, profile);
+    memcpy(file->waiting.instances, file->running.instances, sizeof file->waiting.instances);
     array_each (&profile->samples, sample) {
         if (!subject->latest_step[sample->thread])
             continue;
@@ -60,6 +92,8 @@ static void gather_samples(struct case_file *file, const struct subjects *subjec
 
 static void gather_allocations(struct case_file *file, const struct subjects *subjects,
                                struct subject *subject, const struct profile *profile) {
+    for (enum pace pace = TYPICAL; pace < PACES; pace++)
+        file->allocating.instances[pace] = (double)subject->groups[pace].kept.count;
     array_each (&profile->allocations, allocation) {
         const struct pace_step *step =
             step_at(subjects, subject, profile, allocation->thread, allocation->time_ns);
@@ -93,8 +127,7 @@ static int compare_causes(const void *left, const void *right) {
 static double sampling_error_ns(const struct case_file *file, const struct subject *subject) {
     double period_ns = file->sampled_ns / file->samples;
     double length_ns = pace_mean_ns(&subject->groups[SLOW]);
-    return 3 * sqrt(period_ns * fmin(length_ns, period_ns / 2) /
-                    (double)subject->groups[SLOW].kept.count);
+    return 3 * sqrt(period_ns * fmin(length_ns, period_ns / 2) / file->running.instances[SLOW]);
 }
 
 static void explain_time(struct slow_finding *finding, struct case_file *file,
@@ -105,7 +138,7 @@ static void explain_time(struct slow_finding *finding, struct case_file *file,
     search.least_extra =
         LEAST_CAUSE_SHARE * fmin(extra_ns, fmax(extra_ns / 4, sums_extra(&file->running.all)));
     search.least_hits = LEAST_SAMPLES;
-    search.doubts_first_hits = true;
+    search.doubts_first_hits = search.must_add_time = true;
     evidence_find_causes(&file->running, &search, &finding->causes);
 
     // A paced frame that works longer sleeps less.
@@ -124,7 +157,7 @@ static void explain_time(struct slow_finding *finding, struct case_file *file,
         size_t first = finding->causes.count;
         search.least_extra = LEAST_CAUSE_SHARE * extra_ns;
         search.least_hits = LEAST_LOOKS;
-        search.doubts_first_hits = false;
+        search.doubts_first_hits = search.must_add_time = false;
         evidence_find_causes(&file->waiting, &search, &finding->causes);
         for (size_t i = first; i < finding->causes.count; i++)
             finding->causes.items[i].waiting = true;
@@ -138,7 +171,7 @@ static void explain_time(struct slow_finding *finding, struct case_file *file,
     } else if (fmin(idle_ns, extra_ns - sums_extra(&file->running.all)) >
                fmax(error_ns, rest_ns / 2)) {
         finding->idle_ns = (int64_t)idle_ns;
-        bool may_run = file->unseen_ns > idle_ns * (double)finding->slow / 2;
+        bool may_run = file->unseen_ns > idle_ns * (double)finding->slow / 10;
         finding->rest = may_run ? REST_NOT_SEEN : REST_NOT_RUNNING;
     } else {
         double hits = file->running.all.hits[SLOW] - file->running.all.first_hits;
@@ -166,6 +199,8 @@ static struct slow_finding examine(const struct subjects *subjects, struct subje
         .extra_ns = llround(fmin(subject_extra_ns(subject), 0x1p61)),
         .slowest_begin_ns = subject->slowest.begin_ns,
         .slowest_end_ns = subject->slowest.end_ns,
+        .omits_pauses = subject->paused_ns > NOTABLE_PAUSES * (subject->groups[TYPICAL].sum_ns +
+                                                               subject->groups[SLOW].sum_ns),
         .rest = REST_NO_SAMPLES,
     };
     uint32_t rare = find_rare_child(children, subject);
@@ -176,8 +211,8 @@ static struct slow_finding examine(const struct subjects *subjects, struct subje
         gather_samples(&file, subjects, subject, profile);
     if (!profile->lacks.heap_instants)
         gather_allocations(&file, subjects, subject, profile);
-    finding.samples = (uint64_t)file.running.all.hits[SLOW];
-    if (file.samples > 0)
+    finding.samples = pace_scale_up(&subject->groups[SLOW], file.running.all.hits[SLOW]);
+    if (file.samples > 0 && file.running.instances[SLOW] > 0 && file.running.instances[TYPICAL] > 0)
         explain_time(&finding, &file, search);
     explain_allocations(&finding, &file, search);
     finding.children = choose_children(children, subject, finding.causes.count > 0);

@@ -30,7 +30,7 @@ typedef ARRAY(struct slow_child) slow_children;
 // What there is to say of the part of the extra time that no cause accounts for.
 enum slow_rest {
     REST_NONE,        // It is small.
-    REST_NO_SAMPLES,  // Its threads have none with instants.
+    REST_NO_SAMPLES,  // Its threads have none with instants, or none from the times to compare.
     REST_THIN,        // Too few samples tell.
     REST_SPREAD,      // The thread ran, and no function stands out.
     REST_NOT_RUNNING, // See `idle_ns`.
@@ -43,6 +43,7 @@ struct slow_finding {
     int64_t limit_ns; // Slow ones are longer.
     int64_t typical_ns, extra_ns;
     int64_t slowest_begin_ns, slowest_end_ns;
+    bool omits_pauses; // It is a frame whose lengths are shorter here than in other tables.
 
     slow_causes causes;      // Most first. No time is in two of them.
     slow_children children;  // Most first. Their time is also in the causes, or in the rest.
@@ -59,6 +60,9 @@ typedef ARRAY(struct slow_finding) slow_findings;
 // The statistics must be of the same selection.
 slow_findings find_slow(const struct selection *selection, const struct mark_stats *stats);
 void slow_findings_deinit(slow_findings *findings);
+
+// Whether the user is likely to know the function, and able to change it.
+bool slow_is_own(const struct profile *profile, uint32_t id);
 
 static inline bool slow_names_something(const struct slow_finding *finding) {
     return finding->causes.count || finding->children.count || finding->allocations.count;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "base/statistics.h"
 #include "profile/heap_site.h"
 
@@ -12,6 +13,8 @@ enum { MOST_CAUSES = 4, MOST_FRAMES = 256 };
 static const double FALSE_CAUSE_CHANCE = 1e-4;
 // A busy machine slows all code by up to 2, and some kinds of it by 1.5 times more than others.
 static const double MOST_MACHINE_FACTOR = 2, MOST_UNEVENNESS = 1.5;
+// A slow instance is longer by a quarter, so even a cause that fills it adds this part of itself.
+static const double LEAST_NET_SHARE = 0.2;
 // Functions that score this near to the best tell the same story.
 static const double TIE = 0.85;
 
@@ -41,15 +44,15 @@ void evidence_add(struct evidence *evidence, const struct subject *subject,
     struct evidence_sums sums = {0};
     for (enum pace pace = TYPICAL; pace < PACES; pace++)
         if (step->open[pace]) {
-            sums.weight[pace] =
-                weight * step->open[pace] / (double)subject->groups[pace].kept.count;
+            sums.weight[pace] = weight * step->open[pace] / fmax(1, evidence->instances[pace]);
             sums.hits[pace] = hits;
         }
     if (step->open[SLOW]) {
         array_extend(&evidence->has_hit, subject->groups[SLOW].kept.count);
         sums.first_hits = !evidence->has_hit.items[step->slow_index];
         evidence->has_hit.items[step->slow_index] = true;
-        array_push(&evidence->sightings, (struct slow_sighting){row - 1, step->slow_index});
+        array_push(&evidence->sightings,
+                   (struct slow_sighting){row - 1, step->thread, step->from_ns});
     }
     add_sums(&evidence->rows.items[row - 1].sums, &sums);
     add_sums(&evidence->all, &sums);
@@ -93,16 +96,20 @@ struct suspect {
 struct lineup {
     ARRAY(struct suspect) suspects;
     struct evidence_sums all;
+    double most_extra;
     double exposure[PACES]; // Hits would be in this proportion if nothing differed.
 };
 
 static void line_up(struct lineup *lineup, const struct evidence *evidence,
                     const struct cause_search *search) {
-    *lineup = (struct lineup){0};
+    *lineup = (struct lineup){.most_extra = search->must_add_time
+                                                ? sums_extra(&evidence->all) / LEAST_NET_SHARE
+                                                : INFINITY};
     for (enum pace pace = TYPICAL; pace < PACES; pace++) {
         const struct pace_group *group = &search->subject->groups[pace];
-        lineup->exposure[pace] =
-            search->subject->shares_threads ? group->covered_ns : (double)group->kept.count;
+        double each =
+            search->subject->shares_threads ? group->covered_ns / (double)group->kept.count : 1;
+        lineup->exposure[pace] = each * evidence->instances[pace];
     }
     struct id_map indexes = {0};
     struct path path;
@@ -170,8 +177,7 @@ static double score_of(const struct lineup *lineup, const struct evidence_sums *
     return score;
 }
 
-// Whether the user is likely to know it, and able to change it.
-static bool is_own(const struct profile *profile, uint32_t id) {
+bool slow_is_own(const struct profile *profile, uint32_t id) {
     static const char *const libraries[] = {"libc.so",    "libc-2.", "libm.so",
                                             "libstdc++.", "libgcc_", "ld-linux",
                                             "libpthread", "[",       "linux-vdso"};
@@ -194,7 +200,7 @@ static double preference(const struct suspect *suspect, const struct cause_searc
     size_t length = search->rare_zone ? strlen(search->rare_zone) : 0;
     bool marked = length && strncmp(name, search->rare_zone, length) == 0 &&
                   (!name[length] || name[length] == '(');
-    return (2 * marked + is_own(search->profile, suspect->function)) * MOST_FRAMES -
+    return (2 * marked + slow_is_own(search->profile, suspect->function)) * MOST_FRAMES -
            suspect->height / suspect->sums.hits[SLOW];
 }
 
@@ -202,6 +208,7 @@ static const struct suspect *choose(struct lineup *lineup, const struct cause_se
     double best = 0;
     array_each (&lineup->suspects, suspect) {
         if (sums_extra(&suspect->sums) >= search->least_extra &&
+            sums_extra(&suspect->sums) <= lineup->most_extra &&
             suspect->sums.hits[SLOW] >= search->least_hits &&
             is_beyond_doubt(lineup, suspect, search))
             suspect->score = score_of(lineup, &suspect->sums);
@@ -257,8 +264,8 @@ static void take_rows(struct evidence *evidence, const struct profile *profile,
         poll_add(&calls, path.stacks[end - 1], sums_extra(&row->sums));
         // The call into a library says more than the helper that it ends in.
         size_t leaf = 0;
-        while (leaf + 2 < end && !is_own(profile, path.functions[leaf]) &&
-               !is_own(profile, path.functions[leaf + 1]))
+        while (leaf + 2 < end && !slow_is_own(profile, path.functions[leaf]) &&
+               !slow_is_own(profile, path.functions[leaf + 1]))
             leaf++;
         poll_add(&leaves, path.functions[leaf], sums_extra(&row->sums));
     }
@@ -273,19 +280,46 @@ static void take_rows(struct evidence *evidence, const struct profile *profile,
         cause->callers[cause->caller_count++] = path.functions[at];
 }
 
-static double seen_share(const struct evidence *evidence, uint32_t number) {
-    AUTO_FREE bool *seen = xcalloc(evidence->has_hit.count, sizeof *seen);
-    size_t count = 0;
+typedef ARRAY(struct slow_sighting) sighting_list;
+
+static int compare_sightings(const void *left, const void *right) {
+    const struct slow_sighting *a = left, *b = right;
+    return a->thread != b->thread ? compare_ascending(a->thread, b->thread)
+                                  : compare_ascending(a->time_ns, b->time_ns);
+}
+
+static bool is_seen(const sighting_list *sorted, const struct interval *instance, uint32_t thread) {
+    struct slow_sighting start = {.thread = thread, .time_ns = instance->begin_ns};
+    size_t low = 0;
+    for (size_t high = sorted->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_sightings(&sorted->items[middle], &start) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < sorted->count && sorted->items[low].thread == thread &&
+           sorted->items[low].time_ns < instance->end_ns;
+}
+
+// Where instances nest or overlap, one sighting is in several.
+static double seen_share(const struct evidence *evidence, const intervals *slow, uint32_t number) {
+    sighting_list sightings = {0};
     array_each (&evidence->sightings, sighting)
-        if (evidence->rows.items[sighting->row].cause == number && !seen[sighting->instance]) {
-            seen[sighting->instance] = true;
-            count++;
-        }
-    return (double)count / (double)evidence->has_hit.count;
+        if (evidence->rows.items[sighting->row].cause == number)
+            array_push(&sightings, *sighting);
+    array_sort(&sightings, compare_sightings);
+    size_t count = 0;
+    array_each (slow, instance)
+        count += is_seen(&sightings, instance, instance->thread) ||
+                 is_seen(&sightings, instance, instance->end_thread);
+    array_deinit(&sightings);
+    return (double)count / (double)slow->count;
 }
 
 void evidence_find_causes(struct evidence *evidence, const struct cause_search *search,
                           slow_causes *causes) {
+    const struct pace_group *slow = &search->subject->groups[SLOW];
     bool found = evidence->all.hits[SLOW] >= search->least_hits;
     for (uint32_t number = 1; found && number <= MOST_CAUSES; number++) {
         struct lineup lineup;
@@ -294,12 +328,11 @@ void evidence_find_causes(struct evidence *evidence, const struct cause_search *
             lineup.exposure[TYPICAL] > 0 ? choose(&lineup, search) : NULL;
         found = chosen;
         if (chosen) {
-            struct slow_cause cause = {
-                .function = chosen->function,
-                .extra = llround(fmin(sums_extra(&chosen->sums), 0x1p60)),
-                .samples = (uint64_t)llround(fmin(chosen->sums.hits[SLOW], 0x1p60))};
+            struct slow_cause cause = {.function = chosen->function,
+                                       .extra = llround(fmin(sums_extra(&chosen->sums), 0x1p60)),
+                                       .samples = pace_scale_up(slow, chosen->sums.hits[SLOW])};
             take_rows(evidence, search->profile, &cause, number);
-            cause.seen_share = seen_share(evidence, number);
+            cause.seen_share = seen_share(evidence, &slow->kept, number);
             array_push(causes, cause);
         }
         array_deinit(&lineup.suspects);

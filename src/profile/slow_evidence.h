@@ -18,11 +18,13 @@ struct evidence_row {
 };
 
 struct slow_sighting {
-    uint32_t row, instance;
+    uint32_t row, thread;
+    int64_t time_ns; // Of its step, which lies within the same instances.
 };
 
-// Starts zeroed.
+// Starts zeroed, but for `instances`.
 struct evidence {
+    double instances[PACES]; // The kept ones in which anything could be seen.
     ARRAY(struct evidence_row) rows;
     struct id_map row_of_stack;
     ARRAY(struct slow_sighting) sightings;
@@ -45,6 +47,8 @@ struct cause_search {
     double least_extra, least_hits;
     // A stall of the machine makes an instance slow and also leaves one sample in it.
     bool doubts_first_hits;
+    // The usual work under an unusual caller is no cause of a stall that fell on it.
+    bool must_add_time;
     // A zone that few typical instances enter, or null. It tells where the two paths part.
     const char *rare_zone;
 };

@@ -184,9 +184,14 @@ static void sort_instances(struct subjects *subjects, const struct selection *se
         has_zones |= site_is_zone(&profile->sites.items[subject->site]);
         has_spans |= profile->sites.items[subject->site].kind == SITE_SPAN;
     }
-    array_each (frames, frame)
-        if (subject_of(&sorter, frame->site))
-            add_instance(subject_of(&sorter, frame->site), frame, unpaused_ns(subjects, frame));
+    array_each (frames, frame) {
+        struct subject *subject = subject_of(&sorter, frame->site);
+        if (!subject)
+            continue;
+        int64_t length_ns = unpaused_ns(subjects, frame);
+        subject->paused_ns += (double)(frame->end_ns - frame->begin_ns - length_ns);
+        add_instance(subject, frame, length_ns);
+    }
     for (sorter.thread = 1; has_zones && sorter.thread < profile->threads.count; sorter.thread++)
         walk_zones(selection, sorter.thread, &sorter.visitor);
     intervals spans = has_spans ? list_spans(selection) : (intervals){0};

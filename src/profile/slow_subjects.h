@@ -1,6 +1,8 @@
 // The names that have slow instances, and when each thread was in a slow or a typical one.
 #pragma once
 
+#include <math.h>
+
 #include "profile/intervals.h"
 #include "profile/mark_stats.h"
 
@@ -33,6 +35,7 @@ struct subject {
     int64_t slowest_ns;
     // Spans overlap or change threads, so that longer ones hold more of any unrelated work.
     bool shares_threads;
+    double paused_ns; // Left out of the lengths of frames.
 
     ARRAY(struct pace_step) steps; // By thread and time.
     uint32_t *latest_step;         // By thread: 1 + the index found last, or 0 if it has none.
@@ -61,6 +64,12 @@ const struct pace_step *subject_step(struct subject *subject, uint32_t thread, i
 
 static inline double pace_mean_ns(const struct pace_group *group) {
     return group->sum_ns / (double)group->count;
+}
+
+// From what was counted in the kept instances, to all of them.
+static inline uint64_t pace_scale_up(const struct pace_group *group, double count) {
+    return (uint64_t)llround(
+        fmin(count * (double)group->count / (double)group->kept.count, 0x1p60));
 }
 
 static inline double subject_extra_ns(const struct subject *subject) {

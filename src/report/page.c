@@ -69,7 +69,7 @@ static char *drop_arguments(const char *name, size_t kept_depth) {
     return xstrdup(name);
 }
 
-static char *shorten_name(const char *name, size_t width) {
+char *shorten_name(const char *name, size_t width) {
     AUTO_FREE char *shorter = xstrdup(name);
     for (size_t depth = 2; depth-- && text_width(shorter) > width;) {
         free(shorter);

@@ -21,6 +21,9 @@ enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM };
 // Lasts until the next call.
 void page_style(const struct page *page, enum style style);
 
+// Drops template arguments and parameters first. The result is safe, and the caller's to free.
+char *shorten_name(const char *name, size_t width);
+
 // Prints a name in what is left of the line after `used` columns, and returns its width.
 size_t page_name(const struct page *page, const char *name, size_t used);
 

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/page.h"
 
-enum { NAMED_CALLERS = 3 };
+enum { NAMED_CALLERS = 3, WIDEST_NAME = 76 };
 
 const char *slow_kind(const struct profile *profile, const struct slow_finding *finding) {
     enum site_kind kind = profile->sites.items[finding->site].kind;
@@ -24,16 +25,35 @@ static void say(struct slow_words *words, char *text) {
     array_push(&words->sentences, text);
 }
 
+static void append_function(char **text, const char *before, const struct labels *labels,
+                            uint32_t function) {
+    AUTO_FREE char *name = shorten_name(function_label(labels, function), WIDEST_NAME);
+    append(text, before, name);
+}
+
+// Those beyond main, or beyond the last of the user's own, only started the program or a thread.
+static uint32_t count_telling_callers(const struct profile *profile,
+                                      const struct slow_cause *cause) {
+    uint32_t count = 0, callee = cause->function;
+    for (uint32_t i = 0; i < cause->caller_count; callee = cause->callers[i++]) {
+        if (strcmp(profile->functions.items[callee].name, "main") == 0)
+            break;
+        if (slow_is_own(profile, cause->callers[i]))
+            count = i + 1;
+    }
+    // Where nothing is the user's, as in formats without files, any caller helps.
+    return count || slow_is_own(profile, cause->function) ? count : cause->caller_count;
+}
+
 // "draw, called from render < main, mostly in memcpy"
 static char *describe_place(const struct labels *labels, const struct slow_cause *cause) {
-    char *text = xstrdup(function_label(labels, cause->function));
-    for (uint32_t i = 0; i < cause->caller_count && i < NAMED_CALLERS; i++) {
-        append(&text, i ? " < " : ", called from ", function_label(labels, cause->callers[i]));
-        if (strcmp(labels->profile->functions.items[cause->callers[i]].name, "main") == 0)
-            break;
-    }
+    char *text = xstrdup("");
+    append_function(&text, "", labels, cause->function);
+    uint32_t callers = count_telling_callers(labels->profile, cause);
+    for (uint32_t i = 0; i < callers && i < NAMED_CALLERS; i++)
+        append_function(&text, i ? " < " : ", called from ", labels, cause->callers[i]);
     if (cause->mostly_in)
-        append(&text, ", mostly in ", function_label(labels, cause->mostly_in));
+        append_function(&text, ", mostly in ", labels, cause->mostly_in);
     return text;
 }
 
@@ -67,9 +87,16 @@ static void say_causes(struct slow_words *words, const struct labels *labels,
     }
     if (finding->less_idle_ns)
         say(words,
-            xasprintf("That is more than the extra, since %s less was spent waiting. To leave "
-                      "pacing out, put HWK_PAUSE and HWK_RESUME around it.",
-                      format_duration(finding->less_idle_ns).text));
+            xasprintf("That is more than the extra, since %s less was spent waiting.%s",
+                      format_duration(finding->less_idle_ns).text,
+                      profile_is_imported(labels->profile)
+                          ? ""
+                          : " To leave pacing out, put HWK_PAUSE and HWK_RESUME around it."));
+}
+
+// Enough for a mean that is not 0 to show it.
+static int decimals_for(double mean) {
+    return mean < 0.1 ? 1 - (int)floor(log10(mean)) : 1;
 }
 
 static void say_children(struct slow_words *words, const struct profile *profile,
@@ -80,8 +107,9 @@ static void say_children(struct slow_words *words, const struct profile *profile
         if (child->typical_calls == 0)
             calls = xstrdup(", which no typical one enters");
         else if (child->slow_calls > 1.5 * child->typical_calls)
-            calls = xasprintf(", entered %.1f times rather than %.*f", child->slow_calls,
-                              child->typical_calls < 0.1 ? 3 : 1, child->typical_calls);
+            calls = xasprintf(", entered %.*f times rather than %.*f",
+                              decimals_for(child->slow_calls), child->slow_calls,
+                              decimals_for(child->typical_calls), child->typical_calls);
         say(words, xasprintf("By zone, %s is in %s%s.", part,
                              profile->sites.items[child->site].name, calls ? calls : ""));
     }
@@ -91,8 +119,9 @@ static void say_allocations(struct slow_words *words, const struct labels *label
                             const struct slow_finding *finding) {
     array_each (&finding->allocations, cause) {
         AUTO_FREE char *place = describe_place(labels, cause);
-        say(words, xasprintf("%s allocated %s more in %s.", finding->slow == 1 ? "It" : "They each",
-                             format_size((uint64_t)cause->extra).text, place));
+        say(words,
+            xasprintf("%s allocated %s more in %s.", finding->slow == 1 ? "It" : "On average they",
+                      format_size((uint64_t)cause->extra).text, place));
     }
 }
 
@@ -110,7 +139,7 @@ static char *describe_rest(const struct profile *profile, const struct slow_find
     AUTO_FREE char *idle = describe_part(finding, finding->idle_ns);
     switch (finding->rest) {
     case REST_NO_SAMPLES:
-        return xstrdup("No function can be named: the thread has no timed samples.");
+        return xstrdup("No function can be named: the thread has no timed samples to compare.");
     case REST_THIN:
         return xasprintf("The evidence is too thin to explain %s: %s sample%s fell in the slow "
                          "one%s. Record for longer, or at a higher rate.",
@@ -121,7 +150,9 @@ static char *describe_rest(const struct profile *profile, const struct slow_find
                          "machine or with more of the same work.",
                          what);
     case REST_NOT_RUNNING:
-        return xasprintf("For %s, %s not running.%s", idle, thread, idle_advice(profile));
+        return xasprintf("For %s, %s not running%s.%s", idle, thread,
+                         profile_is_imported(profile) ? ", or not sampled" : "",
+                         idle_advice(profile));
     case REST_NOT_SEEN:
         return xasprintf("For %s, %s not running, or running where no sample shows: see [kernel], "
                          "[unsampled] and [lost].%s",
@@ -135,13 +166,14 @@ void slow_words_init(struct slow_words *words, const struct labels *labels,
                      const struct slow_finding *finding) {
     const struct profile *profile = labels->profile;
     bool one = finding->slow == 1;
+    const char *name = profile->sites.items[finding->site].name;
     *words = (struct slow_words){0};
     words->heading = xasprintf(
-        "%s: %s of %s %ss %s slow, %s%s where a typical one took %s.",
-        profile->sites.items[finding->site].name, format_count(finding->slow).text,
-        format_count(finding->instances).text, slow_kind(profile, finding), one ? "was" : "were",
+        "%s%s%s of %s %ss %s slow, %s%s where a typical one took %s%s.", name, *name ? ": " : "",
+        format_count(finding->slow).text, format_count(finding->instances).text,
+        slow_kind(profile, finding), one ? "was" : "were",
         format_duration(finding->typical_ns + finding->extra_ns).text, one ? "" : " on average",
-        format_duration(finding->typical_ns).text);
+        format_duration(finding->typical_ns).text, finding->omits_pauses ? ", without pauses" : "");
     say_causes(words, labels, finding);
     char *rest = describe_rest(profile, finding);
     if (rest)

@@ -52,7 +52,7 @@ test('the example stutters because of its atlas', () => {
 });
 
 // Each part of a frame is {stack, ms, zone?, kind?, paused?}. Without a stack it has no samples.
-function frames(count, partsOf, { periodMs = 1 } = {}) {
+function frames(count, partsOf, { periodMs = 1, engine } = {}) {
   const samples = [], marks = [{ at: 0, kind: 'frame', name: 'frame' }];
   let at = 0, dueUs = periodMs * 500;
   for (let frame = 0; frame < count; frame++) {
@@ -70,7 +70,7 @@ function frames(count, partsOf, { periodMs = 1 } = {}) {
     }
     marks.push({ at, kind: 'frame', name: 'frame' });
   }
-  return synthetic(samples, { marks, endUs: at });
+  return synthetic(samples, { marks, engine, endUs: at });
 }
 
 const usual = (scale = 1) => [
@@ -115,6 +115,9 @@ const innocent = [
   ['stalls that each leave a sample', 'not-running', /not running/, (frame) => [
     { stack: ['main', 'update'], ms: 0.053 },
     ...frame % 10 ? [] : [{ stack: ['main', 'update'], ms: 5, stalls: true }]]],
+  ['a stall under an unusual caller', 'not-running', /not running/, (frame) => (frame === 7
+    ? [{ stack: ['main', 'resize', 'draw'], ms: 6 }, { ms: 20 }]
+    : [{ stack: ['main', 'draw'], ms: 6 }])],
   ['two samples', 'thin', /evidence is too thin/, (frame) =>
     [...usual(), ...frame === 7 ? [{ stack: ['main', 'rare'], ms: 2 }] : []]],
   ['no samples', 'no-samples', /has no timed samples/, (frame) => [{ ms: frame % 10 ? 1 : 9 }]],
@@ -128,6 +131,14 @@ for (const [name, rest, words, partsOf] of innocent) {
   });
 }
 
+test('time in the kernel is not called a stall', () => {
+  const marks = Array.from({ length: 21 }, (_, i) =>
+    ({ at: i * 1000 + (i > 9 ? 50000 : 0), kind: 'frame', name: 'frame' }));
+  const samples = [...Array(9).fill({ stack: ['main'], us: 1000 }),
+    { stack: ['[kernel]'], us: 15000, kind: 'unseen' }];
+  assert.equal(findingIn(synthetic(samples, { marks })).rest, 'not-seen');
+});
+
 test('pacing is left out where it is paused, and else explained', () => {
   const paced = (paused) => frames(100, (frame) => (frame % 10
     ? [...usual(), { ms: 12, paused }]
@@ -136,6 +147,34 @@ test('pacing is left out where it is paused, and else explained', () => {
   assert.deepEqual(figures(findingIn(paced(true))), [4000, 20000, 20000]);
   assert.deepEqual(figures(findingIn(paced(false))), [16000, 8000, 20000]);
   assert.match(wordsOf(paced(false)), /20.0 ms more is rebuild.* 12.0 ms less was spent waiting/);
+  assert.match(wordsOf(paced(true)), /took 4.00 ms, without pauses\./);
+});
+
+test("instances from before another profiler's first sample are no evidence", () => {
+  const sampledLate = (isSlow) => findingIn(frames(1000, (frame) =>
+    [{ stack: frame >= 880 && ['main', 'work'], ms: isSlow(frame) ? 3 : 2 }], { engine: 'v8' }));
+  const late = sampledLate((frame) => frame >= 900 && frame % 2);
+  assert.deepEqual([late.rest, late.causes], ['spread', []]);
+  assert.equal(sampledLate((frame) => frame < 50).rest, 'no-samples');
+});
+
+test('a sample counts for each of the nested zones that hold it', () => {
+  const marks = [], samples = [];
+  for (let i = 0, at = 0; i < 50; i++, at += 20000) {
+    const depth = i % 10 ? 1 : 3, ms = i % 10 ? 1 : 10;
+    marks.push(...Array(depth).fill({ at, kind: 'begin', name: 'walk' }),
+      ...Array(depth).fill({ at: at + ms * 1000, kind: 'end' }));
+    samples.push(...Array(ms).fill({ stack: ['main', `visit${ms}`], us: 1000, at: at + 500 }));
+  }
+  const { count, causes: [cause] } = findingIn(synthetic(samples, { marks }), 'walk');
+  assert.deepEqual([count, cause.function, cause.seen_in], [15, 'visit10', 15]);
+});
+
+test('sentences leave out long template arguments and the code that starts a thread', () => {
+  const start = { name: 'start_thread', library: true };
+  const lookUp = `std::map<${'std::basic_string<char>, '.repeat(5)}int>::at`;
+  assert.match(wordsOf(frames(100, everyTenth({ stack: [start, 'job', 'load', lookUp], ms: 8 }))),
+    / is load, called from job, mostly in std::map<\.\.>::at \(80 samples/);
 });
 
 test('overlapping spans are not blamed on the work that goes on beside them', () => {

@@ -68,16 +68,16 @@ function groupByLocation(stack) {
 
 /**
  * @param {Sample[]} samples
- * @param {{command?: string, lost?: number, warnings?: string[], endUs?: number,
+ * @param {{command?: string, engine?: string, lost?: number, warnings?: string[], endUs?: number,
  *   marks?: Mark[], allocations?: Allocation[], lostZones?: number, lostFrees?: number}} [options]
  * @returns {string} The path of a new .hwk file.
  */
 export function synthetic(samples, {
-  command = './app', lost = 0, warnings = [], endUs = 0,
+  command = './app', engine = 'perf', lost = 0, warnings = [], endUs = 0,
   marks = [], allocations = [], lostZones = 0, lostFrees = 0,
 } = {}) {
   const events = [
-    ['start', 'perf', command, instant(0), '1700000000000000000', 1e6],
+    ['start', engine, command, instant(0), '1700000000000000000', 1e6],
     ['module', 1, '/lib/libc.so.6', 'c0ffee'],
     ['module', 2, '/bin/app', '0123abcd'],
     ['process', 1, 100, 'app'],
