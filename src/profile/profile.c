@@ -195,6 +195,13 @@ bool profile_is_imported(const struct profile *profile) {
     return *engine && strcmp(engine, "perf") != 0 && strcmp(engine, "signal") != 0;
 }
 
+bool profile_watched_allocations(const struct profile *profile) {
+    array_each (&profile->notes, note)
+        if (strcmp(note->code, "alloc-none") == 0)
+            return true;
+    return profile->allocations.count > 0;
+}
+
 bool profile_has_waiting(const struct profile *profile) {
     array_each (&profile->samples, sample)
         if (sample->kind == SAMPLE_WAIT)

@@ -94,6 +94,9 @@ bool profile_is_imported(const struct profile *profile);
 
 bool profile_has_waiting(const struct profile *profile);
 
+// Also if none was sampled.
+bool profile_watched_allocations(const struct profile *profile);
+
 // -1 if it is unknown.
 int64_t profile_duration_ns(const struct profile *profile);
 

@@ -50,7 +50,7 @@ static bool has_subject(const struct profile *profile, enum diff_subject subject
     if (subject == SUBJECT_FUNCTIONS)
         return profile->samples.count;
     if (subject == SUBJECT_ALLOCATIONS)
-        return profile->allocations.count;
+        return profile_watched_allocations(profile);
     array_each (&profile->tracks, track)
         if (track->zones)
             return true;

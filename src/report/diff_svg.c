@@ -130,7 +130,7 @@ void diff_write_svg(const struct diff *diff, FILE *stream) {
         svg_append(&summary, " · %s: %s to %s", tree->noun,
                    diff_format(tree->unit, totals[0][0]).text,
                    diff_format(tree->unit, totals[0][1]).text);
-    if (!isnan(tree->factor))
+    if (fabs(tree->factor - 1) >= 0.0005)
         svg_append(&summary, " · changes are net of a common %s",
                    diff_format_ratio(1, tree->factor).text);
     struct svg_heading heading = {title, tree->unit == UNIT_NS ? "time" : "amount", keys,

@@ -76,7 +76,7 @@ char *diff_headline(const struct diff *diff) {
         return xstrdup("No change can be called");
     double factor = diff->data->trees[diff->data->subject].factor;
     if (fabs(factor - 1) >= NOTABLE_FACTOR)
-        return xasprintf("No change beyond noise, other than %s throughout",
+        return xasprintf("No single change beyond noise, but %s overall",
                          diff_format_ratio(1, factor).text);
     return xstrdup("No change beyond noise");
 }
@@ -171,11 +171,11 @@ static void print_factor(const struct printer *printer, const struct diff_tree *
         text = xasprintf("Changes are net of the %s that most %s share.",
                          diff_format_ratio(1, tree->factor).text, things);
     else
-        text =
-            xasprintf("Most %s changed alike, by %s: a %s machine, or %s of all the work. "
-                      "Changes are net of that.",
-                      things, diff_format_ratio(1, tree->factor).text,
-                      tree->factor > 1 ? "slower" : "faster", tree->factor > 1 ? "more" : "less");
+        text = xasprintf(
+            "The %s that do not stand out changed by %s together: a %s machine, %s of all "
+            "the work, or changes too small to call. Changes are net of that.",
+            things, diff_format_ratio(1, tree->factor).text, tree->factor > 1 ? "slower" : "faster",
+            tree->factor > 1 ? "more" : "less");
     print_paragraph(printer, text);
 }
 
@@ -193,6 +193,8 @@ static void print_table(const struct printer *printer, const struct diff_tree *t
         fprintf(stream, "\n**%s**\n", title);
     else
         page_title(&printer->page, "%s", title);
+    if (tree->wholes[DIFF_BEFORE] + tree->wholes[DIFF_AFTER] == 0)
+        return;
     print_factor(printer, tree);
     fputs(printer->markdown ? "\n" : "", stream);
     page_style(&printer->page, STYLE_DIM);

@@ -59,6 +59,10 @@ static char *stable_name(const struct function *function) {
     const char *file = path_basename(function->file);
     if (*file && (!*function->name || strcmp(function->name, "(anonymous)") == 0))
         return xasprintf("(anonymous) in %s", file);
+    // No linker made such a name, so its "@" starts no symbol version.
+    const char *space = strchr(function->name, ' ');
+    if (space && strchr(space, '@'))
+        return xstrdup(function->name);
     const char *extension = strrchr(file, '.');
     char *name = extension && strcmp(extension, ".go") == 0 ? plain_go_name(function->name)
                                                             : plain_name(function->name);

@@ -50,7 +50,7 @@ test('a slower machine is told from a slower function', () => {
   const uniform = profile(scaled(usual, 1.5));
   const result = compare(base(), uniform);
   assert.deepEqual([verdicts(result), result.totals.functions.common_factor], [[[], [], []], 1.5]);
-  assert.match(hotwick(['diff', base(), uniform]).stdout, /alike, by \+50%: a slower machine/);
+  assert.match(hotwick(['diff', base(), uniform]).stdout, /by \+50% together: a slower/);
   assert.deepEqual(verdicts(compare(base(), profile({ ...scaled(usual, 1.5), parse: 2000 }))),
     [['parse'], [], []]);
   assert.deepEqual(verdicts(compare(base(), profile({ ...scaled(usual, 0.5), parse: 600 }))),
@@ -90,6 +90,12 @@ test("other tools' names lose compiler suffixes and Rust hashes", () => {
   const result = compare(before, after);
   assert.deepEqual([verdicts(result), names(result.others)],
     [[['app::run'], [], []], ['a', 'parse']]);
+});
+
+test('a name with a path keeps all of it', () => {
+  const [a, b] = ['run (@a/x.js)', 'run (@b/x.js)'];
+  assert.deepEqual(verdicts(compare(profile({ ...usual, [a]: 300, [b]: 300 }),
+    profile({ ...usual, [a]: 300, [b]: 900 }))), [[b], [], []]);
 });
 
 test('a real program matches its rebuild, unless it has no names', () => {
@@ -145,6 +151,13 @@ test('allocation sites are judged by how they were sampled', () => {
   assert.deepEqual(versus(1).map(({ name, kind, change }) => [name, kind, change]),
     [['load', 'allocation', 12000]]);
   assert.deepEqual(versus(500), []);
+});
+
+test('a run in which no allocation was sampled counts as none', () => {
+  const frugal = record(['true'], { flags: ['--alloc=1000000000'] }).file;
+  const allocations = Array(200).fill({ stack: ['main', 'load'], size: 1000, count: 500, at: 1 });
+  const { regressions, totals } = compare(frugal, synthetic([], { allocations }));
+  assert.deepEqual([names(regressions), totals.allocations.before], [['load'], 0]);
 });
 
 test('repeats that disagree widen the margin', () => {
