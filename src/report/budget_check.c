@@ -224,8 +224,8 @@ static void doubt_pass(struct check *check, struct outcome *outcome) {
     double room = worst ? worst->limit - worst->measured : limit;
     if (outcome->unseen > fmax(room, 0) && !budgets_allow(check->budgets, "unseen"))
         outcome_fail(check, outcome,
-                     "%s is [lost], [unsampled] or [truncated], which could hide a breach. "
-                     "`hotwick report` says why; `allow unseen` judges it all the same.",
+                     "%s is [lost], [unsampled], [kernel] or [truncated], which could hide a "
+                     "breach. `hotwick report` says why; `allow unseen` judges it all the same.",
                      format_quantity(budget->quantity, outcome->unseen).text);
     bool could_be_unnamed = !worst || name_has_wildcards(budget->name);
     if (could_be_unnamed && outcome->unnamed > limit && !budgets_allow(check->budgets, "unnamed"))

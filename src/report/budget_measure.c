@@ -52,10 +52,7 @@ static const char *lack_of_marks(const struct profile *profile) {
 }
 
 static const char *lack_of_heap(const struct profile *profile, const struct budget *budget) {
-    bool watched = profile->allocations.count > 0;
-    array_each (&profile->notes, note)
-        watched |= strcmp(note->code, "alloc-none") == 0;
-    if (!watched)
+    if (!profile_watched_allocations(profile))
         return profile_is_imported(profile) ? "has no allocations"
                                             : "has no allocations; record with --alloc";
     if (profile->lacks.freed_blocks && budget->figure != FIGURE_LIVE)
@@ -120,6 +117,7 @@ enum { GROUP_UNSEEN = 1, GROUP_UNNAMED, EXTRA_GROUPS = GROUP_UNNAMED };
 static uint32_t extra_group(const struct profile *profile, uint32_t id, bool with_callees) {
     const struct function *function = &profile->functions.items[id];
     if (is_marker(function, MARKER_LOST) || is_marker(function, MARKER_UNSAMPLED) ||
+        is_marker(function, MARKER_KERNEL) ||
         (with_callees && is_marker(function, MARKER_TRUNCATED)))
         return GROUP_UNSEEN;
     // System libraries are often stripped, and a budget's function is seldom in them.

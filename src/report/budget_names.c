@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "symbols/plain_name.h"
+
 enum { SUGGESTIONS = 3, LONGEST_COMPARED = 64 };
 
 bool name_has_wildcards(const char *pattern) {
@@ -36,7 +38,12 @@ static bool has_functions(enum subject subject) {
 }
 
 static bool is_function_called(const char *name, const char *start, size_t size) {
-    return strncmp(name, start, size) == 0 && strchr("(@", name[size]);
+    if (strncmp(name, start, size) != 0)
+        return false;
+    if (name[size] != '.')
+        return strchr("(@", name[size]);
+    AUTO_FREE char *plain = plain_name(name); // Other tools keep suffixes such as ".part.0".
+    return strlen(plain) == size;
 }
 
 const char *budget_fit(const struct budget *budget, const char *name) {

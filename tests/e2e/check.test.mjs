@@ -141,8 +141,17 @@ test('time without a stack or a name cannot hide a breach', () => {
     'function parse total <= 5%': breached(10),
   });
   assertChecks([lossy], { 'allow unseen': null, 'function parse total <= 20%': kept(10) });
+  const inKernel = { stack: ['[kernel]'], us: 90000, kind: 'unseen' };
+  assertChecks([synthetic([...samples(10, ['main', 'load']), inKernel])],
+    { 'function load total <= 20%': /90\.0% is .*\[kernel\]/ });
   assertChecks([synthetic(samples(100, ['app+0x10']))],
     { 'function parse self <= 5% optional': /100\.0% is in code without names/ });
+});
+
+test("a compiler's copies of a function count as it", () => {
+  const names = ['parse', 'parse.part.0', 'parse.cold', 'parse.inner'];
+  assertChecks([synthetic(names.flatMap((name) => samples(25, ['main', name])))],
+    { 'function parse self <= 30%': breached(75) });
 });
 
 test('allocations are held by program, function, site and class', () => {
