@@ -192,17 +192,14 @@ static struct target *start_target(struct runner *runner, struct error *error) {
     return remote_target_start(context, runner->launch.uri, error);
 }
 
-// A launched program is measured from its start unless something else comes first, and no window
-// outlasts the recording.
-static void fit_windows(const struct scenario_options *options, struct scenario_result *result) {
-    const struct scenario *scenario = options->scenario;
+// No window outlasts the recording.
+static void fit_windows(const struct target_context *context) {
+    const struct scenario *scenario = context->options->scenario;
+    struct scenario_result *result = context->result;
     struct scenario_log *log = &result->log;
     int64_t start_ns = result->profile->start.time_ns, end_ns = result->profile->end.time_ns;
-    if (!options->uri && !scenario->settings.warmups && scenario->steps.items->kind != STEP_SETUP) {
-        if (!log->windows.count) // It was over before the window could be opened.
-            array_push(&log->windows, (struct scenario_window){start_ns, end_ns});
+    if (log->windows.count && first_window_reaches_back(context))
         log->windows.items->from_ns = start_ns;
-    }
     while (log->windows.count && array_last(&log->windows).from_ns > end_ns)
         log->windows.count--;
     array_each (&log->windows, window)
@@ -223,7 +220,10 @@ bool scenario_perform(const struct scenario_options *options, struct scenario_re
     struct children *children = &runner.context.children;
     if (!children_init(children, error))
         return false;
-    runner.context.watch = watch_create(options->scenario);
+    const struct scenario *scenario = options->scenario;
+    runner.context.watch = watch_create(scenario);
+    runner.context.measures_at_once =
+        !scenario->settings.warmups && scenario->steps.items->kind != STEP_SETUP;
     runner.target = start_target(&runner, error);
     if (runner.target && !run_all(&runner))
         result->failed_step = step_describe(runner.step);
@@ -233,7 +233,7 @@ bool scenario_perform(const struct scenario_options *options, struct scenario_re
     launch_deinit(&runner.launch);
     watch_destroy(runner.context.watch);
     if (is_recorded)
-        fit_windows(options, result);
+        fit_windows(&runner.context);
     return is_recorded;
 }
 

@@ -27,7 +27,8 @@ struct remote_target {
 
     // The thread's own until it is done.
     struct remote *remote;
-    bool has_begun;
+    bool has_begun, is_open;
+    int64_t zones_from_ns; // On the peer's clock. One that ends earlier serves no wait.
     enum remote_state last_state;
     int64_t done_ns;
     struct error error;
@@ -45,7 +46,24 @@ static void notice(struct remote_listener *listener, const char *text) {
 static void see_zone(struct remote_listener *listener, const char *name, int64_t time_ns) {
     struct remote_target *self = container_of(listener, struct remote_target, listener);
     int64_t ahead_ns = remote_reckon_clock(self->remote) - now_ns();
-    watch_see_zone(self->context->watch, name, time_ns - ahead_ns);
+    if (time_ns >= self->zones_from_ns)
+        watch_see_zone(self->context->watch, name, time_ns - ahead_ns);
+}
+
+static void set_window(struct remote_target *self, bool is_open) {
+    const struct scenario_log *log = &self->context->result->log;
+    if (is_open == self->is_open)
+        return;
+    self->is_open = is_open;
+    if (!is_open) {
+        remote_close_window(self->remote);
+    } else if (!log->windows.count && first_window_reaches_back(self->context)) {
+        remote_open_window(self->remote);
+    } else {
+        self->zones_from_ns = INT64_MAX; // Opening fetches those from before.
+        remote_open_window(self->remote);
+        self->zones_from_ns = array_last(&log->windows).from_ns;
+    }
 }
 
 static bool begin(struct remote_target *self) {
@@ -64,26 +82,24 @@ static bool begin(struct remote_target *self) {
     }
     AUTO_FREE char *text = xasprintf("recording %s", remote_name(self->remote));
     options->say(text);
+    if (self->context->measures_at_once) // The first poll resumes a VM that waits at its start.
+        set_window(self, true);
     return true;
 }
 
 static void follow_orders(struct remote_target *self) {
-    bool is_open = false;
     for (enum order order;
          self->last_state == REMOTE_RUNNING && (order = self->order) != ORDER_FINISH;) {
         if (order == ORDER_NONE) {
             self->last_state = remote_poll(self->remote, POLL_INTERVAL);
             continue;
         }
-        if (order != ORDER_BEGIN) {
-            is_open = order == ORDER_OPEN;
-            (is_open ? remote_open_window : remote_close_window)(self->remote);
-        }
+        if (order != ORDER_BEGIN)
+            set_window(self, order == ORDER_OPEN);
         self->order = ORDER_NONE;
         eventfd_write(self->wake, 1);
     }
-    if (is_open)
-        remote_close_window(self->remote);
+    set_window(self, false);
 }
 
 static void *run(void *context) {

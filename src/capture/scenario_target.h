@@ -12,7 +12,15 @@ struct target_context {
     struct watch *watch;
     struct child launched;
     struct scenario_result *result; // The target fills its profile and its log.
+    bool measures_at_once;          // No setup or warm-up comes before the first window.
 };
+
+// A launched program is measured from its start. A VM is only resumed once its window is open, but
+// the others run before that.
+static inline bool first_window_reaches_back(const struct target_context *context) {
+    return context->measures_at_once && !context->options->uri &&
+           !context->result->log.is_vm_service;
+}
 
 enum target_state {
     TARGET_RUNNING,

@@ -46,7 +46,7 @@ void remote_destroy(struct remote *remote);
 const char *remote_name(const struct remote *remote);
 
 // Starts the peer's profiler and timeline, and a program that waits for a debugger. On failure the
-// peer is as it was.
+// peer is as it was. With a log, a VM's isolates wait until the first poll.
 bool remote_begin(struct remote *remote, const struct remote_options *options, struct error *error);
 
 // Fetches what is due for about `wait_ns`. Call it without long pauses: a VM's rings fill, and

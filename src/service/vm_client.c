@@ -256,7 +256,8 @@ static bool begin(void *context, struct error *error) {
         vm_restore(client);
         return false;
     }
-    start_isolates(client);
+    if (!client->remote->options.log) // A scenario may want to read the heap first.
+        start_isolates(client);
     return true;
 }
 
