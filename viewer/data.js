@@ -13,6 +13,7 @@ export const ZONE_FINISHED = 0, ZONE_DROPPED = 3;
  * @property {string} filters Those of the command that wrote the page.
  * @property {string} metric
  * @property {boolean} timed Samples have instants.
+ * @property {boolean} heapTimed So do allocations: they are no snapshot.
  * @property {boolean} countsSamples Samples are not sums of unknown many.
  * @property {import('./weights.js').Metric[]} metrics
  * @property {number} from

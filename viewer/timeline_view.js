@@ -55,7 +55,8 @@ export class TimelineView {
     const { state, charts } = this, { data, scope } = state;
     const others = this.memos.others([scope], () => [
       ...pointSeries(data, scope).filter(({ isCounter }) => isCounter).map(counterTrack),
-      ...scope.threads.some(({ allocations }) => allocations.count) ? [heapTrack(scope)] : [],
+      ...data.heapTimed && scope.threads.some(({ allocations }) => allocations.count)
+        ? [heapTrack(scope)] : [],
       ...intervalSeries(data, scope, 'span').map(spanTrack),
     ]);
     const threads = this.memos.order([scope], () => scope.threads

@@ -91,7 +91,10 @@ static void write_data(struct html_threads *threads, const struct export_job *jo
     json_string(json, "origin", origin);
     json_string(json, "metric", metric_names[job->selection->metric]);
     write_metrics(json, profile);
-    json_bool(json, "timed", !profile->lacks.instants && !profile->lacks.heap_instants);
+    json_bool(json, "timed", // A heap snapshot takes nothing from the samples beside it.
+              !profile->lacks.instants &&
+                  (profile->samples.count || !profile->lacks.heap_instants));
+    json_bool(json, "heapTimed", !profile->lacks.heap_instants);
     json_bool(json, "countsSamples", !profile->lacks.sample_count);
     json_integer(json, "from", window.from_ns - profile->start.time_ns);
     json_integer(json, "to", window.to_ns - profile->start.time_ns);
