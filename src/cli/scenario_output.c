@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/options.h"
 #include "formats/hwk_write.h"
 #include "formats/replay.h"
@@ -86,12 +88,18 @@ struct cutter {
     struct sink sink;
     int64_t from_ns;
     struct sink *file;
-    struct profile *copy; // May be null.
+    struct profile *copy; // Null for a repeat.
 };
+
+static bool is_about_vm_heap(const struct event *event) {
+    return event->type == EVENT_NOTE && strcmp(event->note.code, NOTE_HEAP_SNAPSHOT) == 0;
+}
 
 static void take_and_cut(struct sink *sink, const struct event *given) {
     struct cutter *cutter = container_of(sink, struct cutter, sink);
     struct event event = *given;
+    if (!cutter->copy && is_about_vm_heap(given))
+        return;
     if (event.type == EVENT_START) {
         if (event.start.epoch_ns)
             event.start.epoch_ns += cutter->from_ns - event.start.time_ns;
@@ -110,6 +118,8 @@ static bool write_window(const struct profile *profile, struct scenario_window w
         return false;
     selection.from_ns = window.from_ns;
     selection.to_ns = window.to_ns;
+    if (!copy && profile->lacks.heap_instants) // A VM's heap is read once, so it is no repeat's.
+        selection.allocations = xcalloc(profile->allocations.count + 1, sizeof(bool));
     struct hwk_writer *writer = hwk_writer_create_on_stream(file->stream, file->name);
     struct cutter cutter = {{take_and_cut}, window.from_ns, hwk_writer_sink(writer), copy};
     replay_selection(&(struct export_job){.selection = &selection, .filters = ""},
@@ -138,6 +148,20 @@ static bool write_page(const struct profile *profile, const struct outputs *outp
     return written;
 }
 
+// The report leaves this time out, so its figures are lower than the page's.
+static void mention_gaps(struct profile *profile, const struct scenario_log *log) {
+    int64_t gaps_ns = 0;
+    for (size_t i = 1; i < log->windows.count; i++)
+        gaps_ns += log->windows.items[i].from_ns - log->windows.items[i - 1].to_ns;
+    if (gaps_ns < NS_PER_MS)
+        return;
+    AUTO_FREE char *text =
+        xasprintf("This includes %s between the scenario's repeats, which its report leaves out.%s",
+                  format_duration(gaps_ns).text,
+                  log->is_dart ? " Reading the heap and the samples made frames slow then." : "");
+    sink_emit(&profile->sink, EVENT_NOTE, .note = {NOTE_INFO, "between-repeats", text});
+}
+
 static bool write_recordings(struct scenario_result *result, const struct outputs *outputs,
                              struct error *error) {
     struct profile *profile = result->profile;
@@ -153,6 +177,7 @@ static bool write_recordings(struct scenario_result *result, const struct output
         if (!write_window(profile, log->windows.items[i - FIRST_REPEAT], &outputs->files[i], NULL,
                           error))
             return false;
+    mention_gaps(profile, log);
     struct profile *measured = profile_create();
     bool written = write_window(profile, whole, &outputs->files[FILE_HWK], measured, error) &&
                    write_page(measured, outputs, error);

@@ -206,16 +206,38 @@ static void print_heap(const struct page *page, const struct scenario_report *re
     print_classes(page, heap, &heap->most_changed);
 }
 
+// Leaves out as many leading folders of the label's place as it takes to fit, or all of the place.
+// The name stays whole, so that it can be searched for.
+static char *fit_label(const char *label, size_t width) {
+    const char *place = strstr(label, "  [");
+    if (!place || text_width(label) <= width)
+        return xstrdup(label);
+    AUTO_FREE char *name = xasprintf("%.*s", (int)(place - label), label);
+    size_t used = text_width(name) + strlen("  [");
+    const char *kept = NULL;
+    for (const char *at = place + strlen(place); at > place; at--) {
+        if (at[-1] != '/')
+            continue;
+        if (used + text_width(at) > width)
+            break;
+        kept = *at == '/' ? kept : at;
+    }
+    return kept ? xasprintf("%s  [%s", name, kept) : xstrdup(name);
+}
+
 static void print_functions(const struct page *page, const struct isolate_figures *isolate,
                             const function_rows *rows, const char *ranking) {
+    enum { CELLS_WIDTH = 31 };
     if (!rows->count)
         return;
     page_title(page, "CPU of %.100s, by %s", isolate->key, ranking);
     print_row(page, STYLE_DIM, "Function", "%9s %9s %9s", "Share", "Samples", "ms");
-    array_each (rows, row)
-        print_row(page, STYLE_PLAIN, row->label, "%8.2f%% %9s %9.1f",
+    array_each (rows, row) {
+        AUTO_FREE char *label = fit_label(row->label, MAX(page->width, CELLS_WIDTH) - CELLS_WIDTH);
+        print_row(page, STYLE_PLAIN, label, "%8.2f%% %9s %9.1f",
                   scenario_percent(row->samples, isolate->samples), format_count(row->samples).text,
                   busy_ms(row->ns));
+    }
 }
 
 static void print_isolate(const struct page *page, const struct scenario_report *report,
@@ -278,6 +300,17 @@ static void print_cpu(const struct page *page, const struct scenario_report *rep
     }
 }
 
+// Without samples, print_caveats would speak of the whole run's CPU time.
+static void print_window_caveats(const struct page *page, const struct scenario_report *report) {
+    struct digest measured = {.profile = report->profile};
+    array_each (&report->profile->samples, sample)
+        if (scenario_repeat_of(report, sample->time_ns, sample->time_ns))
+            digest_add_sample(&measured, sample);
+    digest_sum_functions(&measured);
+    print_caveats(page, &measured, measured.samples || report->profile->lost_samples);
+    digest_deinit(&measured);
+}
+
 void scenario_report_print_text(const struct scenario_report *report, FILE *stream) {
     struct page page = page_for(stream);
     print_start(&page, report);
@@ -289,8 +322,5 @@ void scenario_report_print_text(const struct scenario_report *report, FILE *stre
         print_cpu(&page, report);
         print_heap(&page, report);
     }
-    struct digest whole;
-    digest_init_whole(&whole, report->profile);
-    print_caveats(&page, &whole, true);
-    digest_deinit(&whole);
+    print_window_caveats(&page, report);
 }

@@ -15,20 +15,23 @@ static struct json_value *parse(const char *text) {
     return value;
 }
 
-// The report as JSON. Its text is made too, for the sanitizers to see.
-static char *report_on(const struct scenario_run *run) {
+static char *spell_out(const struct scenario_run *run,
+                       void (*write)(const struct scenario_report *report, FILE *stream)) {
     struct scenario_report *report = scenario_report_create(run);
-    char *json, *text;
+    char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    scenario_report_print_text(report, stream);
-    fclose(stream);
-    assert_null(strchr(text, '\033'));
-    free(text);
-    stream = open_memstream(&json, &size);
-    scenario_report_write_json(report, stream);
+    write(report, stream);
     fclose(stream);
     scenario_report_destroy(report);
+    return text;
+}
+
+// The report as JSON. Its text is made too, for the sanitizers to see.
+static char *report_on(const struct scenario_run *run) {
+    AUTO_FREE char *text = spell_out(run, scenario_report_print_text);
+    assert_null(strchr(text, '\033'));
+    char *json = spell_out(run, scenario_report_write_json);
     free(parse(json));
     return json;
 }
@@ -136,6 +139,47 @@ static void what_is_missing_is_said_and_keys_stay_apart(void **state) {
     profile_destroy(profile);
 }
 
+static char *text_of_window(struct profile *profile, int64_t from_us, int64_t to_us) {
+    struct scenario_log log = {0};
+    array_push(&log.windows, (struct scenario_window){AT(from_us), AT(to_us)});
+    char *text = spell_out(&(struct scenario_run){"s", profile, &log, .phases = NULL},
+                           scenario_report_print_text);
+    scenario_log_deinit(&log);
+    return text;
+}
+
+static void caveats_are_about_the_windows(void **state) {
+    (void)state;
+    struct profile *profile = profile_create();
+    struct sketch sketch = sketch_start(&profile->sink, "perf");
+    sketch_sample(&sketch, "[unsampled]", 90 * NS_PER_MS);
+    sketch_sample(&sketch, "main", 3 * NS_PER_MS);
+    sketch_sample(&sketch, "[unknown]", NS_PER_MS);
+    sketch_end(&sketch, 94 * NS_PER_MS, 0);
+    AUTO_FREE char *busy = text_of_window(profile, 90001, 94000);
+    assert_holds(busy, "[unknown] is 25.0% of CPU time");
+    assert_null(strstr(busy, "[unsampled]"));
+    AUTO_FREE char *idle = text_of_window(profile, 10, 20);
+    assert_holds(idle, "No sample fell");
+    assert_null(strstr(idle, "of CPU time"));
+    profile_destroy(profile);
+}
+
+static void places_are_shortened_to_fit_80_columns(void **state) {
+    (void)state;
+    struct profile *profile = profile_create();
+    struct sketch sketch = sketch_start(&profile->sink, "perf");
+    sketch.file = "/home/someone/projects/a_game/engine/graphics/text/atlas.c";
+    sketch_sample(&sketch, "main;a_name_that_leaves_no_room_for_its_file", NS_PER_MS);
+    sketch_end(&sketch, -1, -1);
+    AUTO_FREE char *text = text_of_window(profile, 0, 1000);
+    assert_holds(text, "  main  [a_game/engine/graphics/text/atlas.c]\n");
+    assert_holds(text, "  a_name_that_leaves_no_room_for_its_file\n");
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        assert_in_range(strlen(line), 0, 80);
+    profile_destroy(profile);
+}
+
 static void dart_labels_have_the_direct_owner_and_the_script(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -163,6 +207,8 @@ int main(void) {
         cmocka_unit_test(only_whole_frames_count_and_budgets_are_strict),
         cmocka_unit_test(allocations_count_by_when_they_were_made_and_freed),
         cmocka_unit_test(what_is_missing_is_said_and_keys_stay_apart),
+        cmocka_unit_test(caveats_are_about_the_windows),
+        cmocka_unit_test(places_are_shortened_to_fit_80_columns),
         cmocka_unit_test(dart_labels_have_the_direct_owner_and_the_script),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
