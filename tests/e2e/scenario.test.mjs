@@ -5,9 +5,10 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  engines, findTool, hotwick, hotwickCommand, memoize, missing, reportJson, run, sourceDir, start,
-  tempDir, tempFile, until, workload,
+  dartKernel, engines, findTool, hotwick, hotwickCommand, memoize, missing, reportJson, run,
+  sourceDir, start, tempDir, tempFile, until,
 } from './support/index.mjs';
+import { recordingProxy } from './support/recording_proxy.mjs';
 import { serve } from './support/serving.mjs';
 
 const frameLoop = memoize(() => {
@@ -78,7 +79,18 @@ const server = `
   }, 5);
   console.log('ready');`;
 
-describe('scenarios', { concurrency: 3 }, () => {
+describe('scenarios', { concurrency: 4 }, () => {
+  // It comes first, since it mostly waits.
+  test('Ctrl-C keeps the recording, and ends even stubborn processes', async () => {
+    const here = workspace();
+    const running = here.begin(['sh', '-c', 'setsid sleep 600 & sleep 600'],
+      ['run trap "" TERM; setsid sleep 600 & echo begun; sleep 600']);
+    await until(() => /begun/.test(running.output.stderr));
+    running.child.kill('SIGINT');
+    assert.match((await here.end(running, 130)).stderr, /sleep 600: interrupted/);
+    assert.deepEqual(here.outputs(), usualFiles);
+  });
+
   for (const setup of engines()) {
     test(`a native program, with repeats: ${setup.name}`, { skip: setup.skip }, async () => {
       const here = workspace();
@@ -176,11 +188,14 @@ describe('scenarios', { concurrency: 3 }, () => {
     assert.deepEqual(here.outputs(), usualFiles);
   });
 
-  test('Dart is launched', { skip: missing('dart') }, async () => {
+  test('Dart is launched, and its heap is read first', { skip: missing('dart') }, async () => {
     const here = workspace();
-    await here.passes([findTool('dart'), workload('frames.dart')],
-      ['setup', 'wait zone BUILD', 'end', 'repeat 4', 'wait zone LAYOUT', 'end']);
-    assert.ok(JSON.parse(here.read('out.json')).frames.BUILD.n >= 3);
+    await here.passes([findTool('dart'), dartKernel('frames.dart')],
+      ['repeat 4', 'wait zone LAYOUT', 'end']);
+    const { frames, gc } = JSON.parse(here.read('out.json'));
+    assert.ok(frames.BUILD.n >= 4);
+    const blobs = gc.topClasses.find(({ cls }) => cls === 'Blob');
+    assert.equal(blobs.instancesChange, blobs.instances);
     assert.match(functions(here.report()), /Engine\.fib/);
   });
 
@@ -210,6 +225,24 @@ describe('scenarios', { concurrency: 3 }, () => {
       assert.ok(here.report().samples > 0);
       assert.match(await here.refuses(served.vmUrl, ['wait output x']),
         /steps:2: the output of a program that already runs cannot be read/);
+    } finally {
+      await served.stop();
+    }
+  });
+
+  test('a zone from before the first window serves no wait', async (t) => {
+    const served = await serve();
+    try {
+      let plants = 1;
+      const socket = `${served.vmUrl.replace('http', 'ws')}ws`;
+      const proxy = await recordingProxy(t, socket, ({ method, params, result }) => {
+        if (method !== 'getVMTimeline' || plants-- <= 0) return;
+        const ts = params.timeOriginMicros + params.timeExtentMicros;
+        result.traceEvents.push({ name: 'early', ph: 'i', pid: 1, tid: 1, ts });
+      });
+      assert.match(await workspace().fails(proxy.uri, ['wait zone early timeout 100ms']),
+        /timed out/);
+      assert.ok(plants <= 0);
     } finally {
       await served.stop();
     }
@@ -250,16 +283,6 @@ describe('scenarios', { concurrency: 3 }, () => {
     await here.passes(sleeper, ['repeats 3', 'sleep 0']);
     await here.passes(sleeper, ['repeats 2', 'sleep 0']);
     assert.deepEqual(here.outputs(), ['out.1.hwk', 'out.2.hwk', 'out.3.hwk.old', ...usualFiles]);
-  });
-
-  test('Ctrl-C keeps the recording, and ends even stubborn processes', async () => {
-    const here = workspace();
-    const running = here.begin(['sh', '-c', 'setsid sleep 600 & sleep 600'],
-      ['run trap "" TERM; setsid sleep 600 & echo begun; sleep 600']);
-    await until(() => /begun/.test(running.output.stderr));
-    running.child.kill('SIGINT');
-    assert.match((await here.end(running, 130)).stderr, /sleep 600: interrupted/);
-    assert.deepEqual(here.outputs(), usualFiles);
   });
 
   test('a native program does not outlive a command that is killed', async () => {

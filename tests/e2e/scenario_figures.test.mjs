@@ -3,9 +3,10 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, test } from 'node:test';
+import { gunzipSync } from 'node:zlib';
 
 import {
-  findTool, folded, hotwick, hotwickCommand, missing, reportJson, run, sourceDir, start,
+  dartKernel, findTool, folded, hotwick, hotwickCommand, missing, reportJson, run, sourceDir, start,
   tempFile, timeUnder, until, workload,
 } from './support/index.mjs';
 import { recordingProxy } from './support/recording_proxy.mjs';
@@ -44,12 +45,12 @@ async function launch(t, command, pattern) {
   return { ...peer, uri: find()[1] };
 }
 
-async function dart(t, name, ...flags) {
+async function dart(t, isolates, ...words) {
   const peer = await launch(t,
-    [findTool('dart'), '--enable-vm-service=0/127.0.0.1', '--no-dds', ...flags, workload(name)],
+    [findTool('dart'), '--enable-vm-service=0/127.0.0.1', '--no-dds', ...words],
     /listening on (http:\/\/[\d.:]+\/[\w=-]+\/)/);
   const ask = async (query) => (await (await fetch(peer.uri + query)).json()).result;
-  while ((await ask('getVM')).isolates.length < (name === 'stage.dart' ? 3 : 2)) {
+  while ((await ask('getVM')).isolates.length < isolates) {
     await new Promise((resolve) => setTimeout(resolve, 50));
   }
   return { ...peer, ask, socket: `${peer.uri.replace('http', 'ws')}ws` };
@@ -86,8 +87,9 @@ function assertDartCpu({ report, windows }, proxy, except) {
 }
 
 function assertInText({ report, text }) {
-  const rows = new Set(text.split('\n').map((line) => line.trim().replace(/(\d),(?=\d)/g, '$1')
-    .replace(/ +/g, ' ')));
+  const withoutPlace = (label) => label.replace(/ {2}\[[^[]*]$/, '');
+  const rows = new Set(text.split('\n').map((line) => withoutPlace(line).trim()
+    .replace(/(\d),(?=\d)/g, '$1').replace(/ +/g, ' ')));
   const has = (...cells) => {
     const wanted = cells.join(' ').replace(/ +/g, ' ');
     assert.ok(rows.has(wanted), `no "${wanted}" in\n${text}`);
@@ -99,7 +101,7 @@ function assertInText({ report, text }) {
     has(cpu.sampleCount, cpu.samplePeriodUs, cpu.busyMsApprox.toFixed(1), name);
     for (const { fn, samples, pctOfSamples } of [...cpu.self, ...cpu.total]) {
       const ms = samples * cpu.samplePeriodUs / 1000;
-      has(`${pctOfSamples.toFixed(2)}%`, samples, ms.toFixed(1), fn);
+      has(`${pctOfSamples.toFixed(2)}%`, samples, ms.toFixed(1), withoutPlace(fn));
     }
   }
   const signed = (change) => (change > 0 ? `+${change}` : change);
@@ -127,8 +129,44 @@ function zoneLengths(marks, name, windows) {
 }
 
 describe('the figures of a scenario', { concurrency: 3 }, () => {
+  test('Dart: a scenario longer than the rings loses nothing', withDart, async (t) => {
+    const vm = await dart(t, 1, '--profiler', '--profile-period=100', '--max-profile-depth=255',
+      dartKernel('stage.dart'), 'solo');
+    await vm.printed(/ready/);
+    // Its rings have room for 32,768 events, and for 60,000 slots of 32 frames.
+    const enough = tempFile('enough');
+    const counts = { events: 0, slots: 0 };
+    const proxy = await recordingProxy(t, vm.socket, ({ result }) => {
+      counts.events += result?.traceEvents?.length ?? 0;
+      counts.slots += sum((result?.samples ?? []).map(({ stack }) => Math.ceil(stack.length / 32)));
+      if (counts.events < 35000 || counts.slots < 62000 || fs.existsSync(enough)) return;
+      vm.child.stdin.write('calm\n');
+      fs.writeFileSync(enough, '');
+    });
+    const open = signal();
+    const running = scenario(proxy.uri,
+      [open.step, `run until [ -e ${enough} ]; do sleep 0.1; done`]);
+    await open.given();
+    vm.child.stdin.write('crowd\n');
+    const result = await running;
+    vm.child.kill('SIGKILL');
+    const { report } = result;
+    assert.deepEqual(warnings(report), []);
+    assertDartPhases(result, proxy, [UI, RASTER, 'PAINT', SHADER]);
+    assertDartCpu(result, proxy);
+    assert.ok(report.notes.some(({ code }) => code === 'read-in-window'));
+
+    // No reading found a gap before it.
+    assert.ok(report.frames.PAINT.n > 32768 / 2);
+    const [{ id }] = report.isolates;
+    const replies = proxy.of('getCpuSamples').filter(({ params }) => params.isolateId === id)
+      .map(({ result: { samples } }) => samples.map(({ timestamp }) => timestamp))
+      .map((times) => times.sort((a, b) => a - b));
+    replies.slice(1).forEach((times, i) => assert.equal(times[0], replies[i].at(-1) ?? times[0]));
+  });
+
   test('Dart: repeats are pooled, and the profiler is off again', withDart, async (t) => {
-    const vm = await dart(t, 'frames.dart');
+    const vm = await dart(t, 2, dartKernel('frames.dart'));
     const settings = async () => [(await vm.ask('getVMTimelineFlags')).recordedStreams,
       (await vm.ask('getFlagList')).flags.find(({ name }) => name === 'profiler').valueAsString];
     const before = await settings();
@@ -162,10 +200,21 @@ describe('the figures of a scenario', { concurrency: 3 }, () => {
     assert.deepEqual(warnings(report), []);
     assertInText(result);
     assert.match(text, /a snapshot of the heap/);
+    const [whole, last] = ['hwk', '2.hwk'].map((end) => (
+      reportJson(result.recording.replace(/hwk$/, end))));
+    assert.ok(whole.allocations.samples > 0);
+    assert.ok(!last.allocations?.samples);
+    assert.match(JSON.stringify(whole.notes), /between the scenario's repeats/);
+    assert.doesNotMatch(JSON.stringify(last.notes), /snapshot|between/);
+    // The snapshot must not cost the page its timeline.
+    const [, packed] = fs.readFileSync(result.recording.replace(/hwk$/, 'html'), 'utf8')
+      .match(/id="names-data">(.*?)</);
+    const { timed, heapTimed } = JSON.parse(gunzipSync(Buffer.from(packed, 'base64')));
+    assert.deepEqual([timed, heapTimed], [true, false]);
   });
 
   test('Dart: namesakes, a newborn, and calls that fail', withDart, async (t) => {
-    const vm = await dart(t, 'stage.dart');
+    const vm = await dart(t, 3, dartKernel('stage.dart'));
     const [, first, second] = (await vm.ask('getVM')).isolates;
     let refusedOnce = false;
     const proxy = await recordingProxy(t, vm.socket, (call) => {
@@ -230,38 +279,6 @@ describe('the figures of a scenario', { concurrency: 3 }, () => {
     assert.ok(Object.keys(report.cpu).some((name) => name.includes('steady')));
     assert.deepEqual(Object.keys(report.gc), ['error']);
   });
-});
-
-// It runs alone, since it keeps two cores busy.
-test('Dart: a scenario longer than the rings loses nothing', withDart, async (t) => {
-  const vm = await dart(t, 'stage.dart', '--profiler', '--profile-period=100');
-  // Its rings have room for 32,768 events, and for 60,000 slots of 32 frames.
-  const enough = tempFile('enough');
-  const counts = { events: 0, slots: 0 };
-  const proxy = await recordingProxy(t, vm.socket, ({ result }) => {
-    counts.events += result?.traceEvents?.length ?? 0;
-    counts.slots += sum((result?.samples ?? []).map(({ stack }) => Math.ceil(stack.length / 32)));
-    if (counts.events > 35000 && counts.slots > 62000) fs.writeFileSync(enough, '');
-  });
-  const open = signal();
-  const running = scenario(proxy.uri,
-    [open.step, `run until [ -e ${enough} ]; do sleep 0.1; done`]);
-  await open.given();
-  vm.child.stdin.write('crowd\n');
-  const result = await running;
-  const { report } = result;
-  assert.deepEqual(warnings(report), []);
-  assertDartPhases(result, proxy, [UI, RASTER, 'PAINT', SHADER]);
-  assertDartCpu(result, proxy);
-  assert.ok(report.notes.some(({ code }) => code === 'read-in-window'));
-
-  // No reading found a gap before it.
-  assert.ok(report.frames.PAINT.n > 32768 / 2);
-  const [{ id }] = report.isolates;
-  const replies = proxy.of('getCpuSamples').filter(({ params }) => params.isolateId === id)
-    .map(({ result: { samples } }) => samples.map(({ timestamp }) => timestamp))
-    .map((times) => times.sort((a, b) => a - b));
-  replies.slice(1).forEach((times, i) => assert.equal(times[0], replies[i].at(-1) ?? times[0]));
 });
 
 // It runs alone, since it blocks this process, and so any proxy.

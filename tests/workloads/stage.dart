@@ -1,5 +1,6 @@
 // Draws frames beside two isolates of one name. The line "birth" makes an isolate that soon ends,
-// and "crowd" starts to fill the VM's rings quickly. Each line is then marked as a zone.
+// "crowd" starts to fill the VM's rings quickly, and "calm" stops that. Each line is then marked as
+// a zone. With an argument there are no twins.
 import 'dart:async';
 import 'dart:convert';
 import 'dart:developer';
@@ -27,15 +28,17 @@ int descend(int depth) => depth == 0 ? leaf() : descend(depth - 1) + 1;
 void twin(_) => Timer.periodic(const Duration(milliseconds: 50), (_) => grind(27));
 
 void crowd(_) {
-  descend(130);
-  for (var i = 0; i < 60; i++) {
+  descend(250);
+  for (var i = 0; i < 100; i++) {
     Timeline.timeSync('PAINT', () {});
   }
 }
 
-Future<void> main() async {
-  await Isolate.spawn(twin, null, debugName: 'twin');
-  await Isolate.spawn(twin, null, debugName: 'twin');
+Future<void> main(List<String> arguments) async {
+  for (var i = 0; i < (arguments.isEmpty ? 2 : 0); i++) {
+    await Isolate.spawn(twin, null, debugName: 'twin');
+  }
+  Timer? crowding;
   var frame = 0;
   Timer.periodic(const Duration(milliseconds: 40), (_) {
     Timeline.timeSync('Animator::BeginFrame', () => grind(26));
@@ -47,7 +50,8 @@ Future<void> main() async {
   print('ready');
   await for (final line in stdin.transform(utf8.decoder).transform(const LineSplitter())) {
     if (line == 'birth') await Isolate.run(() => errand(34), debugName: 'newborn');
-    if (line == 'crowd') Timer.periodic(const Duration(milliseconds: 4), crowd);
+    if (line == 'crowd') crowding = Timer.periodic(const Duration(milliseconds: 4), crowd);
+    if (line == 'calm') crowding?.cancel();
     Timeline.timeSync(line, () {});
     print('$line done');
   }

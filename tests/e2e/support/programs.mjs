@@ -5,6 +5,7 @@ import path from 'node:path';
 
 import { cacheDir, memoize, readableCopy, sourceDir, tempFile } from './files.mjs';
 import { run } from './processes.mjs';
+import { findTool } from './tools.mjs';
 
 export const programsDir = path.join(sourceDir, 'tests/programs');
 
@@ -55,6 +56,14 @@ const copyOnce = memoize(readableCopy);
 export function workload(name) {
   return copyOnce(path.join(sourceDir, 'tests/workloads', name));
 }
+
+/** A Dart workload, compiled so that a VM starts it quickly. @type {(name: string) => string} */
+export const dartKernel = memoize((name) => {
+  const kernel = tempFile(`${name}.dill`);
+  run([findTool('dart'), '--suppress-analytics', 'compile', 'kernel', '--no-link-platform',
+    workload(name), '-o', kernel]);
+  return kernel;
+});
 
 // Enough seeded text that zstd gives both of its threads work.
 const compressibleFile = memoize(() => {
