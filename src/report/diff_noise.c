@@ -16,10 +16,13 @@ static const struct traits {
 // A busy neighbour slows some code twice as much as the average, and some half as much.
 static const double SENSITIVITY = 0.4, WIDE_SENSITIVITY = 0.8;
 static const double WIDEST_GUESS = 0.1; // More scatter than this must be seen.
-static const double PHASE_DRIFT = 0.04; // Of the speed between the phases of one run.
-// What a row that runs apart from the rest gets on top: a multiple of their scatter, and a floor.
+static const double PHASE_DRIFT = 0.03; // Of the speed between the phases of one run.
+static const double BRIEF_DRIFT = 0.2;  // The same for a phase within one slice, such as the start.
+// What a row that runs apart from the rest gets on top: a multiple of their scatter, and a floor
+// that sinks as more of the other phases agree.
 static const double APART_SCATTER = 3, APART_DRIFT = 0.07;
 static const double LEAST_CAP = 0.03, MOST_CAP = 0.08; // On what slices may add to sampling noise.
+static const double SLICE_DRIFT = 0.12; // Of the speed between slices, on a restless machine.
 
 static const double OUTLIER = 3.5;        // In standard deviations.
 static const double STRAY = 3;            // The same, once the noise has been measured.
@@ -100,10 +103,20 @@ static double sampling_noise(const struct series *series) {
     return series->amount > 0 ? series->variance / square(series->amount) : 0;
 }
 
+// One over the number of slices that the row fills.
+static double concentration(const struct series *row) {
+    double sum = 0;
+    for (size_t slice = 0; slice < DIFF_SLICES; slice++)
+        sum += square(row->slices[slice] / row->amount);
+    return sum;
+}
+
 // What one run's slices add to the relative variance of independent samples. It is negative where
 // calls outlast the sampling period, because regular samples then measure better than random ones.
 static double slice_correction(const struct noise *noise, const struct series *row,
                                const struct series *rest, bool phased) {
+    if (phased && row->amount > 0 && noise->tree->subject == SUBJECT_FUNCTIONS)
+        return square(fmax(PHASE_DRIFT, BRIEF_DRIFT * concentration(row)));
     if (phased || row->slices[0] == row->amount)
         return square(PHASE_DRIFT);
     double independent = sampling_noise(row) + sampling_noise(rest);
@@ -116,7 +129,11 @@ static double slice_correction(const struct noise *noise, const struct series *r
     if (noise->tree->subject == SUBJECT_ZONES)
         return fmax(seen, coarse);
     // Work that comes in rounds is cut by the edges of slices. Fewer slices have fewer edges.
-    return fmin(seen, fmin(fmax(coarse, square(LEAST_CAP)), square(MOST_CAP)));
+    double cap = fmin(fmax(coarse, square(LEAST_CAP)), square(MOST_CAP));
+    // Long calls fill whole slices by turns. That is their order, and only the speed is chance.
+    if (grain_of(row, 0) < noise->grain[DIFF_BEFORE] / 2)
+        cap = fmin(cap, square(SLICE_DRIFT) * concentration(row));
+    return fmin(seen, cap);
 }
 
 static bool is_phased(const struct noise *noise, const struct series *row,
@@ -140,7 +157,7 @@ static double apartness(const struct noise *noise, const struct series *row,
                sampling_noise(&rest);
         count += row[run].amount > 0;
     }
-    return fmin(fmax(sum / count / (2 * PHASED), 0), 1);
+    return fmin(fmax((sum / count - PHASED / 2) / (2 * PHASED), 0), 1);
 }
 
 static bool has_reference(const struct noise *noise, const struct series *part) {
@@ -163,8 +180,11 @@ static double scatter_weight(const struct noise *noise, double own_variance) {
     return square(noise->scatter / (noise->scatter + own_variance));
 }
 
-static double excess_of(const struct estimate *estimate) {
-    return square(relative_change(estimate->expected, estimate->expected + estimate->change)) -
+// Capped at two deviations, so that one fickle row does not widen the margins of all.
+static double excess_of(const struct noise *noise, const struct estimate *estimate) {
+    double seen =
+        square(relative_change(estimate->expected, estimate->expected + estimate->change));
+    return fmin(seen, square(2) * (noise->scatter + estimate->own_variance)) -
            estimate->own_variance;
 }
 
@@ -265,13 +285,15 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
     // A row is no evidence of its own scatter.
     double weight =
         part == row && !noise->is_impartial ? scatter_weight(noise, estimate.own_variance) : 0;
-    double scatter = blend_scatter(tree, factor, noise->scatter_sum - weight * excess_of(&estimate),
-                                   fmax(noise->scatter_weight - weight, 0));
+    double scatter =
+        blend_scatter(tree, factor, noise->scatter_sum - weight * excess_of(noise, &estimate),
+                      fmax(noise->scatter_weight - weight, 0));
     // Scatter shows a restless machine. Rows that run apart meet more of it than the others show,
     // because those that share a phase stray together.
     double apart = estimate.has_reference ? apartness(noise, row, part) : 0;
+    double others = fmax(noise->phases - (part == row && !noise->is_impartial ? apart : 0), 0);
     scatter += apart * (APART_SCATTER * (scatter - square(traits[tree->subject].scatter)) +
-                        square(APART_DRIFT));
+                        square(APART_DRIFT) / (1 + fmax(others - 1, 0)));
     // What comes with the difference in speed is in all repeats alike, so they cannot average it.
     double least = square(traits[tree->subject].scatter);
     double variance = heed_repeats(tree, spreads, least, &estimate.freedom);
@@ -364,10 +386,15 @@ static void find_steady(struct noise *noise) {
 static void measure_scatter(struct noise *noise) {
     const struct diff_tree *tree = noise->tree;
     ARRAY(struct estimate) estimates = {0};
+    noise->phases = 0;
     for (size_t row = 1; row < noise->count; row++) {
         const struct series *series = &noise->rows[row * tree->runs.count];
-        if (noise->is_steady[row])
-            array_push(&estimates, noise_estimate(noise, series, series));
+        if (!noise->is_steady[row])
+            continue;
+        array_push(&estimates, noise_estimate(noise, series, series));
+        if (array_last(&estimates).has_reference &&
+            array_last(&estimates).amounts[DIFF_AFTER] >= WEIGHTY_SHARE * tree->wholes[DIFF_AFTER])
+            noise->phases += apartness(noise, series, series);
     }
     double factor = 1;
     if (has_reference(noise, NULL))
@@ -379,7 +406,7 @@ static void measure_scatter(struct noise *noise) {
         noise->scatter_sum = noise->scatter_weight = 0;
         array_each (&estimates, estimate) {
             double weight = scatter_weight(noise, estimate->own_variance);
-            noise->scatter_sum += weight * excess_of(estimate);
+            noise->scatter_sum += weight * excess_of(noise, estimate);
             noise->scatter_weight += weight;
         }
     }
@@ -450,6 +477,8 @@ void noise_init(struct noise *noise, const struct diff_tree *tree, const struct 
     struct series wholes[DIFF_SIDES] = {0};
     for (size_t i = 0; i < count * tree->runs.count; i++)
         series_add(&wholes[tree->runs.items[i % tree->runs.count].side], &rows[i], 1);
+    array_each (&tree->runs, run)
+        wholes[run->side].variance += run->spared_variance;
     for (size_t side = 0; side < DIFF_SIDES; side++)
         noise->grain[side] = grain_of(&wholes[side], grain_of(&wholes[!side], 0));
     find_steady(noise);

@@ -20,6 +20,7 @@ struct noise {
     double grain[DIFF_SIDES]; // The variance for each unit of amount.
     // Evidence of how much rows scatter beyond their own noise: a weighted sum, and its weights.
     double scatter_sum, scatter_weight;
+    double phases;     // The large rows among them that run apart, and so witness other times.
     double scatter;    // The variance that those weights assume.
     bool is_impartial; // The row to be judged is not among the evidence.
 };

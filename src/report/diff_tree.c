@@ -171,14 +171,35 @@ static void add_stretch(struct gatherer *gatherer, uint32_t node, int64_t to_ns,
                   (double)ns * (fmin(to, slice + 1) - fmax(from, slice)) / (to - from), grain);
 }
 
+// A thread's latest samples that were at one node.
+struct streak {
+    uint32_t node, length;
+};
+
+// Regular samples measure one long call to within a sample, so only the start of a streak is
+// chance.
+static double grain_in_streak(struct gatherer *gatherer, struct streak *streak, uint32_t node,
+                              double weight) {
+    enum { BY_CHANCE = 4 };
+    const double spared = 0.98;
+    *streak = (struct streak){node, streak->node == node ? streak->length + 1 : 1};
+    if (streak->length <= BY_CHANCE)
+        return weight;
+    gatherer->run.spared_variance += spared * weight * weight;
+    return (1 - spared) * weight;
+}
+
 static void gather_samples(struct gatherer *gatherer, const struct selection *selection) {
     const struct profile *profile = gatherer->profile;
+    AUTO_FREE struct streak *streaks = xcalloc(profile->threads.count, sizeof *streaks);
     array_each (&profile->samples, sample) {
         if (!selection_has(selection, sample))
             continue;
         uint32_t node = node_of_stack(gatherer, sample->stack);
         double weight = (double)sample->weight_ns;
         double grain = sample->kind >= SAMPLE_UNSEEN ? fmin(weight, TICK_NS) : weight;
+        if (sample->kind < SAMPLE_UNSEEN && !profile->lacks.instants)
+            grain = grain_in_streak(gatherer, &streaks[sample->thread], node, weight);
         // Without instants, all falls into one slice, which says nothing of dispersion.
         if (profile->lacks.instants)
             add_tally(gatherer, node, 0, weight, grain);

@@ -32,6 +32,7 @@ struct diff_tally {
 struct diff_run {
     enum diff_side side;
     ARRAY(struct diff_tally) tallies;
+    double spared_variance; // What independent samples would have had beyond the tallies.
 };
 
 struct diff_tree {

@@ -67,6 +67,15 @@ test('the function that holds most of a run is not taken for the machine', () =>
   assert.match(hotwick(['diff', one, more]).stdout, /Too few functions ran/);
 });
 
+test('a quarter more in a fifth of a run is found, however long the calls are', () => {
+  const inRounds = (rounds, first) => synthetic(Array(rounds).fill([first, 1000, 1000, 1000, 1000]
+    .flatMap((ms, i) => Array(ms / rounds).fill({ stack: ['main', `f${i}`], us: 1000 }))).flat());
+  for (const rounds of [1, 10, 250]) {
+    assert.deepEqual(verdicts(compare(inRounds(rounds, 1000), inRounds(rounds, 1250))),
+      [['f0'], [], []], `${rounds} rounds`);
+  }
+});
+
 test('a change spread over many callees is charged to their nearest caller', () => {
   const steps = (ms) => Object.fromEntries(
     Array.from({ length: 30 }, (_, i) => [`update;layout;step${i}`, ms]));
