@@ -204,20 +204,27 @@ static double preference(const struct suspect *suspect, const struct cause_searc
            suspect->height / suspect->sums.hits[SLOW];
 }
 
+// A callee of the best that also does much of the usual work for others.
+static bool is_shared_helper(const struct suspect *suspect, const struct suspect *best) {
+    return suspect->height / suspect->sums.hits[SLOW] < best->height / best->sums.hits[SLOW] &&
+           suspect->sums.hits[TYPICAL] > 1.25 * best->sums.hits[TYPICAL] + 2;
+}
+
 static const struct suspect *choose(struct lineup *lineup, const struct cause_search *search) {
-    double best = 0;
+    const struct suspect *best = NULL;
     array_each (&lineup->suspects, suspect) {
         if (sums_extra(&suspect->sums) >= search->least_extra &&
             sums_extra(&suspect->sums) <= lineup->most_extra &&
             suspect->sums.hits[SLOW] >= search->least_hits &&
             is_beyond_doubt(lineup, suspect, search))
             suspect->score = score_of(lineup, &suspect->sums);
-        best = fmax(best, suspect->score);
+        if (suspect->score > (best ? best->score : 0))
+            best = suspect;
     }
-    const struct suspect *chosen = NULL;
+    const struct suspect *chosen = best;
     array_each (&lineup->suspects, suspect)
-        if (suspect->score > TIE * best &&
-            (!chosen || preference(suspect, search) > preference(chosen, search)))
+        if (best && suspect->score > TIE * best->score && !is_shared_helper(suspect, best) &&
+            preference(suspect, search) > preference(chosen, search))
             chosen = suspect;
     return chosen;
 }

@@ -101,6 +101,12 @@ test('causes get their exact share, call path and zone', () => {
   assert.equal(findingIn(file, 'frame', ['--from', '260ms']).instances, 51);
 });
 
+test('a helper is not named in place of the one caller that used it more', () => {
+  const file = frames(100, (frame) => [{ stack: ['main', 'update', 'compute'], ms: 1 },
+    { stack: ['main', 'draw', 'compute'], ms: frame % 4 ? 1 : 40 }]);
+  assert.deepEqual(findingIn(file).causes.map((cause) => cause.function), ['draw']);
+});
+
 test('one long stall among short zones is explained', () => {
   const file = frames(500, (frame) => [frame === 77
     ? { stack: ['main', 'handle', 'flush'], ms: 200, zone: 'request' }
