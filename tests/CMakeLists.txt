@@ -3,13 +3,14 @@ find_program(NODE NAMES node nodejs REQUIRED)
 # These start first and in this order, so that no core waits for a long test at the end.
 set(long_tests e2e.awkward_programs e2e.real_programs symbols.dwarf e2e.accounting e2e.harmless
     e2e.export_cpuprofile e2e.page e2e.devtools e2e.deployment e2e.unwind_programs e2e.unwind_steps e2e.export_svg
-    e2e.harmless_tools e2e.survival e2e.connect e2e.scenario e2e.vm_devtools e2e.scenario_figures)
+    e2e.harmless_tools e2e.survival e2e.connect e2e.vm_devtools e2e.scenario_figures
+    e2e.zones e2e.trace_viewers e2e.trace)
 
 # `./dev test` runs a Node test once, in the sanitized build. One whose text has the word
 # `sanitized` runs in both builds. These run in the plain build alone: they judge the runtime
-# libraries, which no sanitizer sees, or the files that users install.
+# libraries, which no sanitizer sees, the files that users install, or millions of zones.
 set(plain_tests e2e.harmless_runtime e2e.harmless_tools e2e.install e2e.known_split
-    e2e.unwind_licence e2e.zones_header)
+    e2e.page_limit e2e.unwind_licence e2e.zones_header)
 
 # Each NAME.test.mjs in the current folder becomes the test GROUP.NAME.
 function(add_node_tests group)

@@ -4,9 +4,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { gunzipSync } from 'node:zlib';
 
-import { awkwardNames, awkwardRecording, deepRecording, exported } from './support/exports.mjs';
+import {
+  awkwardNames, awkwardRecording, deepRecording, exported, packedNames,
+} from './support/exports.mjs';
 import {
   hotwick, missingBrowser, program, record, tempDir, tempFile, until, withPage,
 } from './support/index.mjs';
@@ -36,11 +37,6 @@ function gameRecording(sourceFile = tempFile('game.c')) {
     { stack: ['main', 'parse'], size: 1024, at: 20, freedAt: 30 }];
   return synthetic(samples,
     { marks, allocations, command: markup, warnings: [`Mind ${markup}`], endUs: 140_000 });
-}
-
-function packedNames(file) {
-  const packed = fs.readFileSync(file, 'utf8').match(/id="names-data">(.*?)</)[1];
-  return gunzipSync(Buffer.from(packed, 'base64')).toString();
 }
 
 test('the page', { skip: missingBrowser() }, (t) => withPage(async (page) => {
@@ -241,12 +237,4 @@ test('view prints the path, and opens a browser if there is one', async () => {
   const elsewhere = hotwick(['view', file], { env: { ...env, TMPDIR: tempDir() } }).stdout.trim();
   assert.match(packedNames(elsewhere), /rebuild/);
   assert.equal(fs.readFileSync(`${file}.html`, 'utf8'), 'my own');
-});
-
-test('a selection too big for a browser is refused, with the way out', () => {
-  // The buffers hold this many, so none is lost.
-  const { file } = record([program('zone_rate'), 'run', '1', '8100000', '0']);
-  const { stderr } = hotwick(['export', file, '-o', tempFile('big.html')], { status: 2 });
-  assert.match(stderr, /a page can hold 8,000,000 .* --from and --to/);
-  assert.match(packedNames(exported(file, 'html', ['--to', '100ms'])), /"filters":"to 100 ms"/);
 });

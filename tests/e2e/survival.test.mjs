@@ -59,7 +59,8 @@ for (const setup of engines()) {
       assertTimeUnder(stacks, 'step_crunch', 2 * STEP_US,
         (frames) => frames.includes('step_crunch') || frames.includes('[lost]'));
       if (report.engine === 'perf') { // The signal engine's ring holds many seconds.
-        assert.ok(lostUs > STEP_US / 2, `only ${lostUs} us were lost`);
+        // Each CPU that it runs on has a ring for 128 ms.
+        assert.ok(lostUs > STEP_US / 4, `only ${lostUs} us were lost`);
         assertCpuTime(report.lost * 1003, lostUs, 'the lost samples');
         assert.match(stderr, /\[lost\] is/);
       }

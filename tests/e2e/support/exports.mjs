@@ -1,4 +1,7 @@
 // What the tests of `hotwick export` share.
+import fs from 'node:fs';
+import { gunzipSync } from 'node:zlib';
+
 import { tempFile } from './files.mjs';
 import { hotwick } from './hotwick.mjs';
 import { synthetic } from './synthetic.mjs';
@@ -57,4 +60,10 @@ export function awkwardRecording() {
 export function deepRecording() {
   const stack = ['main', ...Array(100000).fill('descend'), 'leaf'];
   return synthetic([{ stack, us: 3000 }, { stack: ['main'], us: 1000 }]);
+}
+
+/** @param {string} file A page. @returns {string} The JSON inside it. */
+export function packedNames(file) {
+  const packed = fs.readFileSync(file, 'utf8').match(/id="names-data">(.*?)</)[1];
+  return gunzipSync(Buffer.from(packed, 'base64')).toString();
 }
