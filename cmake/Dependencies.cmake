@@ -10,11 +10,16 @@ pkg_check_modules(yajl REQUIRED IMPORTED_TARGET yajl)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
-# Loaded on first use (src/service/websockets.h), by the name that matches its headers.
+function(hotwick_find_soname variable library)
+    execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_OBJDUMP} -p ${library} OUTPUT_VARIABLE headers)
+    if(NOT headers MATCHES "SONAME +([^\n]+)")
+        message(FATAL_ERROR "${library} must be a shared library")
+    endif()
+    set(${variable} ${CMAKE_MATCH_1} PARENT_SCOPE)
+endfunction()
+
+# Loaded on first use (src/service/websockets.h, src/service/push_http.h), by the names that match their headers.
 pkg_check_modules(websockets REQUIRED libwebsockets>=4.1)
-execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_OBJDUMP} -p ${pkgcfg_lib_websockets_websockets}
-    OUTPUT_VARIABLE websockets_headers)
-if(NOT websockets_headers MATCHES "SONAME +([^\n]+)")
-    message(FATAL_ERROR "libwebsockets must be a shared library: ${pkgcfg_lib_websockets_websockets}")
-endif()
-set(WEBSOCKETS_SONAME ${CMAKE_MATCH_1})
+hotwick_find_soname(WEBSOCKETS_SONAME ${pkgcfg_lib_websockets_websockets})
+pkg_check_modules(curl REQUIRED libcurl>=7.68)
+hotwick_find_soname(CURL_SONAME ${pkgcfg_lib_curl_curl})

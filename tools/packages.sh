@@ -13,7 +13,7 @@ needs_build() {
     tool pkg-config pkgconf
     tool protoc-c protobuf-c-compiler
     library libc6-dev libdw-dev libelf-dev libiberty-dev libprotobuf-c-dev libxxhash-dev \
-        libdeflate-dev liblzma-dev libwebsockets-dev \
+        libcurl4-openssl-dev libdeflate-dev liblzma-dev libwebsockets-dev \
         libyajl-dev libzstd-dev zlib1g-dev
 }
 
