@@ -73,6 +73,9 @@ needs_lint() {
 needs_bench() {
     extra perf linux-perf "linux-tools-$(uname -r)"
     library libgoogle-perftools-dev
+    tool redis-server
+    tool redis-benchmark redis-tools
+    tool go golang-go
     extra heaptrack
     extra google-pprof google-perftools
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/remote_recording.h"
 #include "cli/commands.h"
+#include "cli/push_flags.h"
 #include "cli/record_flags.h"
 #include "cli/record_steps.h"
 #include "report/export_table.h"
@@ -17,6 +18,7 @@ static const char help[] =
     "Options:\n"
     "  -o, --output FILE     the recording (default: " DEFAULT_RECORDING "); an earlier\n"
     "                        one is kept as FILE.old. FILE.json is a Chrome trace\n" RECORD_HELP
+        PUSH_HELP
     "  --connect URI         record Node, Chromium, Dart, Flutter or `hotwick serve`,\n"
     "                        given the ws or http URI that it printed, or HOST:PORT\n"
     "\n"
@@ -27,14 +29,16 @@ static const char help[] =
     "  hotwick record -- ./app --its-option\n"
     "  hotwick record -o build.hwk -- make -j8\n"
     "  hotwick record --pid 1234 --duration 10\n"
+    "  hotwick record --push http://localhost:4040 -- ./server\n"
     "  hotwick record --connect 127.0.0.1:9229\n";
 
 enum { OPTION_CONNECT = OPTION_FIRST_LONG };
 
 struct request {
     struct record_flags flags;
+    struct push_flags push;
     const char *uri;
-    bool has_rate;
+    bool has_rate, has_output;
     const char *local_option; // One that has no meaning with --connect.
 };
 
@@ -56,23 +60,29 @@ static bool check_remote(const struct request *request, bool has_command, struct
 
 static bool parse(struct request *request, int argc, char **argv, struct error *error) {
     static const struct option known[] = {
-        RECORD_OPTIONS, {"connect", required_argument, NULL, OPTION_CONNECT}, {0}};
+        RECORD_OPTIONS, PUSH_OPTIONS, {"connect", required_argument, NULL, OPTION_CONNECT}, {0}};
     for (int option;
          (option = options_next(argc, argv, RECORD_LETTERS, known, error)) != OPTIONS_END;) {
         if (option == OPTION_CONNECT) {
             request->uri = optarg;
             continue;
         }
-        if (!record_flags_take(&request->flags, option, error))
+        if (!(is_push_option(option) ? push_flags_take(&request->push, option, error)
+                                     : record_flags_take(&request->flags, option, error)))
             return false;
         request->has_rate |= option == 'F';
+        request->has_output |= option == 'o' || option == 'f';
         for (const struct option *each = known; each->name; each++)
             if (each->val == option && option >= OPTION_FIRST_LONG && option != OPTION_DURATION)
                 request->local_option = each->name;
     }
     if (request->uri)
         return request->flags.wants_help || check_remote(request, optind < argc, error);
-    return record_flags_finish(&request->flags, argc, argv, error);
+    struct recording_options *options = &request->flags.recording;
+    if (request->push.has_any && !request->has_output)
+        options->path = NULL; // It would grow for as long as the service runs.
+    return record_flags_finish(&request->flags, argc, argv, error) &&
+           push_flags_finish(&request->push, options, error);
 }
 
 static void say(const char *text) {
@@ -101,16 +111,30 @@ static int record_remote(const struct request *request, struct summary *summary)
     return written ? 0 : STATUS_OWN_FAILURE;
 }
 
-static int record(struct recording_options *options, struct summary *summary) {
+static int record(struct request *request, struct summary *summary) {
+    struct recording_options *options = &request->flags.recording;
+    struct push_options *pushing = &request->push.options;
     struct error error;
-    int status;
-    options->observer = summary_sink(summary);
-    struct recording *recording = recording_create(options, &status, &error);
-    if (!recording) {
+    pushing->next = summary_sink(summary);
+    pushing->say = say;
+    struct push *push = NULL;
+    if (pushing->settings.url && !(push = push_create(pushing, &error))) {
         print_error(&error);
-        return status;
+        return STATUS_OWN_FAILURE;
     }
-    return end_recording(recording, run_recording(recording, options, summary));
+    options->observer = push ? push_sink(push) : summary_sink(summary);
+    int status;
+    struct recording *recording = recording_create(options, &status, &error);
+    if (recording) {
+        bool written = run_recording(recording, options, summary);
+        if (push)
+            push_finish(push);
+        status = end_recording(recording, written);
+    } else {
+        print_error(&error);
+    }
+    push_destroy(push);
+    return status;
 }
 
 int record_command(int argc, char **argv) {
@@ -125,10 +149,10 @@ int record_command(int argc, char **argv) {
         fputs(help, stdout);
     } else {
         struct summary *summary = summary_create();
-        status = request.uri ? record_remote(&request, summary)
-                             : record(&request.flags.recording, summary);
+        status = request.uri ? record_remote(&request, summary) : record(&request, summary);
         summary_destroy(summary);
     }
     record_flags_deinit(&request.flags);
+    push_flags_deinit(&request.push);
     return status;
 }

@@ -2,6 +2,8 @@
 //
 // Messages that follow each other merge, with their lists joined. So each item is written as a
 // profile of its own, and the whole is never held in memory.
+#include "formats/pprof_write.h"
+
 #define ZLIB_CONST
 #include <inttypes.h>
 #include <zlib.h>
@@ -144,15 +146,28 @@ static Pprof__Label id_label(struct writer *writer, const char *key, int32_t id)
     return label(writer, key, text);
 }
 
-static void write_sample(struct writer *writer, struct bucket *bucket) {
+static void write_sample(struct writer *writer, uint32_t stack, int64_t *values,
+                         Pprof__Label **labels, size_t label_count) {
     const struct profile *profile = writer->profile;
     writer->path.count = 0;
-    for (uint32_t stack = bucket->stack; stack; stack = profile->stacks.items[stack].caller) {
+    for (; stack; stack = profile->stacks.items[stack].caller) {
         uint32_t location = profile->stacks.items[stack].location;
         if (!writer->written_locations[location])
             write_location(writer, location);
         array_push(&writer->path, location);
     }
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.location_ids = writer->path.items;
+    sample.n_location_ids = writer->path.count;
+    sample.values = values;
+    sample.n_values = writer->types.count;
+    sample.labels = labels;
+    sample.n_labels = label_count;
+    write_item(writer, samples, &sample);
+}
+
+static void write_bucket(struct writer *writer, struct bucket *bucket) {
+    const struct profile *profile = writer->profile;
     const struct event_thread *thread = &profile->threads.items[bucket->origin.thread];
     const struct event_process *process = &profile->processes.items[thread->process];
     Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
@@ -174,15 +189,7 @@ static void write_sample(struct writer *writer, struct bucket *bucket) {
             labels[count++] = label(writer, sites[i].key, profile->sites.items[sites[i].site].name);
     for (size_t i = 0; i < count; i++)
         pointers[i] = &labels[i];
-
-    Pprof__Sample sample = PPROF__SAMPLE__INIT;
-    sample.location_ids = writer->path.items;
-    sample.n_location_ids = writer->path.count;
-    sample.values = bucket->values;
-    sample.n_values = writer->types.count;
-    sample.labels = pointers;
-    sample.n_labels = count;
-    write_item(writer, samples, &sample);
+    write_sample(writer, bucket->stack, bucket->values, pointers, count);
 }
 
 static int64_t *values_of(struct writer *writer, uint32_t stack, struct origin origin) {
@@ -256,7 +263,7 @@ static void write_samples(struct writer *writer, const struct selection *selecti
         add_allocations(writer, selection);
     array_each (&writer->buckets, bucket)
         if (!ferror(writer->stream))
-            write_sample(writer, bucket);
+            write_bucket(writer, bucket);
 }
 
 // A mapping over all addresses tells pprof that they are those of the ELF file.
@@ -290,26 +297,24 @@ static Pprof__ValueType value_type(struct writer *writer, const char *type, cons
     return made;
 }
 
-static void write_summary(struct writer *writer, const struct selection *selection) {
-    const struct event_start *start = &writer->profile->start;
-    struct time_range window = export_window(selection);
+static void write_summary(struct writer *writer, enum metric metric, int64_t epoch_ns,
+                          int64_t duration_ns, int64_t period_length) {
     const struct sample_types *types = &writer->types;
     Pprof__ValueType values[MAX_VALUES];
     for (size_t i = 0; i < types->count; i++) {
         values[i] = value_type(writer, types->of[i].name, types->of[i].unit);
         write_item(writer, sample_types, &values[i]);
     }
-    bool is_heap = metric_unit(selection->metric) != UNIT_NS;
+    bool is_heap = metric_unit(metric) != UNIT_NS;
     Pprof__ValueType period = value_type(writer, is_heap ? "space" : types->of[types->shown].name,
                                          is_heap ? "bytes" : types->of[types->shown].unit);
     Pprof__Profile part = PPROF__PROFILE__INIT;
     if (is_heap)
         part.default_sample_type = string_index(writer, types->of[types->shown].name);
-    part.time_nanos = start->epoch_ns ? start->epoch_ns + (window.from_ns - start->time_ns) : 0;
-    part.duration_nanos =
-        profile_duration_ns(writer->profile) < 0 ? 0 : window.to_ns - window.from_ns;
+    part.time_nanos = epoch_ns;
+    part.duration_nanos = duration_ns;
     part.period_type = &period;
-    part.period = metric_is_derived(selection->metric) ? 0 : start->period_ns;
+    part.period = period_length;
     write_part(writer, &part);
 }
 
@@ -338,36 +343,66 @@ static void write_strings(struct writer *writer) {
     }
 }
 
-bool pprof_write(struct export_job *job, struct error *error) {
-    (void)error;
-    const struct profile *profile = job->selection->profile;
-    struct writer writer = {
+static void writer_init(struct writer *writer, const struct profile *profile, enum metric metric,
+                        int compression, FILE *stream) {
+    *writer = (struct writer){
         .profile = profile,
-        .stream = job->stream,
-        .types = sample_types_of(profile, job->selection->metric),
+        .stream = stream,
+        .types = sample_types_of(profile, metric),
         .written_locations = xcalloc(profile->locations.count, sizeof(bool)),
         .used_modules = xcalloc(profile->modules.count, sizeof(bool)),
     };
-    if (deflateInit2(&writer.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (deflateInit2(&writer->gzip, compression, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         out_of_memory();
+}
 
-    write_summary(&writer, job->selection);
+// Completes the file and releases the writer. Returns the size before compression.
+static size_t writer_finish(struct writer *writer) {
+    write_mappings(writer);
+    write_strings(writer);
+    compress_pending(writer, Z_FINISH);
+    size_t size = writer->gzip.total_in;
+
+    deflateEnd(&writer->gzip);
+    array_deinit(&writer->pending);
+    array_deinit(&writer->buckets);
+    intern_table_deinit(&writer->origins);
+    id_map_deinit(&writer->bucket_numbers);
+    array_deinit(&writer->path);
+    intern_table_deinit(&writer->strings);
+    id_map_deinit(&writer->functions);
+    free(writer->written_locations);
+    free(writer->used_modules);
+    return size;
+}
+
+bool pprof_write(struct export_job *job, struct error *error) {
+    (void)error;
+    const struct profile *profile = job->selection->profile;
+    const struct event_start *start = &profile->start;
+    enum metric metric = job->selection->metric;
+    struct time_range window = export_window(job->selection);
+    struct writer writer;
+    writer_init(&writer, profile, metric, Z_DEFAULT_COMPRESSION, job->stream);
+    write_summary(&writer, metric,
+                  start->epoch_ns ? start->epoch_ns + (window.from_ns - start->time_ns) : 0,
+                  profile_duration_ns(profile) < 0 ? 0 : window.to_ns - window.from_ns,
+                  metric_is_derived(metric) ? 0 : start->period_ns);
     write_comments(&writer, job);
     write_samples(&writer, job->selection);
-    write_mappings(&writer);
-    write_strings(&writer);
-    compress_pending(&writer, Z_FINISH);
-
-    deflateEnd(&writer.gzip);
-    array_deinit(&writer.pending);
-    array_deinit(&writer.buckets);
-    intern_table_deinit(&writer.origins);
-    id_map_deinit(&writer.bucket_numbers);
-    array_deinit(&writer.path);
-    intern_table_deinit(&writer.strings);
-    id_map_deinit(&writer.functions);
-    free(writer.written_locations);
-    free(writer.used_modules);
+    writer_finish(&writer);
     return true;
+}
+
+size_t pprof_write_sums(const struct profile *profile, const struct pprof_sums *sums,
+                        FILE *stream) {
+    struct writer writer;
+    writer_init(&writer, profile, sums->metric, Z_BEST_SPEED, stream);
+    write_summary(&writer, sums->metric, sums->epoch_ns, sums->duration_ns, sums->period);
+    for (size_t i = 0; i < sums->count; i++) {
+        struct pprof_sum sum = sums->items[i];
+        write_sample(&writer, sum.stack, sum.values, NULL, 0);
+    }
+    return writer_finish(&writer);
 }

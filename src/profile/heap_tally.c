@@ -73,6 +73,33 @@ heap_rows heap_tally_by_location(const struct heap_tally *tally) {
     return rows;
 }
 
+void heap_tally_mark_used(const struct heap_tally *tally, uint32_t *used) {
+    for (size_t id = 0; id < tally->locations.count; id++) {
+        struct amount allocated = tally->locations.items[id].allocated;
+        used[id] |= allocated.count || allocated.bytes;
+    }
+    array_each (&tally->live, live)
+        used[live->location] = 1;
+    array_each (&tally->young, young)
+        if (young->is_live)
+            used[young->location] = 1;
+}
+
+void heap_tally_renumber(struct heap_tally *tally, const uint32_t *new_ids) {
+    heap_rows old = tally->locations;
+    tally->locations = (heap_rows){0};
+    for (size_t id = 0; id < old.count; id++) {
+        array_extend(&tally->locations, (size_t)new_ids[id] + 1);
+        amount_add(&tally->locations.items[new_ids[id]].allocated, old.items[id].allocated);
+    }
+    array_deinit(&old);
+    array_each (&tally->live, live)
+        live->location = new_ids[live->location];
+    array_each (&tally->young, young)
+        if (young->is_live)
+            young->location = new_ids[young->location];
+}
+
 static void add_row(struct heap_row *sum, const struct heap_row *row) {
     amount_add(&sum->allocated, row->allocated);
     amount_add(&sum->live, row->live);

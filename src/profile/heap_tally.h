@@ -24,6 +24,11 @@ void heap_tally_free(struct heap_tally *tally, uint64_t block);
 // The same rows as `locations`, with their live amounts. The caller releases them.
 heap_rows heap_tally_by_location(const struct heap_tally *tally);
 
+// For an owner whose ids change. The first sets `used` to 1 at each id that has an amount or a live
+// block. The second takes the new id for each, which is 0 only for those that were not used.
+void heap_tally_mark_used(const struct heap_tally *tally, uint32_t *used);
+void heap_tally_renumber(struct heap_tally *tally, const uint32_t *new_ids);
+
 // Like heap_init, without the peak and the classes.
 void heap_tally_sum(const struct heap_tally *tally, const struct profile *profile,
                     struct heap *heap);
