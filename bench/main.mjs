@@ -5,6 +5,7 @@ import os from 'node:os';
 import { hotwick, run } from '../tests/e2e/support/index.mjs';
 import { accuracy } from './accuracy.mjs';
 import { alloc } from './alloc.mjs';
+import { alwaysOn } from './always_on.mjs';
 import { collector } from './collector.mjs';
 import { diff } from './diff.mjs';
 import { imports } from './import.mjs';
@@ -20,9 +21,9 @@ import { zones } from './zones.mjs';
 /** @type {Record<string, import('./results.mjs').Part>} */
 const parts = {
   stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page, serve: serving,
-  diff,
+  diff, 'always-on': alwaysOn,
 };
-const usualParts = Object.keys(parts).filter((name) => name !== 'diff');
+const usualParts = Object.keys(parts).filter((name) => !['diff', 'always-on'].includes(name));
 
 function usage() {
   const list = Object.entries(parts).map(([name, { title }]) => `  ${name.padEnd(10)} ${title}`);

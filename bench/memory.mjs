@@ -7,10 +7,10 @@ import { usableProfilers } from './profilers.mjs';
 import { markdownTable, percent, progress, worstCase } from './results.mjs';
 
 // A program keeps reaching new code for a while, and each new address takes some memory.
-const FLAT_GROWTH = 0.1;
+export const FLAT_GROWTH = 0.1;
 
 /** @param {number} pid @returns {{resident: number, heap: number}} In MiB. */
-function memoryOf(pid) {
+export function memoryOf(pid) {
   const status = fs.readFileSync(`/proc/${pid}/status`, 'utf8');
   const field = (name) => status.match(new RegExp(`^${name}:\\s*(\\d+)`, 'm'))[1] / 1024;
   return { resident: field('VmRSS'), heap: field('RssAnon') };
