@@ -1,4 +1,4 @@
-// Redis under load with `--last 10 --push`, while the server that takes the profiles has bad spells.
+// Redis under load with `--last 10 --push`, while the server of the profiles has bad spells.
 import assert from 'node:assert/strict';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -40,7 +40,7 @@ async function startRedis(url, intervalMs) {
   ], { timeout: 3600e3 });
   await recorder.printed(/ready to accept connections/i);
   // With a fixed set of keys, Redis itself has no cause to grow.
-  const load = start(['redis-benchmark', '-s', socket, '-l', '--csv', '-n', '50000', '-r', '10000',
+  const load = start(['redis-benchmark', '-s', socket, '-l', '--csv', '-n', '10000', '-r', '1000',
     '-t', 'set,get,incr,hset,zadd'], { timeout: 3600e3 });
   return { recorder, load, pid: Number(recorder.output.stdout.match(/^(\d+):[CM] /m)[1]) };
 }

@@ -22,6 +22,7 @@ struct push {
     struct push_queue *queue;
     struct push_tally tally;
     int64_t from_ns; // Where the open interval began.
+    bool is_idle;    // No sample has come since the last flush.
 };
 
 // Queues one profile, or several if it would be too large.
@@ -73,16 +74,25 @@ static void reach(struct push *push, int64_t time_ns) {
     push->from_ns = time_ns - (time_ns - push->from_ns) % interval_ns;
 }
 
+// Samples tell the time better than the clock, since events may wait long for their names.
+static void follow_time(struct push *push, const struct event *event) {
+    if (event->type == EVENT_START) {
+        push->from_ns = event->start.time_ns;
+    } else if (event->type == EVENT_SAMPLE) {
+        reach(push, event->sample.time_ns);
+        push->is_idle = false;
+    } else if (event->type == EVENT_FLUSH) {
+        if (push->is_idle)
+            reach(push, now_ns() - STRAGGLING);
+        push->is_idle = true;
+    } else if (event->type == EVENT_END) {
+        close_interval(push, MAX(event->end.time_ns, push->from_ns + 1));
+    }
+}
+
 static void take(struct sink *sink, const struct event *event) {
     struct push *push = container_of(sink, struct push, sink);
-    if (event->type == EVENT_START)
-        push->from_ns = event->start.time_ns;
-    else if (event->type == EVENT_SAMPLE)
-        reach(push, event->sample.time_ns);
-    else if (event->type == EVENT_FLUSH)
-        reach(push, now_ns() - STRAGGLING);
-    else if (event->type == EVENT_END)
-        close_interval(push, MAX(event->end.time_ns, push->from_ns + 1));
+    follow_time(push, event);
     push_tally_add(&push->tally, event);
     push->options->next->take(push->options->next, event);
 }

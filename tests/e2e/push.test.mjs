@@ -90,7 +90,7 @@ test('it sends the name, labels and tenant, keeps the status, and leaves no file
     '--push-label', 'k8s.pod=p-1', '--', 'sh', '-c', 'exit 7'], { cwd }), 7);
   assert.equal(delivered, 1);
   assert.deepEqual(server.accepted[0].labels,
-    { 'service_name': 'shop/cart.v2', 'env': 'a&b=c +%é#', 'k8s.pod': 'p-1' });
+    { service_name: 'shop/cart.v2', env: 'a&b=c +%é#', 'k8s.pod': 'p-1' });
   assert.deepEqual(fs.readdirSync(cwd), []);
 });
 
@@ -177,7 +177,8 @@ describe('a failing server', { concurrency: true }, () => {
     assert.equal((await settled(server, running)).dropped, 0);
     assert.deepEqual(server.attempts[0].body, server.accepted[0].body);
     assert.ok(server.attempts[4].timeMs - server.attempts[3].timeMs >= 80, 'it backs off');
-    assert.ok(server.accepted.slice(1).every(({ timeNs }, i) => timeNs > server.accepted[i].timeNs));
+    const { accepted } = server;
+    assert.ok(accepted.slice(1).every(({ timeNs }, i) => timeNs > accepted[i].timeNs));
   });
 
   test('is left alone for as long as it asks', async () => {
