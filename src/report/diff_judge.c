@@ -5,8 +5,10 @@
 #include "report/diff_noise.h"
 
 // As shares of the whole.
-static const double LEAST_ROW = 0.001, LEAST_CHANGE = 0.005;
+static const double LEAST_ROW = 0.001, LEAST_CHANGE = 0.005, LEAST_LONE_CHANGE = 0.03;
 static const double LEAST_REST = 0.3; // Outside a call, for it to be judged with its callees.
+
+static const double MOST_LUCK = 1.75; // As a factor.
 
 // Of the chance of a false alarm. To miss a regression is worse than to miss an improvement.
 static const double TOTALS_PART = 0.1, REGRESSIONS_PART = 0.85;
@@ -179,10 +181,20 @@ static double claim_of(double share) {
     return share * fmin(share, LARGE_SHARE);
 }
 
+// Code that waits for memory can take half as long again in one run as in the next, by the luck of
+// its pages and the caches' other users. Only repeats show that, so a small row needs more without.
+static bool may_be_luck(const struct diff_tree *tree, const struct estimate *estimate) {
+    double after = estimate->expected + estimate->change;
+    return tree->subject != SUBJECT_ALLOCATIONS && tree->runs.count == DIFF_SIDES &&
+           fabs(estimate->change) < LEAST_LONE_CHANGE * tree->wholes[DIFF_AFTER] &&
+           fmax(after, estimate->expected) < MOST_LUCK * fmin(after, estimate->expected);
+}
+
 static bool has_changed(const struct judge *judge, const struct estimate *estimate, double chance) {
     double size = fabs(estimate->change);
     double part = estimate->change > 0 ? REGRESSIONS_PART : 1 - REGRESSIONS_PART;
     return estimate_tail(estimate) < part * chance && !estimate->stood_still &&
+           !may_be_luck(judge->tree, estimate) &&
            size >= judge->diff->data->threshold * estimate->expected &&
            size >= LEAST_CHANGE * judge->tree->wholes[DIFF_AFTER];
 }

@@ -76,6 +76,14 @@ test('a quarter more in a fifth of a run is found, however long the calls are', 
   }
 });
 
+test('a moderate change in a small function needs repeats, since it may be luck', () => {
+  const runs = (gather) => [0, 1, 2].map(() => profile({ ...scaled(usual, 4), gather }));
+  const [before, after, doubled] = [300, 480, 600].map(runs);
+  assert.deepEqual(verdicts(compare(before[0], after[0])), [[], [], []]);
+  assert.deepEqual(verdicts(compare(...before, '--vs', ...after)), [['gather'], [], []]);
+  assert.deepEqual(verdicts(compare(before[0], doubled[0])), [['gather'], [], []]);
+});
+
 test('a change spread over many callees is charged to their nearest caller', () => {
   const steps = (ms) => Object.fromEntries(
     Array.from({ length: 30 }, (_, i) => [`update;layout;step${i}`, ms]));
