@@ -14,6 +14,7 @@ import { memory } from './memory.mjs';
 import { page } from './page.mjs';
 import { profilers } from './profilers.mjs';
 import { markdownTable, progress } from './results.mjs';
+import { scale } from './scale.mjs';
 import { serving } from './serve.mjs';
 import { stolen } from './stolen.mjs';
 import { zones } from './zones.mjs';
@@ -21,7 +22,7 @@ import { zones } from './zones.mjs';
 /** @type {Record<string, import('./results.mjs').Part>} */
 const parts = {
   stolen, latency, collector, memory, accuracy, zones, alloc, import: imports, page, serve: serving,
-  diff, 'always-on': alwaysOn,
+  scale, diff, 'always-on': alwaysOn,
 };
 const usualParts = Object.keys(parts).filter((name) => !['diff', 'always-on'].includes(name));
 

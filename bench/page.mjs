@@ -2,34 +2,11 @@ import fs from 'node:fs';
 import { pathToFileURL } from 'node:url';
 
 import { exported } from '../tests/e2e/support/exports.mjs';
-import { seededRandom, withPage } from '../tests/e2e/support/index.mjs';
-import { synthetic } from '../tests/e2e/support/synthetic.mjs';
+import { withPage } from '../tests/e2e/support/index.mjs';
+import { bigRecording } from './big_recording.mjs';
 import { markdownTable, median, progress, worstCase } from './results.mjs';
 
-const THREADS = ['main', 'render', 'audio', 'loader'];
 const ms = (value) => `${value.toFixed(0)} ms`;
-
-/** Stacks 30 deep that share their outer parts, and zones three deep in frames of a hundred. */
-function bigRecording(count) {
-  const random = seededRandom(1), stacks = [['main']];
-  while (stacks.length < count / 20) {
-    const outer = stacks[random(stacks.length)].slice(0, 27);
-    stacks.push([...outer, ...Array.from({ length: 3 }, () => `function_${random(5000)}`)]);
-  }
-  const samples = Array.from({ length: count }, (_, index) => ({
-    stack: stacks[random(1 + random(stacks.length))],
-    us: 1000,
-    at: 250 * index + 1000 + random(1e5) / 1e3,
-    thread: THREADS[index % 4],
-  }));
-  const marks = [];
-  for (let zone = 0, at = 0; zone < count; zone += 4) {
-    const add = (kind, name) => marks.push({ at: at += random(25e4) / 1e3, kind, name });
-    for (const step of 'bbebbeee') add(...step === 'b' ? ['begin', `zone ${random(12)}`] : ['end']);
-    if (zone % 100 === 0) add('frame', 'frame');
-  }
-  return synthetic(samples, { marks });
-}
 
 async function timePage(page, file) {
   const times = {};
@@ -57,7 +34,7 @@ export const page = {
   async measure(quick) {
     const count = quick ? 1e4 : 1e6, rounds = [];
     progress('making the recording');
-    const recording = bigRecording(count), start = performance.now();
+    const recording = bigRecording(count, count), start = performance.now();
     const file = exported(recording, 'html'), writing = performance.now() - start;
     await withPage(async (tab) => {
       while (rounds.length < (quick ? 1 : 5)) rounds.push(await timePage(tab, file));

@@ -45,7 +45,7 @@ function measureCost(profiler, pairCount) {
 function measureRun(profiler, { name, threads, zones, rate }) {
   progress(`${name}: ${profiler.name}`);
   const command = [program('zone_rate'), 'run', ...[threads, zones, rate].map(String)];
-  return withRecording(profiler, command, ({ file, stdout, whole }) => {
+  return withRecording(profiler, command, ({ file, stdout, whole, program: own }) => {
     const report = reportJson(file);
     const produced = threads * zones;
     const kept = report.zones.reduce((sum, { count }) => sum + count, 0);
@@ -62,6 +62,7 @@ function measureRun(profiler, { name, threads, zones, rate }) {
       exact: kept === produced && report.zones.every(isWhole)
         && zoneNests(file).join() === NESTS.join(),
       cpuNs: 1000 * whole.cpuUs / produced,
+      collectorNs: 1000 * (whole.cpuUs - own.cpuUs) / kept,
       bytesPerZone: fs.statSync(file).size / kept,
     };
   });
@@ -94,10 +95,10 @@ export const zones = {
       ]));
     const runTable = markdownTable(
       ['Run', 'Recorder', 'Zones a second', 'Kept', 'Lost', 'Lost samples', 'CPU a zone',
-        'Bytes a zone'],
+        'Collector, a kept zone', 'Bytes a zone'],
       [...steady, ...paced, ...flatOut].map((each) => [
         each.name, each.profiler.name, millions(each.rate), each.kept, each.lost, each.lostSamples,
-        ns(each.cpuNs), bytes(each.bytesPerZone),
+        ns(each.cpuNs), ns(each.collectorNs), bytes(each.bytesPerZone),
       ]));
     const whole = [...steady, ...paced];
     return {

@@ -72,7 +72,7 @@ needs_lint() {
 
 needs_bench() {
     extra perf linux-perf "linux-tools-$(uname -r)"
-    library libgoogle-perftools-dev
+    library libcmocka-dev libgoogle-perftools-dev
     tool redis-server
     tool redis-benchmark redis-tools
     tool go golang-go
