@@ -124,7 +124,7 @@ void clip_add_sample(struct clip *clip, struct clip_source source, struct sample
     if (!is_inside(clip, sample.time_ns))
         return;
     // Such a sample may sum up a long time.
-    if (sample.kind == SAMPLE_UNSEEN && source.thread->tid &&
+    if (sample.kind >= SAMPLE_UNSEEN && source.thread->tid &&
         sample.weight_ns > sample.time_ns - clip->from_ns)
         sample.weight_ns = sample.time_ns - clip->from_ns;
     struct clip_thread *thread = find_thread(clip, source);
@@ -166,6 +166,15 @@ static bool changes_context(const struct mark *mark) {
     return mark->kind == MARK_ISOLATE || mark->kind == MARK_VM_TAG || mark->kind == MARK_USER_TAG;
 }
 
+static void disown_cut_length(struct clip_thread *thread, struct mark *mark) {
+    if (mark->kind == MARK_ZONE_BEGIN)
+        thread->whole_zones++;
+    else if (mark->kind <= MARK_ZONE_DROPPED && thread->whole_zones)
+        thread->whole_zones--;
+    else if (mark->kind == MARK_ZONE_END)
+        *mark = (struct mark){.time_ns = mark->time_ns, .kind = MARK_ZONE_UNFINISHED};
+}
+
 void clip_add_marks(struct clip *clip, struct clip_source source, const struct event_marks *marks) {
     if (clip->tree_only || source.state->time_ns > clip->to_ns)
         return;
@@ -185,6 +194,8 @@ void clip_add_marks(struct clip *clip, struct clip_source source, const struct e
         else if (mark.kind == MARK_TEXT)
             clip->mark_bytes += strlen(marks->texts + mark.integer);
         open_thread(clip, thread);
+        if (clip->omits.cut_lengths)
+            disown_cut_length(thread, &mark);
         mark.site = import_site(&clip->importer, mark.site);
         array_push(&clip->batch, mark);
     }

@@ -17,11 +17,13 @@ struct clip_thread {
     bool opened; // `opening` has been restated, and marks pass through.
     struct mark_state opening;
     struct context context; // In the profile, until it is opened.
+    uint32_t whole_zones;   // How many of the open ones began inside the clip.
 };
 
 struct clip_omissions {
     bool zones; // And all other marks, except changes of isolate and tags.
     bool allocations;
+    bool cut_lengths; // A zone whose begin is missing ends as unfinished, and so has no length.
 };
 
 struct clip {

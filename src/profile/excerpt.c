@@ -21,7 +21,9 @@ struct excerpt *excerpt_create(const struct profile *definitions) {
     return excerpt;
 }
 
-static void destroy(struct excerpt *excerpt) {
+void excerpt_destroy(struct excerpt *excerpt) {
+    if (!excerpt)
+        return;
     struct profile *copy = &excerpt->definitions;
     array_deinit(&copy->modules);
     array_deinit(&copy->functions);
@@ -126,6 +128,6 @@ struct clip *excerpt_cut(struct excerpt *excerpt) {
     }
     clip_finish(clip, excerpt->to_ns);
     note_overwriting(excerpt, clip);
-    destroy(excerpt);
+    excerpt_destroy(excerpt);
     return clip;
 }

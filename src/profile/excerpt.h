@@ -42,8 +42,9 @@ struct excerpt {
     int64_t asked_ns;       // The start that was asked for.
     int64_t from_ns, to_ns; // The clip's. It starts later where samples had been overwritten.
     bool overwritten, lacks_samples;
-    struct clip_omissions omits; // For the clip.
-    struct profile definitions;  // Has only what an importer reads. Borrows its strings.
+    int64_t marks_lost_until_ns, others_lost_until_ns; // 0 if none is gone.
+    struct clip_omissions omits;                       // For the clip.
+    struct profile definitions; // Has only what an importer reads. Borrows its strings.
     ARRAY(struct excerpt_thread) threads;
     struct id_map thread_slots;
 
@@ -57,6 +58,7 @@ struct excerpt {
 
 // The strings of `definitions` must last until the cut.
 struct excerpt *excerpt_create(const struct profile *definitions);
+void excerpt_destroy(struct excerpt *excerpt);
 void excerpt_add_thread(struct excerpt *excerpt, const struct history_thread *thread);
 
 // Returns a finished clip, and destroys the excerpt.

@@ -3,14 +3,16 @@
 #include <string.h>
 
 #include "profile/history_thread.h"
+#include "profile/times.h"
 
 enum { MARKS_PER_SAMPLE = 4, FEWEST_MARKS = 1 << 16, NEW_THREADS_PER_SWEEP = 64 };
+enum { NEW_PROCESSES_PER_SWEEP = 256, LEAST_GROWTH = 256 };
 
 #define ISOLATE_GONE UINT32_MAX
 
-// Once an array is full, `next` is its oldest item.
+// Once an array has `room` items, `next` is its oldest.
 struct overwriting {
-    size_t next;
+    size_t next, room;
     int64_t until_ns; // Of the latest item that is gone, or 0.
 };
 
@@ -29,12 +31,14 @@ struct history {
     struct history_options options;
     struct profile *definitions; // Has no threads, and no stack that nothing needs for long.
     ARRAY(struct clip *) clips;
-    int64_t latest_ns, latest_at_flush_ns;
+    int64_t latest_ns, latest_at_flush_ns, keep_from_ns;
 
     ARRAY(struct history_thread *) threads;
     struct id_map thread_slots;
     size_t threads_after_sweep;
-    struct id_map process_of_pid; // The latest.
+    struct id_map process_of_pid;   // The latest.
+    ARRAY(uint32_t) kept_processes; // The source's ids, rising, of those that outlived a sweep.
+    uint32_t forgotten_processes;
 
     ARRAY(struct live_isolate) isolates;
     ARRAY(uint32_t) isolate_slots; // By site: one more than its index, ISOLATE_GONE, or 0.
@@ -65,6 +69,24 @@ static size_t overwrite(struct overwriting *lost, size_t count, int64_t oldest_n
     return index;
 }
 
+// Gives a full array more room, if its oldest item is still wanted and the limit allows.
+static bool make_room(const struct history *history, struct overwriting *lost, void *items,
+                      size_t item_size, int64_t oldest_ns) {
+    if (lost->room >= history->options.samples || oldest_ns < history->keep_from_ns)
+        return false;
+    if (lost->next) {
+        size_t newer = lost->next * item_size, older = lost->room * item_size - newer;
+        AUTO_FREE char *copy = xmemdup(items, newer);
+        memmove(items, (char *)items + newer, older);
+        memcpy((char *)items + older, copy, newer);
+        lost->next = 0;
+    }
+    lost->room += lost->room / 4 + LEAST_GROWTH;
+    if (lost->room > history->options.samples)
+        lost->room = history->options.samples;
+    return true;
+}
+
 static void note_loss(struct history *history, uint32_t isolate, int64_t time_ns) {
     array_extend(&history->isolate_lost_until_ns, (size_t)isolate + 1);
     int64_t *until_ns = &history->isolate_lost_until_ns.items[isolate];
@@ -78,10 +100,31 @@ static struct event_process process_of(const struct history *history, uint32_t i
     return definitions->processes.items[id < definitions->processes.count ? id : 0];
 }
 
-static void take_process(struct history *history, const struct event *event) {
-    if (event->process.id >= history->definitions->processes.count)
-        id_map_put(&history->process_of_pid, (uint32_t)event->process.pid, event->process.id);
-    history->definitions->sink.take(&history->definitions->sink, event);
+static int compare_ids(const void *left, const void *right) {
+    return compare_ascending(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+// From the source's id to ours, which is 0 for a forgotten one.
+static uint32_t own_process(const struct history *history, uint32_t id) {
+    const uint32_t *kept = history->kept_processes.items;
+    size_t count = history->kept_processes.count;
+    if (!count || id > count + history->forgotten_processes)
+        return id - history->forgotten_processes;
+    const uint32_t *found = bsearch(&id, kept, count, sizeof *kept, compare_ids);
+    return found ? (uint32_t)(found - kept) + 1 : 0;
+}
+
+static void define_process(struct history *history, struct event_process process) {
+    if (process.id >= history->definitions->processes.count)
+        id_map_put(&history->process_of_pid, (uint32_t)process.pid, process.id);
+    sink_emit(&history->definitions->sink, EVENT_PROCESS, .process = process);
+}
+
+static void take_process(struct history *history, struct event_process process) {
+    process.id = own_process(history, process.id);
+    process.parent = own_process(history, process.parent);
+    if (process.id)
+        define_process(history, process);
 }
 
 struct event_process history_process_of_pid(const struct history *history, int32_t pid) {
@@ -146,7 +189,7 @@ static struct history_thread *find_thread(struct history *history, uint32_t id) 
 
 static void take_thread(struct history *history, const struct event_thread *thread) {
     if (!id_map_get(&history->thread_slots, thread->id))
-        add_thread(history, thread);
+        add_thread(history, thread)->thread.process = own_process(history, thread->process);
     history_thread_rename(find_thread(history, thread->id), thread->name);
     array_each (&history->clips, clip)
         clip_rename_thread(*clip, thread);
@@ -189,6 +232,53 @@ static void sweep_threads(struct history *history) {
         id_map_put(&history->thread_slots, thread->thread.id, (uint32_t)kept);
     }
     history->threads_after_sweep = history->threads.count = kept;
+}
+
+// `ids` is by our old id, and says which to keep. It gets their new ids.
+static void renumber_processes(struct history *history, uint32_t *ids, uint32_t count) {
+    struct profile *definitions = history->definitions;
+    AUTO_FREE struct event_process *all =
+        xmemdup(definitions->processes.items, count * sizeof *all);
+    typeof(history->kept_processes) before = history->kept_processes, kept = {0};
+    definitions->processes.count = 1;
+    id_map_clear(&history->process_of_pid);
+    ids[0] = 0;
+    for (uint32_t old = 1; old < count; old++) {
+        if (!ids[old])
+            continue;
+        array_push(&kept, old <= before.count ? before.items[old - 1]
+                                              : old + history->forgotten_processes);
+        all[old].id = ids[old] = (uint32_t)kept.count;
+        all[old].parent = all[old].parent < old ? ids[all[old].parent] : 0;
+        define_process(history, all[old]);
+    }
+    history->forgotten_processes += count - 1 - (uint32_t)kept.count;
+    history->kept_processes = kept;
+    array_deinit(&before);
+}
+
+void history_forget_processes(struct history *history) {
+    uint32_t count = (uint32_t)history->definitions->processes.count;
+    if (count < history->kept_processes.count + NEW_PROCESSES_PER_SWEEP)
+        return;
+    AUTO_FREE uint32_t *ids = xcalloc(count, sizeof *ids);
+    ids[1] = 1;
+    array_each (&history->threads, thread)
+        ids[(*thread)->thread.process] = 1;
+    array_each (&history->isolates, isolate)
+        ids[isolate->process] = 1;
+    for (uint32_t id = 1; id < count; id++) {
+        int32_t pid = process_of(history, id).pid;
+        if (ids[id]) // Else it would seem current again.
+            ids[history_process_of_pid(history, pid).id] = 1;
+        else // A new one may have yet to name a thread.
+            ids[id] = id > history->kept_processes.count || is_alive(history, id, pid);
+    }
+    renumber_processes(history, ids, count);
+    array_each (&history->threads, thread)
+        (*thread)->thread.process = ids[(*thread)->thread.process];
+    array_each (&history->isolates, isolate)
+        isolate->process = ids[isolate->process];
 }
 
 // Stacks
@@ -254,11 +344,14 @@ static uint32_t find_ring(struct history *history, uint32_t isolate) {
 static void keep_sample(struct history *history, const struct placed_sample *placed) {
     uint32_t index = find_ring(history, placed->context.isolate);
     struct sample_ring *ring = &history->rings.items[index];
-    if (ring->samples.count < history->options.samples) {
+    struct placed_sample *items = ring->samples.items;
+    if (ring->samples.count < ring->lost.room ||
+        make_room(history, &ring->lost, items, sizeof *items,
+                  items ? items[ring->lost.next].sample.time_ns : INT64_MAX)) {
         array_push(&ring->samples, *placed);
         return;
     }
-    struct placed_sample *items = ring->samples.items, oldest = items[ring->lost.next];
+    struct placed_sample oldest = items[ring->lost.next];
     note_loss(history, oldest.context.isolate, oldest.sample.time_ns);
     items[overwrite(&ring->lost, ring->samples.count, oldest.sample.time_ns)] = *placed;
 }
@@ -280,7 +373,7 @@ static void drop_old_orphans(struct history *history) {
             note_loss(history, placed->context.isolate, placed->sample.time_ns);
         }
         array_deinit(&ring->samples);
-        ring->lost.next = 0;
+        ring->lost.next = ring->lost.room = 0;
     }
     history->orphans.count -= old;
     memmove(history->orphans.items, history->orphans.items + old,
@@ -322,11 +415,16 @@ static void drop_oldest_marks(struct history *history) {
     mark_chunk_release(chunk);
 }
 
+static bool is_stale(const struct history *history, const struct mark_chunk *chunk) {
+    return !chunk->count || chunk->marks[chunk->count - 1].time_ns < history->keep_from_ns;
+}
+
 static void keep_marks(struct history *history, struct history_thread *thread,
                        const struct event_marks *marks) {
     size_t size = chunk_size(marks->count, marks->texts_size);
     size_t room = (size_t)later((int64_t)history->options.samples * MARKS_PER_SAMPLE, FEWEST_MARKS);
-    while (history->oldest_marks && history->mark_bytes + size > room * sizeof(struct mark))
+    while (history->oldest_marks && (history->mark_bytes + size > room * sizeof(struct mark) ||
+                                     is_stale(history, history->oldest_marks)))
         drop_oldest_marks(history);
 
     struct mark_chunk *chunk = xmalloc(size);
@@ -373,12 +471,15 @@ static void take_other(struct history *history, const struct event *event) {
             clip_add_other(*clip, event->type == EVENT_FREE ? timed.time_ns : (*clip)->from_ns,
                            event);
     }
-    if (history->others.count < history->options.samples) {
+    struct overwriting *lost = &history->others_lost;
+    struct timed_event *items = history->others.items;
+    if (history->others.count < lost->room ||
+        make_room(history, lost, items, sizeof *items,
+                  items ? items[lost->next].time_ns : INT64_MAX)) {
         array_push(&history->others, timed);
         return;
     }
-    struct overwriting *lost = &history->others_lost;
-    struct timed_event *items = history->others.items, *oldest = &items[lost->next];
+    const struct timed_event *oldest = &items[lost->next];
     note_loss(history, oldest->isolate, oldest->time_ns);
     items[overwrite(lost, history->others.count, oldest->time_ns)] = timed;
 }
@@ -403,7 +504,7 @@ static void take(struct sink *sink, const struct event *event) {
         history->definitions->sink.take(&history->definitions->sink, event);
         break;
     case EVENT_PROCESS:
-        take_process(history, event);
+        take_process(history, event->process);
         break;
     case EVENT_LOCATION:
         take_location(history, event->location);
@@ -465,6 +566,7 @@ void history_destroy(struct history *history) {
     array_deinit(&history->isolates);
     array_deinit(&history->isolate_slots);
     id_map_deinit(&history->process_of_pid);
+    array_deinit(&history->kept_processes);
     array_deinit(&history->rings);
     array_deinit(&history->orphans);
     array_deinit(&history->others);
@@ -513,6 +615,10 @@ void history_set_period(struct history *history, int64_t period_ns) {
     struct event_start start = history->definitions->start;
     start.period_ns = period_ns;
     sink_emit(&history->definitions->sink, EVENT_START, .start = start);
+}
+
+void history_keep_from(struct history *history, int64_t time_ns) {
+    history->keep_from_ns = time_ns;
 }
 
 // Clips
@@ -578,6 +684,7 @@ static void copy_samples(const struct history *history, struct excerpt *excerpt)
 }
 
 static void copy_others(const struct history *history, struct excerpt *excerpt) {
+    excerpt->others_lost_until_ns = history->others_lost.until_ns;
     excerpt->overwritten |= history->others_lost.until_ns >= excerpt->asked_ns;
     array_reserve(&excerpt->others, history->others.count);
     for (size_t i = 0; i < history->others.count; i++) {
@@ -589,6 +696,7 @@ static void copy_others(const struct history *history, struct excerpt *excerpt) 
 }
 
 static void share_marks(const struct history *history, struct excerpt *excerpt) {
+    excerpt->marks_lost_until_ns = history->marks_lost_until_ns;
     excerpt->overwritten |= history->marks_lost_until_ns >= excerpt->asked_ns;
     for (struct mark_chunk *chunk = history->oldest_marks; chunk; chunk = chunk->next)
         array_push(&excerpt->chunks, chunk);

@@ -49,6 +49,13 @@ history_members history_list_members(const struct history *history);
 // For the clips that start from now on.
 void history_set_period(struct history *history, int64_t period_ns);
 
+// From now on, what is older than this makes way before more memory is taken.
+void history_keep_from(struct history *history, int64_t time_ns);
+
+// Now and then drops the processes that have ended and left nothing. This changes the ids of the
+// others, so it is only for a history without running clips, whose owner keeps no such id.
+void history_forget_processes(struct history *history);
+
 // For the calls below, the history should have been given all that happened before.
 
 // The clip belongs to the history until it is stopped. Nothing in it is ever overwritten.

@@ -105,11 +105,89 @@ static void test_ended_owners_keep_their_sums_but_no_memory(void **state) {
     history_destroy(history);
 }
 
+static bool is_main(int32_t pid, int32_t tid) {
+    (void)tid;
+    return pid == PID;
+}
+
+// Each step has a brief process with a sample and a zone. Later they come four times as fast.
+static void test_a_moving_window_is_whole_and_nothing_piles_up(void **state) {
+    (void)state;
+    enum { STEPS = 30000, WINDOW_NS = 2000, STEPS_PER_FLUSH = 50 };
+    struct history *history = history_create(&(struct history_options){1 << 20, false, is_main});
+    struct sink *sink = history_sink(history);
+    sink_emit(sink, EVENT_START, .start = {"perf", "test", START_NS, 0, 1});
+    sink_emit(sink, EVENT_MODULE, .module = {1, "/test", ""});
+    sink_emit(sink, EVENT_LOCATION, .location = {.id = 1, .module = 1});
+    sink_emit(sink, EVENT_STACK, .stack = {1, 0, 1});
+    sink_emit(sink, EVENT_SITE, .site = {.id = 1, .kind = SITE_SECTION, .name = "zone"});
+    int64_t time_ns = START_NS;
+    for (uint32_t id = 1; id <= STEPS; id++) {
+        int32_t pid = PID + (int32_t)id - 1;
+        time_ns += id < STEPS - WINDOW_NS / 2 ? 4 : 1;
+        sink_emit(sink, EVENT_PROCESS, .process = {id, id > 1, pid, id > 1 ? "brief" : "main"});
+        sink_emit(sink, EVENT_THREAD, .thread = {id, id, pid, ""});
+        sink_emit(sink, EVENT_SAMPLE, .sample = {time_ns, 1, 1, id, SAMPLE_CPU});
+        send_mark(sink, id, time_ns, MARK_ZONE_BEGIN, 1);
+        send_mark(sink, id, time_ns, MARK_ZONE_END, 0);
+        if (id % STEPS_PER_FLUSH == 0) {
+            sink_emit(sink, EVENT_FLUSH);
+            history_keep_from(history, time_ns - WINDOW_NS);
+            history_forget_processes(history);
+        }
+    }
+    history_settle(history);
+    assert_in_range(history_definitions(history)->processes.count, 1, STEPS / 10);
+    struct excerpt *all = history_excerpt(history, 0, time_ns);
+    assert_in_range(all->samples.count, 1, STEPS / 10);
+    assert_in_range(all->chunks.count, 1, STEPS / 10);
+    excerpt_destroy(all);
+
+    struct clip *clip = excerpt_cut(history_excerpt(history, time_ns - WINDOW_NS, time_ns));
+    const struct profile *profile = clip->profile;
+    assert_false(clip->overwritten);
+    assert_int_equal(profile->samples.count, WINDOW_NS / 2 + WINDOW_NS / 8 + 1);
+    int32_t pid = PID + STEPS - (int32_t)profile->samples.count;
+    array_each (&profile->samples, sample) {
+        struct event_process process =
+            profile->processes.items[profile->threads.items[sample->thread].process];
+        assert_int_equal(process.pid, pid++);
+        assert_string_equal(profile->processes.items[process.parent].name, "main");
+        assert_int_equal(profile->tracks.items[sample->thread].zones, 1);
+    }
+    clip_destroy(clip);
+    history_destroy(history);
+}
+
+static void test_a_cut_zone_can_be_left_without_a_length(void **state) {
+    (void)state;
+    struct history *history = start_family();
+    struct sink *sink = history_sink(history);
+    send_mark(sink, SERVER, START_NS + 10, MARK_ZONE_BEGIN, ZONE);
+    send_mark(sink, SERVER, START_NS + 30, MARK_ZONE_BEGIN, ZONE);
+    send_mark(sink, SERVER, START_NS + 40, MARK_ZONE_END, 0);
+    send_mark(sink, SERVER, START_NS + 50, MARK_ZONE_END, 0);
+    struct excerpt *excerpt = history_excerpt(history, START_NS + 20, END_NS);
+    excerpt->omits.cut_lengths = true;
+    struct clip *clip = excerpt_cut(excerpt);
+    static const enum mark_kind kinds[] = {MARK_ZONE_BEGIN, MARK_ZONE_BEGIN, MARK_ZONE_END,
+                                           MARK_ZONE_UNFINISHED};
+    struct track_reader reader = track_read(&array_last(&clip->profile->tracks));
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        assert_true(track_next(&reader));
+        assert_int_equal(reader.mark.kind, kinds[i]);
+    }
+    clip_destroy(clip);
+    history_destroy(history);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_samples_keep_their_process),
         cmocka_unit_test(test_an_exec_ends_threads_and_isolates),
         cmocka_unit_test(test_ended_owners_keep_their_sums_but_no_memory),
+        cmocka_unit_test(test_a_moving_window_is_whole_and_nothing_piles_up),
+        cmocka_unit_test(test_a_cut_zone_can_be_left_without_a_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
