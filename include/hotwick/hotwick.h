@@ -250,7 +250,8 @@ enum {
     HWK_SITE_FRAME,
     HWK_SITE_COUNTER,
     HWK_SITE_MARK,
-    HWK_SITE_SPAN
+    HWK_SITE_SPAN,
+    HWK_SITE_DUMP /* For hwk_mark, which then acts as HWK_DUMP. The name is the reason. */
 };
 
 /* It lasts as long as the process. `stream` and `file` may be null. Null on failure. */

@@ -52,6 +52,7 @@ pub enum Kind {
     Function,
     Method,
     Frame,
+    Mark = 6,
 }
 
 /// An open zone, which ends when this is dropped. It belongs to its thread, so do not hold it
@@ -80,7 +81,7 @@ impl Drop for Zone {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! site_ {
-    ($kind:ident, $label:literal, $stream:literal) => {{
+    ($kind:ident, $label:expr, $stream:literal) => {{
         // Its own path names the function around it.
         fn here() -> &'static str {
             ::std::any::type_name::<Here>()
@@ -139,5 +140,13 @@ macro_rules! frame {
     };
     ($name:literal, stream = $stream:literal) => {
         $crate::site_!(Frame, $name, $stream).put()
+    };
+}
+
+/// Has `hotwick record --last` write a dump that names this reason, even while streams are off.
+#[macro_export]
+macro_rules! dump {
+    ($reason:literal) => {
+        $crate::site_!(Mark, concat!("[dump] ", $reason), "").put()
     };
 }

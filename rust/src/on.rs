@@ -173,7 +173,7 @@ impl Site {
         path: fn() -> &'static str,
     ) -> Site {
         assert!(ends_with_zero(label) && ends_with_zero(stream) && ends_with_zero(file));
-        let is_name = matches!(kind, Kind::Section | Kind::Frame);
+        let is_name = matches!(kind, Kind::Section | Kind::Frame | Kind::Mark);
         Site {
             id: AtomicU32::new(0),
             kind: kind as u32,

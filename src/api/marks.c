@@ -81,14 +81,15 @@ static __attribute__((used)) hwk_site *_Atomic newest_site;
 
 hwk_site *hwk_site_create(uint32_t kind, const char *name, const char *stream, const char *file,
                           uint32_t line) {
-    if (kind < HWK_SITE_SECTION || kind > HWK_SITE_SPAN || !name) {
+    if (kind < HWK_SITE_SECTION || kind > HWK_SITE_DUMP || !name) {
         api_fail(HWK_ERROR_ARGUMENT, "a site needs a name, and an HWK_SITE_ value as its kind");
         return NULL;
     }
     const char *texts[] = {name, stream ? stream : "", file ? file : ""};
+    const char *prefix = kind == HWK_SITE_DUMP ? MARKS_DUMP_PREFIX : "";
     int saved_errno = errno;
-    hwk_site *site =
-        malloc(sizeof *site + strlen(texts[0]) + strlen(texts[1]) + strlen(texts[2]) + 3);
+    hwk_site *site = malloc(sizeof *site + strlen(prefix) + strlen(texts[0]) + strlen(texts[1]) +
+                            strlen(texts[2]) + 3);
     errno = saved_errno;
     if (!site) {
         api_fail(HWK_ERROR_MEMORY, "there is no memory for the site '%.200s'", name);
@@ -98,9 +99,10 @@ hwk_site *hwk_site_create(uint32_t kind, const char *name, const char *stream, c
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = texts[i];
         texts[i] = at;
-        at = stpcpy(at, text) + 1;
+        at = stpcpy(stpcpy(at, i ? "" : prefix), text) + 1;
     }
-    site->site = (struct hwk_site_){0, kind, line, 0, texts[0], "", texts[1], texts[2]};
+    site->site = (struct hwk_site_){
+        0, *prefix ? HWK_SITE_MARK : kind, line, 0, texts[0], "", texts[1], texts[2]};
     site->older = atomic_exchange(&newest_site, site);
     return site;
 }

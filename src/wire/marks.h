@@ -28,6 +28,9 @@ enum {
     MARKS_MAX_BLOB = 8 << 20,
 };
 
+// An instant whose name starts so asks a flight recorder for a dump. <hotwick/zones.h> has it too.
+#define MARKS_DUMP_PREFIX "[dump] "
+
 enum { CHUNK_RECORDER = 1, CHUNK_EMBEDDER = 2, CHUNK_WRITER = 4 };
 
 enum { STREAM_FREE, STREAM_NAMING, STREAM_NAMED };

@@ -31,6 +31,7 @@ int main(int argc, char **argv) {
     }
     HWK_FRAME("frame");
     HWK_MARK("mark");
+    HWK_DUMP("reason");
     HWK_COUNTER("counter", argc);
     HWK_SPAN_BEGIN("span", argc);
     HWK_SPAN_END("span", argc);

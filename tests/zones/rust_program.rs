@@ -10,5 +10,6 @@ fn main() {
         let _zone = hotwick::section!("worker");
     });
     worker.join().unwrap();
+    hotwick::dump!("done");
     println!("ok");
 }

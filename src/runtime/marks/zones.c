@@ -253,6 +253,15 @@ static bool put_pause(struct marking_thread *thread, bool pausing) {
     return kept;
 }
 
+static bool asks_for_dump(const struct hwk_site_ *site) {
+    if (site->kind != HWK_MARK_ || !site->name)
+        return false;
+    size_t same = 0;
+    while (MARKS_DUMP_PREFIX[same] && site->name[same] == MARKS_DUMP_PREFIX[same])
+        same++;
+    return !MARKS_DUMP_PREFIX[same];
+}
+
 static bool put_entered(struct marking_thread *thread, struct hwk_site_ *site, uint32_t what,
                         uint64_t value) {
     if (what == HWK_PUT_PAUSE_ || what == HWK_PUT_RESUME_)
@@ -263,7 +272,7 @@ static bool put_entered(struct marking_thread *thread, struct hwk_site_ *site, u
     if (!site || (what != HWK_PUT_ && what != HWK_PUT_SPAN_END_))
         return false; // From a later version of the header.
     uint32_t id = site_id(site) ? site_id(site) : define_site(site);
-    return stream_is_off(thread, id) ||
+    return (stream_is_off(thread, id) && !asks_for_dump(site)) ||
            write_record(thread, what == HWK_PUT_ ? RECORD_PUT : RECORD_SPAN_END, 2,
                         marks_word_argument(id), value, MAY_DROP);
 }

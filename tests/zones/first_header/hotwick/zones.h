@@ -24,6 +24,7 @@
  *     HWK_COUNTER(name, number)   HWK_MARK(name)
  *     HWK_SPAN_BEGIN(name, id)    HWK_SPAN_END(name, id)    may overlap, and cross threads
  *     HWK_STREAM_ENABLE(any_string, on)                     streams start switched on
+ *     HWK_DUMP(reason)            has `hotwick record --last` write a dump, even with streams off
  * Marks that name no stream belong to HWK_STREAM, which a file may define as a string.
  *
  * SPDX-License-Identifier: MIT
@@ -348,5 +349,6 @@ HWK_INLINE_ uint64_t hwk_bits_(double number) {
 
 #define HWK_ZONE(name) HWK_ZONE_IN(HWK_STREAM, name)
 #define HWK_ZONE_BEGIN(name) HWK_ZONE_BEGIN_IN(HWK_STREAM, name)
+#define HWK_DUMP(reason) HWK_MARK("[dump] " reason)
 
 #endif
