@@ -195,5 +195,6 @@ int program_reap(struct program *program) {
     program->is_child = false;
     if (waitpid(program->pid, &status, 0) < 0)
         return STATUS_OWN_FAILURE;
+    program->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     return WIFSIGNALED(status) ? STATUS_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }

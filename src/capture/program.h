@@ -11,6 +11,7 @@ struct program {
     pid_t pid;
     bool is_child;
     bool was_interrupted; // We have had a signal that asks for an end.
+    int fatal_signal;     // What ended a child that is reaped, or 0.
     int signals;          // Readable when `program_check` has something to do.
     int handle;           // For an attached process, readable once it has ended; else -1.
 

@@ -94,7 +94,6 @@ static void take(struct sink *sink, const struct event *event) {
     struct push *push = container_of(sink, struct push, sink);
     follow_time(push, event);
     push_tally_add(&push->tally, event);
-    push->options->next->take(push->options->next, event);
 }
 
 struct push *push_create(const struct push_options *options, struct error *error) {

@@ -9,7 +9,6 @@ struct push_options {
     int64_t interval_ns;
     uint64_t allocation_interval;
     const char *program; // The service's name, unless the settings have one.
-    struct sink *next;   // Gets every event too.
     void (*say)(const char *text);
 };
 

@@ -20,12 +20,13 @@
 
 struct recording {
     const struct recording_options *options;
-    struct sink named_events;
+    struct sink named_events, kept_events;
     struct program program;
     struct preload preload;
     struct recording_file file;
     struct hwk_writer *writer; // At most one of these two.
     struct trace_file *trace;
+    struct flight *flight;
     struct naming_sink *naming;
     struct event_queue *queue;
     struct collector *collector;
@@ -34,19 +35,29 @@ struct recording {
     struct error publishing_error;
 };
 
-static void take_named_event(struct sink *sink, const struct event *event) {
-    struct recording *recording = container_of(sink, struct recording, named_events);
+static void take_kept_event(struct sink *sink, const struct event *event) {
+    struct recording *recording = container_of(sink, struct recording, kept_events);
     struct sink *observer = recording->options->observer;
-    if (recording->options->live)
-        live_recording_take(recording->options->live, event);
-    if (event->type == EVENT_FLUSH && event->flush_ticket)
-        return;
     struct sink *file = recording->trace    ? trace_file_sink(recording->trace)
                         : recording->writer ? hwk_writer_sink(recording->writer)
                                             : NULL;
     if (file)
         file->take(file, event);
     observer->take(observer, event);
+}
+
+static void take_named_event(struct sink *sink, const struct event *event) {
+    struct recording *recording = container_of(sink, struct recording, named_events);
+    struct sink *tap = recording->options->tap;
+    bool is_ticket = event->type == EVENT_FLUSH && event->flush_ticket;
+    if (tap && !is_ticket)
+        tap->take(tap, event);
+    if (recording->options->live)
+        live_recording_take(recording->options->live, event);
+    if (recording->flight)
+        flight_take(recording->flight, event);
+    else if (!is_ticket)
+        take_kept_event(&recording->kept_events, event);
 }
 
 static bool check_writes(const struct recording *recording, struct error *error) {
@@ -56,6 +67,13 @@ static bool check_writes(const struct recording *recording, struct error *error)
 
 static bool start_collecting(struct recording *recording, struct error *error) {
     const struct recording_options *options = recording->options;
+    if (options->flight.window_ns) {
+        recording->flight =
+            flight_create(&options->flight, options->path, recording->file.descriptor,
+                          &recording->kept_events, error);
+        if (!recording->flight)
+            return false;
+    }
     if (options->as_trace)
         recording->trace = trace_file_create(recording->file.descriptor, options->path);
     else if (options->path)
@@ -92,6 +110,7 @@ struct recording *recording_create(const struct recording_options *options, int 
     struct recording *recording = xcalloc(1, sizeof *recording);
     *recording = (struct recording){options,
                                     {take_named_event},
+                                    {take_kept_event},
                                     .program = {.signals = -1, .handle = -1},
                                     .file = {.descriptor = -1},
                                     .exit_status = -1};
@@ -117,6 +136,7 @@ void recording_destroy(struct recording *recording) {
     event_queue_destroy(recording->queue);
     naming_sink_destroy(recording->naming); // Before the collector, whose modules it borrows.
     collector_destroy(recording->collector);
+    flight_destroy(recording->flight);
     hwk_writer_destroy(recording->writer);
     trace_file_destroy(recording->trace);
     recording_file_deinit(&recording->file);
@@ -129,11 +149,13 @@ void recording_destroy(struct recording *recording) {
 static bool wait_until(const struct recording *recording, int64_t wake_ns) {
     const struct live_recording *live = recording->options->live;
     const struct recording_guide *guide = recording->options->guide;
-    struct pollfd watched[] = {{recording->program.signals, POLLIN, 0},
-                               {recording->program.handle, POLLIN, 0},
-                               {collector_descriptor(recording->collector), POLLIN, 0},
-                               {live ? live_recording_descriptor(live) : -1, POLLIN, 0},
-                               {guide ? guide->descriptor : -1, POLLIN, 0}};
+    struct pollfd watched[] = {
+        {recording->program.signals, POLLIN, 0},
+        {recording->program.handle, POLLIN, 0},
+        {collector_descriptor(recording->collector), POLLIN, 0},
+        {live ? live_recording_descriptor(live) : -1, POLLIN, 0},
+        {recording->flight ? flight_descriptor(recording->flight) : -1, POLLIN, 0},
+        {guide ? guide->descriptor : -1, POLLIN, 0}};
     int64_t wait_ns = wake_ns - now_ns();
     struct timespec timeout = {0, 0};
     if (wait_ns > 0)
@@ -155,6 +177,8 @@ static bool collect(struct recording *recording) {
     while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
         int64_t wake_ns = live ? live_recording_drain(live, recording->collector, queue)
                                : collector_drain(recording->collector);
+        if (recording->flight)
+            flight_after_drain(recording->flight, recording->collector, queue);
         if (guide && !guide->go_on(guide, recording->collector, queue))
             break;
         event_queue_submit(recording->queue);
@@ -187,10 +211,15 @@ static void wait_for_names(struct recording *recording) {
 }
 
 bool recording_run(struct recording *recording, struct error *error) {
+    if (recording->flight)
+        flight_announce(recording->flight);
     bool ended = collect(recording);
     collector_stop(recording->collector, ended);
     if (ended && recording->program.is_child)
         recording->exit_status = program_reap(&recording->program);
+    if (recording->flight)
+        flight_after_stop(recording->flight, ended, recording->program.fatal_signal,
+                          &event_queue_input(recording->queue)->sink);
     collector_finish(recording->collector, recording->exit_status);
     event_queue_submit(recording->queue);
     wait_for_names(recording);

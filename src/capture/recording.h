@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/exit_status.h"
+#include "capture/flight.h"
 #include "capture/live_recording.h"
 #include "capture/program.h"
 #include "collect/collector.h"
@@ -21,7 +22,9 @@ struct recording_options {
     bool as_trace;                      // Writes a Chrome trace in place of a .hwk file.
     int64_t duration_ns;                // 0 for no limit.
     struct symbol_options symbols;
+    struct flight_options flight;  // With a window, the file and the observer get only the last.
     struct sink *observer;         // Gets the named events too, on another thread.
+    struct sink *tap;              // Unless null. Gets all of them, whatever the window.
     struct live_recording *live;   // Answers queries meanwhile, unless null.
     struct program_gate *gate;     // Unless null. When attaching, it is opened all the same.
     struct recording_guide *guide; // Unless null.

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/push_flags.h"
 #include "cli/record_flags.h"
+#include "cli/record_last.h"
 #include "cli/record_steps.h"
 #include "report/export_table.h"
 
@@ -18,7 +19,7 @@ static const char help[] =
     "Options:\n"
     "  -o, --output FILE     the recording (default: " DEFAULT_RECORDING "); an earlier\n"
     "                        one is kept as FILE.old. FILE.json is a Chrome trace\n" RECORD_HELP
-        PUSH_HELP
+        LAST_HELP PUSH_HELP
     "  --connect URI         record Node, Chromium, Dart, Flutter or `hotwick serve`,\n"
     "                        given the ws or http URI that it printed, or HOST:PORT\n"
     "\n"
@@ -58,17 +59,26 @@ static bool check_remote(const struct request *request, bool has_command, struct
            error_set(error, "with --connect, -F is at most %d", MOST_REMOTE_RATE);
 }
 
+static bool take_option(struct request *request, int option, struct error *error) {
+    if (is_last_flag(option))
+        return last_flags_take(&request->flags.recording.flight, option, error);
+    return is_push_option(option) ? push_flags_take(&request->push, option, error)
+                                  : record_flags_take(&request->flags, option, error);
+}
+
 static bool parse(struct request *request, int argc, char **argv, struct error *error) {
-    static const struct option known[] = {
-        RECORD_OPTIONS, PUSH_OPTIONS, {"connect", required_argument, NULL, OPTION_CONNECT}, {0}};
+    static const struct option known[] = {RECORD_OPTIONS,
+                                          LAST_OPTIONS,
+                                          PUSH_OPTIONS,
+                                          {"connect", required_argument, NULL, OPTION_CONNECT},
+                                          {0}};
     for (int option;
          (option = options_next(argc, argv, RECORD_LETTERS, known, error)) != OPTIONS_END;) {
         if (option == OPTION_CONNECT) {
             request->uri = optarg;
             continue;
         }
-        if (!(is_push_option(option) ? push_flags_take(&request->push, option, error)
-                                     : record_flags_take(&request->flags, option, error)))
+        if (!take_option(request, option, error))
             return false;
         request->has_rate |= option == 'F';
         request->has_output |= option == 'o' || option == 'f';
@@ -79,10 +89,10 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
     if (request->uri)
         return request->flags.wants_help || check_remote(request, optind < argc, error);
     struct recording_options *options = &request->flags.recording;
-    if (request->push.has_any && !request->has_output)
+    if (request->push.has_any && !request->has_output && !options->flight.window_ns)
         options->path = NULL; // It would grow for as long as the service runs.
     return record_flags_finish(&request->flags, argc, argv, error) &&
-           push_flags_finish(&request->push, options, error);
+           last_flags_check(options, error) && push_flags_finish(&request->push, options, error);
 }
 
 static void say(const char *text) {
@@ -115,14 +125,14 @@ static int record(struct request *request, struct summary *summary) {
     struct recording_options *options = &request->flags.recording;
     struct push_options *pushing = &request->push.options;
     struct error error;
-    pushing->next = summary_sink(summary);
-    pushing->say = say;
+    options->flight.say = pushing->say = say;
     struct push *push = NULL;
     if (pushing->settings.url && !(push = push_create(pushing, &error))) {
         print_error(&error);
         return STATUS_OWN_FAILURE;
     }
-    options->observer = push ? push_sink(push) : summary_sink(summary);
+    options->observer = summary_sink(summary);
+    options->tap = push ? push_sink(push) : NULL;
     int status;
     struct recording *recording = recording_create(options, &status, &error);
     if (recording) {
@@ -152,6 +162,7 @@ int record_command(int argc, char **argv) {
         status = request.uri ? record_remote(&request, summary) : record(&request, summary);
         summary_destroy(summary);
     }
+    last_flags_deinit(&request.flags.recording.flight);
     record_flags_deinit(&request.flags);
     push_flags_deinit(&request.push);
     return status;

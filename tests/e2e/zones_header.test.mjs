@@ -105,5 +105,6 @@ test('a Rust program, with and without zones', { skip: missing('rustc') }, () =>
   const program = rust('rust_program.rs', []);
   assert.equal(run([program]).stdout, 'ok\n');
   assert.deepEqual(zoneCounts([program]), { main: 1, fail: 1, worker: 1 });
+  assert.match(record([program], { flags: ['--last', '1'] }).stderr, /wrote .* request "done"/);
   assert.deepEqual(zoneCounts([rust('rust_program.rs', [], 'disable')]), {});
 });
