@@ -21,6 +21,13 @@ needs_demo() {
     tool sqlite3
 }
 
+needs_package() {
+    tool dpkg-shlibdeps dpkg-dev
+    tool file
+    tool patchelf
+    library libdebuginfod1
+}
+
 needs_real_programs() {
     library lua5.4 python3 sqlite3 zstd
 }
@@ -37,13 +44,16 @@ needs_sanitizers() {
 }
 
 needs_test() {
+    needs_package
+    tool man man-db
+    tool zsh
+    library bash-completion
     tool npm
     tool g++
     tool mold
     tool openssl
     tool dwz
     tool xz xz-utils
-    library libdebuginfod1
     tool musl-gcc musl-tools
     tool rustc
     tool go golang-go

@@ -1,0 +1,51 @@
+# The manual page and the completions are made from the command's help, so they cannot go stale.
+find_program(AWK awk REQUIRED)
+function(hotwick_from_help script output destination)
+    add_custom_command(OUTPUT ${output} DEPENDS hotwick read_help.awk ${script} VERBATIM
+        COMMAND ${CMAKE_COMMAND} -E env HOTWICK=$<TARGET_FILE:hotwick> ${AWK}
+            -f ${CMAKE_CURRENT_SOURCE_DIR}/read_help.awk -f ${CMAKE_CURRENT_SOURCE_DIR}/${script}
+            > ${output})
+    target_sources(hotwick_help PRIVATE ${output})
+    # The command may have been built alone.
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${output} DESTINATION ${destination} ${ARGN} OPTIONAL)
+endfunction()
+
+if(NOT CMAKE_CROSSCOMPILING)
+    add_custom_target(hotwick_help ALL)
+    hotwick_from_help(manual.awk hotwick.1 ${CMAKE_INSTALL_MANDIR}/man1)
+    hotwick_from_help(bash.awk hotwick.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME hotwick)
+    hotwick_from_help(zsh.awk _hotwick ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+endif()
+
+file(READ ${PROJECT_SOURCE_DIR}/LICENSE licence)
+configure_file(copyright.in copyright @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/copyright ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_FILE_NAME hotwick-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CONTACT "The Hotwick authors" CACHE STRING "The maintainer of the .deb")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "profiler for native Linux programs")
+set(CPACK_PACKAGE_DESCRIPTION [[
+Hotwick shows where a program spends time and memory. It needs no root, no
+rebuild and no frame pointers, and works in containers that refuse perf.
+This package has the command, the header for marking zones, and the library
+that lets a program profile itself.]])
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1 | libdebuginfod1t64")
+
+# What is loaded with dlopen, which no tool can see in the files.
+set(CPACK_HOTWICK_LOADED ${WEBSOCKETS_SONAME} ${CURL_SONAME})
+set(CPACK_HOTWICK_OPTIONAL libdebuginfod.so.1)
+set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_SOURCE_DIR}/Options.cmake)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/Stage.cmake)
+include(CPack)
