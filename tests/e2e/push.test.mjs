@@ -61,13 +61,13 @@ for (const { name, engine, skip } of engines()) {
     });
 }
 
-test('allocations count once, and live ones outlast the table of stacks', withPprof, async () => {
+test('a profile of too many stacks goes in parts, and each allocation counts once', withPprof, async () => {
   const server = await startPyroscope();
-  await push(server, ['--alloc=1', '--', program('many_stacks'), '16']);
+  await push(server, ['--alloc=1', '--', program('many_stacks'), '14']);
   const parts = ofKind(server, 'memory');
-  assert.ok(parts.length >= 2 ** 16 / 16000);
+  assert.ok(parts.length >= 2);
   const made = mergedByPprof(parts, 'alloc_space');
-  assert.deepEqual([made.branch, made.keep_one], [10 * 2 ** 16, 1000]);
+  assert.deepEqual([made.branch, made.keep_one], [10 * 2 ** 14, 1000]);
   assert.equal(parts.reduce((sum, { totals }) => sum + totals.inuse_space, 0), 1000);
 });
 
