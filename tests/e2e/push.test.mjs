@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { selfTimes } from './support/exports.mjs';
 import {
   engines, folded, hotwick, hotwickCommand, missing, missingPprof, program, start, tempDir,
-  tempFile, until,
+  tempFile, timeWhere, until,
 } from './support/index.mjs';
 import { mergedByPprof, pushCounts, selfSigned, startPyroscope } from './support/pyroscope.mjs';
 
@@ -61,7 +61,7 @@ for (const { name, engine, skip } of engines()) {
     });
 }
 
-test('a profile of too many stacks goes in parts, and each allocation counts once', withPprof, async () => {
+test('too many stacks go in parts, and each allocation counts once', withPprof, async () => {
   const server = await startPyroscope();
   await push(server, ['--alloc=1', '--', program('many_stacks'), '14']);
   const parts = ofKind(server, 'memory');
@@ -94,6 +94,14 @@ test('it sends the name, labels and tenant, keeps the status, and leaves no file
   assert.deepEqual(fs.readdirSync(cwd), []);
 });
 
+test('beside --last it pushes the whole run, and the file keeps the end', async () => {
+  const server = await startPyroscope();
+  const cwd = tempDir();
+  await push(server, ['--last', '100ms', ...often, ...spin(400)], { cwd });
+  assert.ok(server.accepted.reduce((sum, { totals }) => sum + totals.cpu, 0) > 350e6);
+  assert.ok(timeWhere(folded(`${cwd}/profile.hwk`)) < 200e3);
+});
+
 test('it pushes a process that it attached to',
   { skip: engines().find(({ engine }) => engine === 'perf').skip }, async () => {
     const server = await startPyroscope();
@@ -117,6 +125,15 @@ describe('credentials', () => {
     assert.equal(delivered, 1);
     assert.match(stdout, /PATH=/);
     assert.ok(!(stdout + stderr).includes(password));
+  });
+
+  test('and the connection leave the program no descriptor', async () => {
+    const command = ['--', 'sh', '-c', 'ls /proc/self/fd'];
+    const file = tempFile('token');
+    fs.writeFileSync(file, `me:${password}`);
+    const { stdout }
+      = await push(await startPyroscope({ authorization }), ['--push-auth-file', file, ...command]);
+    assert.equal(stdout, hotwick(['record', '-o', tempFile('plain.hwk'), ...command]).stdout);
   });
 
   test('follow their file', async () => {
