@@ -281,7 +281,9 @@ void flight_after_drain(struct flight *flight, struct collector *collector, stru
     bool is_behind = is_due && collector_is_behind(collector);
     if (!is_behind || !flight->behind_since_ns)
         flight->behind_since_ns = is_behind ? time_ns : 0;
-    is_due &= !is_behind || time_ns >= flight->behind_since_ns + MARKS_PATIENCE;
+    // A trigger among the marks has been read, and the backlog would only crowd it out.
+    is_due &= !is_behind || time_ns >= flight->due_ns ||
+              time_ns >= flight->behind_since_ns + MARKS_PATIENCE;
     if (is_due || time_ns >= flight->next_release_ns) {
         collector_release_samples(collector);
         flight->next_release_ns = time_ns + RELEASE_INTERVAL;

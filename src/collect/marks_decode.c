@@ -68,6 +68,12 @@ static void take_gap(struct marks_reader *reader, struct marks_stream *stream,
         set_context(reader, stream, which, 0); // Unknown until it is restated.
 }
 
+static struct thread_end *end_slot(struct marks_context *context, uint32_t thread) {
+    enum { REMEMBERED_ENDS = 1 << 14 };
+    array_extend(&context->thread_ends, (size_t)thread % REMEMBERED_ENDS + 1);
+    return &context->thread_ends.items[thread % REMEMBERED_ENDS];
+}
+
 void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream, int64_t time_ns) {
     if (stream->cut_off)
         take_gap(reader, stream, 0);
@@ -77,7 +83,8 @@ void decode_thread_end(struct marks_reader *reader, struct marks_stream *stream,
     close_zones(reader, stream, 0, MARK_ZONE_UNFINISHED);
     decode_flush(reader, stream);
     if (stream->thread)
-        reader->context->thread_end_ns.items[stream->thread] = stream->time_ns;
+        *end_slot(reader->context, stream->thread) =
+            (struct thread_end){stream->thread, stream->time_ns};
     stream->thread = 0;
     stream->tid = 0;
     stream->cut_off = stream->has_records = false;
@@ -93,11 +100,11 @@ static void become_thread(struct marks_reader *reader, struct marks_stream *stre
     array_each (&reader->streams, other)
         if (thread && other->thread == thread)
             decode_thread_end(reader, other, 0);
-    array_extend(&context->thread_end_ns, (size_t)thread + 1);
+    const struct thread_end *end = end_slot(context, thread);
     stream->thread = thread;
     stream->tid = tid;
-    if (context->thread_end_ns.items[thread] > stream->time_ns)
-        stream->time_ns = context->thread_end_ns.items[thread];
+    if (end->thread == thread && end->time_ns > stream->time_ns)
+        stream->time_ns = end->time_ns;
 }
 
 void decode_context(struct marks_reader *reader, struct marks_stream *stream, pid_t tid,

@@ -20,7 +20,7 @@ void marks_context_deinit(struct marks_context *context) {
     intern_table_deinit(&context->site_keys);
     id_map_deinit(&context->sites_by_key);
     array_deinit(&context->texts);
-    array_deinit(&context->thread_end_ns);
+    array_deinit(&context->thread_ends);
 }
 
 static bool site_kind_of(unsigned name_kind, enum site_kind *kind) {

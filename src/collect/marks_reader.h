@@ -8,6 +8,12 @@
 
 enum { MARK_BATCH = 2048 };
 
+// A thread may mark again from its last destructor, so its end is remembered for a while.
+struct thread_end {
+    uint32_t thread;
+    int64_t time_ns;
+};
+
 // What the readers of one recording share.
 struct marks_context {
     struct tracker *tracker;
@@ -15,7 +21,7 @@ struct marks_context {
     int64_t start_ns;
     int64_t deadline_ns; // When the current round must end, or 0.
     uint64_t chunks_read;
-    ARRAY(int64_t) thread_end_ns; // By id. A thread may mark again from its last destructor.
+    ARRAY(struct thread_end) thread_ends; // By id, wrapping around.
     struct intern_table site_keys;
     struct id_map sites_by_key;
     uint32_t site_count;

@@ -69,19 +69,21 @@ static size_t overwrite(struct overwriting *lost, size_t count, int64_t oldest_n
     return index;
 }
 
-// Gives a full array more room, if its oldest item is still wanted and the limit allows.
+// Whether an array may grow. A full one gets more room while its oldest item is still wanted.
 static bool make_room(const struct history *history, struct overwriting *lost, void *items,
-                      size_t item_size, int64_t oldest_ns) {
-    if (lost->room >= history->options.samples || oldest_ns < history->keep_from_ns)
+                      size_t count, size_t item_size, int64_t oldest_ns) {
+    if (count < lost->room)
+        return true;
+    if (count >= history->options.samples || oldest_ns < history->keep_from_ns)
         return false;
     if (lost->next) {
-        size_t newer = lost->next * item_size, older = lost->room * item_size - newer;
+        size_t newer = lost->next * item_size, older = count * item_size - newer;
         AUTO_FREE char *copy = xmemdup(items, newer);
         memmove(items, (char *)items + newer, older);
         memcpy((char *)items + older, copy, newer);
         lost->next = 0;
     }
-    lost->room += lost->room / 4 + LEAST_GROWTH;
+    lost->room = count + count / 4 + LEAST_GROWTH;
     if (lost->room > history->options.samples)
         lost->room = history->options.samples;
     return true;
@@ -345,9 +347,8 @@ static void keep_sample(struct history *history, const struct placed_sample *pla
     uint32_t index = find_ring(history, placed->context.isolate);
     struct sample_ring *ring = &history->rings.items[index];
     struct placed_sample *items = ring->samples.items;
-    if (ring->samples.count < ring->lost.room ||
-        make_room(history, &ring->lost, items, sizeof *items,
-                  items ? items[ring->lost.next].sample.time_ns : INT64_MAX)) {
+    if (!ring->samples.count || make_room(history, &ring->lost, items, ring->samples.count,
+                                          sizeof *items, items[ring->lost.next].sample.time_ns)) {
         array_push(&ring->samples, *placed);
         return;
     }
@@ -473,9 +474,8 @@ static void take_other(struct history *history, const struct event *event) {
     }
     struct overwriting *lost = &history->others_lost;
     struct timed_event *items = history->others.items;
-    if (history->others.count < lost->room ||
-        make_room(history, lost, items, sizeof *items,
-                  items ? items[lost->next].time_ns : INT64_MAX)) {
+    if (!history->others.count || make_room(history, lost, items, history->others.count,
+                                            sizeof *items, items[lost->next].time_ns)) {
         array_push(&history->others, timed);
         return;
     }

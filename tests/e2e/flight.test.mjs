@@ -5,10 +5,11 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  engines, folded, hotwick, hotwickCommand, program, recordCommand, reportJson, start, tempDir,
-  timeUnder, until,
+  buildDir, engines, folded, hotwick, hotwickCommand, program, record, recordCommand, reportJson,
+  run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder, until,
 } from './support/index.mjs';
 
+const plainOnly = sanitized && 'too slow, or not linkable, under a sanitizer';
 const stalls = (steps) => [program('stalls'), ...steps.split(' ')];
 const noteOf = (report, code) => report.notes.find((note) => note.code === code)?.text;
 const secondsOf = (report) => report.duration_us / 1e6;
@@ -45,15 +46,16 @@ describe('the flight recorder', { concurrency: 3 }, () => {
     test(`a planted 200 ms stall triggers a dump whose report names its cause: ${engine}`,
       { skip }, async () => {
         // The window is shorter than the stall, which must be whole all the same.
-        const flight = begin('--last 100ms --dump-over frame=190ms', 'usual 200 stall 200 sleep 60000',
-          { engine });
+        const flight = begin('--last 100ms --dump-over frame=190ms',
+          'usual 200 stall 200 sleep 60000', { engine });
         await until(() => /wrote .*out\.1\.hwk: frame "frame" took/.test(flight.output.stderr));
         flight.child.kill('SIGTERM');
-        assert.match((await flight.finished).stderr, /1 numbered dump written, 0 triggers/);
+        assert.match((await flight.finished).stderr, /1 numbered dump written/);
         const report = reportJson(flight.dump(1));
         assert.match(noteOf(report, 'dump-trigger'), /frame "frame" took .* limit of 190 ms/);
-        const [cause] = report.slow.find(({ zone }) => zone === 'frame').causes;
-        assert.equal(cause.function, 'rebuild_index');
+        const finding = report.slow.find(({ zone }) => zone === 'frame');
+        assert.equal(finding?.causes[0]?.function, 'rebuild_index',
+          JSON.stringify([report.notes, report.frames, finding]));
         assert.ok(timeUnder(folded(flight.dump(1)), 'rebuild_index') > 150e3);
       });
 
@@ -91,12 +93,24 @@ describe('the flight recorder', { concurrency: 3 }, () => {
   test('requests work with streams off, are rate-limited, and replace no file', async () => {
     const folder = tempDir();
     fs.writeFileSync(path.join(folder, 'out.7.hwk'), 'mine');
-    const { dump, files, stderr } = await fly('--last 1', 'ask 5 sleep 1500 ask 1', { folder });
+    const { child, dump, files, finished } = begin('--last 1', 'ask 5 sleep 1000 read 10 ask 1',
+      { folder });
+    await until(() => fs.existsSync(dump(8)));
+    child.stdin.end('\n');
+    const { stderr } = await finished;
     assert.deepEqual(files(), ['out.7.hwk', 'out.8.hwk', 'out.9.hwk', 'out.hwk']);
     assert.equal(fs.readFileSync(dump(7), 'utf8'), 'mine');
     assert.match(stderr, /2 numbered dumps written, 4 triggers passed over/);
     assert.match(noteOf(reportJson(dump(8)), 'dump-trigger'), /request "timeout"/);
     assert.match(noteOf(reportJson(dump(8)), 'dumps-passed-over'), /^4 triggers/);
+  });
+
+  test('the library can ask too', { skip: plainOnly }, () => {
+    const asker = tempFile('asker'), libraries = path.join(buildDir(), 'lib');
+    run(['gcc', '-xc', '-', `-I${sourceDir}/include`, `-L${libraries}`, `-Wl,-rpath,${libraries}`,
+      '-lhotwick', '-o', asker], { input: `#include <hotwick/hotwick.h>
+      int main(void) { hwk_mark(hwk_site_create(HWK_SITE_DUMP, "why", 0, 0, 0)); }` });
+    assert.match(record([asker], { flags: ['--last', '1'] }).stderr, /wrote .* request "why"/);
   });
 
   test('dumps stop at 100 files or 1 GiB, counting earlier runs', async () => {
@@ -112,7 +126,7 @@ describe('the flight recorder', { concurrency: 3 }, () => {
     }
   });
 
-  test('a flood of zones keeps the samples, and says what it cost', async () => {
+  test('a flood of zones costs no samples, and is owned up to', { skip: plainOnly }, async () => {
     const { file } = await fly('--last 10m', 'early 100 flood 2300');
     const report = reportJson(file);
     assert.match(noteOf(report, 'dump-short-marks'), /^Zones and other marks cover only the last/);

@@ -38,8 +38,8 @@ static void turn(void (*work)(int64_t cpu_us), int64_t cpu_us) {
     HWK_FRAME("frame");
 }
 
-static void turns(void (*work)(int64_t cpu_us), long ms) {
-    for (int64_t end = clock_us(CLOCK_MONOTONIC) + ms * 1000; clock_us(CLOCK_MONOTONIC) < end;)
+static void turns(void (*work)(int64_t cpu_us), long cpu_ms) {
+    for (long i = 0; i < cpu_ms / 2; i++)
         turn(work, 2000);
 }
 
@@ -78,6 +78,8 @@ static bool do_step(const char *name, long amount) {
         ask(amount);
     else if (strcmp(name, "sleep") == 0)
         usleep((useconds_t)amount * 1000);
+    else if (strcmp(name, "read") == 0)
+        return getchar() == amount;
     else if (strcmp(name, "die") == 0)
         raise((int)amount);
     else
