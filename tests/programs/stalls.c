@@ -10,9 +10,13 @@
 #include "../../include/hotwick/zones.h"
 #include "common.h"
 
+// Each has a loop of its own, since a helper that they shared could be named as the cause.
 #define WORK(name) \
     static __attribute__((noinline)) void name(int64_t cpu_us) { \
-        crunch(cpu_us); \
+        int64_t end_us = clock_us(CLOCK_THREAD_CPUTIME_ID) + cpu_us; \
+        while (clock_us(CLOCK_THREAD_CPUTIME_ID) < end_us) \
+            for (int i = 0; i < 100000; i++) \
+                __asm__ volatile(""); \
     }
 
 WORK(early_work)
