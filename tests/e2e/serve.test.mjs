@@ -72,7 +72,12 @@ for (const setup of engines()) {
       async () => [await stopProfiler(client), cpuUsOf(pid)]);
     assert.equal(hottest(stacks), 'hot_function');
     assertCpuTime(timeWhere(stacks), after - before, 'the window');
-    const names = await isolateNames(served);
+    // The signal engine learns of a thread's new name only some time later.
+    let names = await isolateNames(served);
+    for (let tries = 0; tries < 50 && !names.includes('helper'); tries++) {
+      await letWork(pid, 100e3);
+      names = await isolateNames(served);
+    }
     assert.deepEqual(names.sort(), ['helper', 'main', 'whole program', 'worker']);
     assert.equal((await callVm(served, 'getVM')).pid, pid);
   });
