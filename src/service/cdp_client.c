@@ -191,6 +191,7 @@ static bool is_recorded(const struct cdp_client *client, const char *isolate) {
 }
 
 static void start_unless_shared(struct cdp_client *client, struct target *target) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): detach refills or drops the slot that it frees.
     if (target->isolate && !client->finishing && !is_recorded(client, target->isolate))
         start_profiler(client, target);
 }

@@ -46,6 +46,7 @@ void line_table_destroy(struct line_table *table) {
 // Before DWARF 5, numbers start at 1.
 static void read_old_names(struct cursor *header, source_files *list, bool are_files) {
     array_extend(list, 1);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a cursor with bytes left is not null.
     for (const char *name; *(name = cursor_string(header));) {
         struct source_file file = {.name = {(uintptr_t)name, DW_FORM_string}};
         if (are_files) {

@@ -44,7 +44,7 @@ static hwk_node node_named(hwk_profile *profile, const char *function, size_t *i
     for (*index = 0; *index < info_of(profile).node_count; ++*index)
         if (strcmp(node_at(profile, *index).function, function) == 0)
             return node_at(profile, *index);
-    return (hwk_node){0};
+    return (hwk_node){.url = ""};
 }
 
 static uint64_t hits_in(hwk_profile *profile, const char *function) {
