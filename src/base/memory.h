@@ -1,6 +1,7 @@
 // Allocation that does not return on failure, and release at scope exit.
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ __attribute__((warn_unused_result)) bool try_with_memory(void (*work)(void *cont
 #define xmemdup hotwick_xmemdup
 #define xstrdup hotwick_xstrdup
 #define xasprintf hotwick_xasprintf
+#define xvasprintf hotwick_xvasprintf
 
 __attribute__((returns_nonnull)) void *xmalloc(size_t size);
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
@@ -39,6 +41,8 @@ __attribute__((returns_nonnull)) void *xreallocarray(void *block, size_t count, 
 __attribute__((returns_nonnull)) void *xmemdup(const void *bytes, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *xvasprintf(const char *format,
+                                                                        va_list arguments);
 
 // Null if the path cannot be resolved.
 char *xrealpath(const char *path);

@@ -27,6 +27,15 @@ static char *finish(builder *out) {
     return out->items;
 }
 
+void text_append(char **text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *more = xvasprintf(format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *before = *text;
+    *text = xasprintf("%s%s", before ? before : "", more);
+}
+
 // The size of the character that `text` starts with, or 0 if it is not valid UTF-8.
 static size_t decode(const char *text, uint32_t *code) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};

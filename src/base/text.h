@@ -9,6 +9,9 @@
 
 #include "base/memory.h"
 
+// Replaces a text that was allocated, or null, with a longer one. Each call copies it all.
+void text_append(char **text, const char *format, ...) PRINTF_LIKE(2);
+
 bool text_is_utf8(const char *text);
 
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 
@@ -58,14 +59,13 @@ static const struct command *find_command(const char *name) {
 }
 
 static int refuse_command(const char *name) {
-    char guesses[128] = "";
+    AUTO_FREE char *guesses = NULL;
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (is_near_miss(name, commands[i].name))
-            snprintf(guesses + strlen(guesses), sizeof guesses - strlen(guesses), "%s'%s'",
-                     *guesses ? " or " : "", commands[i].name);
+            text_append(&guesses, "%s'%s'", guesses ? " or " : "", commands[i].name);
     if (*name == '-')
         print_message("expected a command before '%s'", name);
-    else if (*guesses)
+    else if (guesses)
         print_message("unknown command '%s'; did you mean %s?", name, guesses);
     else
         print_message("unknown command '%s'; to profile a program, put 'record --' before it",

@@ -67,15 +67,11 @@ int options_next(int argc, char **argv, const char *letters, const struct option
 }
 
 void print_message(const char *format, ...) {
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    if (size < 0)
-        out_of_memory();
     AUTO_FREE char *safe = text_for_terminal(text);
-    free(text);
     fprintf(stderr, "hotwick: %s\n", safe);
 }
 

@@ -90,10 +90,8 @@ bool output_open(struct output *output, struct error *error) {
 }
 
 static void describe_filter(char **description, const char *kind, const char *value) {
-    if (!value)
-        return;
-    AUTO_FREE char *before = *description;
-    *description = xasprintf("%s%s%s %s", before, *before ? ", " : "", kind, value);
+    if (value)
+        text_append(description, "%s%s %s", **description ? ", " : "", kind, value);
 }
 
 static char *describe_filters(const struct filter *filter) {

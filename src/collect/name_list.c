@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 void name_list_add(struct name_list *list, const char *name) {
     for (size_t i = 0; i < list->count; i++)
@@ -18,10 +19,8 @@ void name_list_add(struct name_list *list, const char *name) {
 char *name_list_text(const struct name_list *list) {
     char *text = xstrdup(list->names[0]);
     size_t items = list->count + list->has_more;
-    for (size_t i = 1; i < items; i++) {
-        AUTO_FREE char *before = text;
-        text = xasprintf("%s%s%s", before, i + 1 < items ? ", " : " and ",
-                         i < list->count ? list->names[i] : "others");
-    }
+    for (size_t i = 1; i < items; i++)
+        text_append(&text, "%s%s", i + 1 < items ? ", " : " and ",
+                    i < list->count ? list->names[i] : "others");
     return text;
 }

@@ -407,10 +407,9 @@ void tracker_note(struct tracker *tracker, enum note_level level, const char *co
     uint32_t known = intern_count(&tracker->note_codes);
     if (intern_string(&tracker->note_codes, code) <= known)
         return;
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     sink_emit(tracker->sink, EVENT_NOTE, .note = {level, code, text});
 }

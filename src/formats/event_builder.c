@@ -392,14 +392,13 @@ void builder_flush(struct event_builder *builder) {
 static void warn_of_flaws(struct event_builder *builder) {
     AUTO_FREE char *text = xasprintf("In %s", builder->name);
     array_each (&builder->flaws, flaw) {
-        AUTO_FREE char *before = text;
         char place[48] = "";
         if (flaw->line)
             snprintf(place, sizeof place, " (%sat line %" PRIu64 ")",
                      flaw->count > 1 ? "the first " : "", flaw->line);
-        text = xasprintf("%s%s %s: %s%s%s", before, flaw == builder->flaws.items ? "," : "",
-                         flaw->what, format_count(flaw->count).text, place,
-                         flaw == &array_last(&builder->flaws) ? "." : ";");
+        text_append(&text, "%s %s: %s%s%s", flaw == builder->flaws.items ? "," : "", flaw->what,
+                    format_count(flaw->count).text, place,
+                    flaw == &array_last(&builder->flaws) ? "." : ";");
     }
     if (builder->flaws.count)
         sink_emit(builder->sink, EVENT_NOTE, .note = {NOTE_WARNING, "import-flaws", text});

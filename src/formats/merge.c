@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "formats/event_builder.h"
 #include "formats/replay.h"
 #include "profile/heap.h"
@@ -315,13 +316,11 @@ static void add_input(struct merger *merger, const struct merge_input *input, in
 }
 
 static void list_input(char **list, const struct merger *merger, size_t index, size_t count) {
-    if (index > LISTED_INPUTS)
-        return;
-    AUTO_FREE char *before = *list;
-    *list = index == LISTED_INPUTS
-                ? xasprintf("%s and %zu more", before, count - index)
-                : xasprintf("%s%s%s (pid %" PRId32 ")", before, index ? ", " : "",
-                            merger->input->name, merger->first_pid);
+    if (index < LISTED_INPUTS)
+        text_append(list, "%s%s (pid %" PRId32 ")", index ? ", " : "", merger->input->name,
+                    merger->first_pid);
+    else if (index == LISTED_INPUTS)
+        text_append(list, " and %zu more", count - index);
 }
 
 static void add_figure(int64_t *sum_ns, int64_t ns) {

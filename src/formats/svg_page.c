@@ -82,18 +82,18 @@ static char *describe_selection(const struct svg_page *page, const char *amount)
     char *summary = xstrdup(amount);
     struct time_range window = export_window(selection);
     if (profile_duration_ns(profile) >= 0)
-        svg_append(&summary, " %s %s", selection->metric == METRIC_LIVE_BYTES ? "after" : "in",
-                   format_duration(window.to_ns - window.from_ns).text);
+        text_append(&summary, " %s %s", selection->metric == METRIC_LIVE_BYTES ? "after" : "in",
+                    format_duration(window.to_ns - window.from_ns).text);
     bool derived = metric_is_derived(selection->metric);
     if (selection->metric != METRIC_ZONES &&
         !(derived ? profile->lacks.heap_instants : profile->lacks.sample_count))
-        svg_append(&summary, " · %s sample%s", format_count(samples).text, plural(samples));
+        text_append(&summary, " · %s sample%s", format_count(samples).text, plural(samples));
     if (profile_is_imported(profile))
-        svg_append(&summary, " · source: %s", profile->start.engine);
+        text_append(&summary, " · source: %s", profile->start.engine);
     else if (*profile->start.engine && !derived)
-        svg_append(&summary, " · %s engine", profile->start.engine);
+        text_append(&summary, " · %s engine", profile->start.engine);
     if (*page->job->filters)
-        svg_append(&summary, " · %s", page->job->filters);
+        text_append(&summary, " · %s", page->job->filters);
     return summary;
 }
 
@@ -204,21 +204,10 @@ void svg_page_end(const struct svg_page *page) {
     fprintf(page->stream, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_graph_js);
 }
 
-void svg_append(char **text, const char *format, ...) {
-    AUTO_FREE char *before = *text;
-    AUTO_FREE char *more = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&more, format, arguments) < 0)
-        out_of_memory();
-    va_end(arguments);
-    *text = xasprintf("%s%s", before ? before : "", more);
-}
-
 void svg_append_place(char **text, const char *file, uint32_t line) {
     AUTO_FREE char *fitted = text_fit(file, SVG_TITLE_COLUMNS);
     if (*file)
-        svg_append(text, " · %s", fitted);
+        text_append(text, " · %s", fitted);
     if (*file && line)
-        svg_append(text, ":%" PRIu32, line);
+        text_append(text, ":%" PRIu32, line);
 }

@@ -65,8 +65,7 @@ void svg_write_time_order(struct svg_page *page);
 // Writes any bytes as harmless text.
 void svg_text(FILE *stream, const char *text, size_t columns);
 
-// These two replace a text that was allocated, or null, with a longer one.
-void svg_append(char **text, const char *format, ...) PRINTF_LIKE(2);
+// As text_append does.
 void svg_append_place(char **text, const char *file, uint32_t line);
 
 static inline enum unit svg_unit(const struct svg_page *page) {

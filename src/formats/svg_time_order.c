@@ -15,7 +15,7 @@ struct drawing {
 };
 
 static void append_zones(char **text, uint64_t count) {
-    svg_append(text, "%s zone%s", format_count(count).text, plural(count));
+    text_append(text, "%s zone%s", format_count(count).text, plural(count));
 }
 
 // Returns what is attached to the zone, or null.
@@ -27,31 +27,31 @@ static char *describe_zone(char **details, const struct zone *zone) {
         [MARK_ZONE_DROPPED] = "",
     };
     int64_t paused_ns = zone->end_ns - zone->begin_ns - zone->active_ns;
-    svg_append(details, "%s", format_duration(zone->active_ns).text);
+    text_append(details, "%s", format_duration(zone->active_ns).text);
     if (zone->selected_ns != zone->active_ns)
-        svg_append(details, " · selected %s", format_duration(zone->selected_ns).text);
-    svg_append(details, " · own %s", format_duration(zone->own_ns).text);
+        text_append(details, " · selected %s", format_duration(zone->selected_ns).text);
+    text_append(details, " · own %s", format_duration(zone->own_ns).text);
     if (zone->cpu_ns >= 0)
-        svg_append(details, " · CPU %s", format_duration(zone->cpu_ns).text);
+        text_append(details, " · CPU %s", format_duration(zone->cpu_ns).text);
     if (paused_ns)
-        svg_append(details, " · paused for %s more", format_duration(paused_ns).text);
-    svg_append(details, "%s", endings[zone->ending]);
+        text_append(details, " · paused for %s more", format_duration(paused_ns).text);
+    text_append(details, "%s", endings[zone->ending]);
 
     char *attached = zone->text ? text_fit(zone->text, TEXT_COLUMNS) : NULL;
     if (zone->has_number)
-        svg_append(&attached, "%s%.15g", attached ? " · " : "", zone->number);
+        text_append(&attached, "%s%.15g", attached ? " · " : "", zone->number);
     if (attached)
-        svg_append(details, " · %s", attached);
+        text_append(details, " · %s", attached);
     return attached;
 }
 
 // Returns the run's size, to show beside its name.
 static char *describe_run(char **details, const struct zone_box *box) {
     append_zones(details, box->count);
-    svg_append(details, " too short to draw, which take %s of these %s · own %s",
-               format_duration(box->zone.active_ns).text,
-               format_duration(box->to_ns - box->from_ns).text,
-               format_duration(box->zone.own_ns).text);
+    text_append(details, " too short to draw, which take %s of these %s · own %s",
+                format_duration(box->zone.active_ns).text,
+                format_duration(box->to_ns - box->from_ns).text,
+                format_duration(box->zone.own_ns).text);
     return xasprintf("× %s", format_count(box->count).text);
 }
 
@@ -67,14 +67,14 @@ static void write_zone(const struct drawing *drawing, const struct zone_box *box
     if (!box->zone.site) {
         drawn.style = "marker";
         drawn.name = MARKER_LOST;
-        svg_append(&details, "marks were lost within these %s", format_duration(drawn.size).text);
+        text_append(&details, "marks were lost within these %s", format_duration(drawn.size).text);
     } else {
         aside = box->count > 1 ? describe_run(&details, box) : describe_zone(&details, &box->zone);
     }
     if (box->hidden)
-        svg_append(&details, " · %s more inside", format_count(box->hidden).text);
-    svg_append(&details, " · at %.6f s",
-               (double)(box->from_ns - drawing->profile->start.time_ns) / 1e9);
+        text_append(&details, " · %s more inside", format_count(box->hidden).text);
+    text_append(&details, " · at %.6f s",
+                (double)(box->from_ns - drawing->profile->start.time_ns) / 1e9);
     if (box->mixed) {
         drawn.style = "mixed run";
         drawn.name = "[several zones]";
@@ -92,8 +92,8 @@ static void write_lane(const struct drawing *drawing, const struct zone_lane *la
     AUTO_FREE char *tid = xasprintf("thread %" PRId32, thread->tid);
     AUTO_FREE char *details = NULL;
     append_zones(&details, lane->zones);
-    svg_append(&details, " · %s of zone time · %s of %s (%" PRId32 ")",
-               format_duration(lane->busy_ns).text, tid, process->name, process->pid);
+    text_append(&details, " · %s of zone time · %s of %s (%" PRId32 ")",
+                format_duration(lane->busy_ns).text, tid, process->name, process->pid);
     svg_page_box(drawing->page, &(struct svg_box){"lane", thread->name, details, tid, row, 0,
                                                   drawing->page->whole});
     for (size_t i = 0; i < lane->box_count; i++)
@@ -132,14 +132,14 @@ static void write_axis(const struct drawing *drawing) {
 static char *describe_limits(const struct zone_layout *layout) {
     char *hint = xstrdup("Time runs from left to right; inner zones hang below.");
     if (layout->grain_ns)
-        svg_append(&hint,
-                   " A pale box stands for several zones of under %s: --from and --to show more.",
-                   format_duration(layout->grain_ns).text);
+        text_append(&hint,
+                    " A pale box stands for several zones of under %s: --from and --to show more.",
+                    format_duration(layout->grain_ns).text);
     if (layout->too_deep)
-        svg_append(&hint, " Depth ends at %d.", FLAME_MAX_DEPTH);
+        text_append(&hint, " Depth ends at %d.", FLAME_MAX_DEPTH);
     if (layout->omitted_threads)
-        svg_append(&hint, " Not drawn: the %s least busy thread%s.",
-                   format_count(layout->omitted_threads).text, plural(layout->omitted_threads));
+        text_append(&hint, " Not drawn: the %s least busy thread%s.",
+                    format_count(layout->omitted_threads).text, plural(layout->omitted_threads));
     return hint;
 }
 

@@ -17,8 +17,8 @@ static const char *box_style(enum metric metric, const struct function *function
 }
 
 static void append_amount(char **text, const struct svg_page *page, int64_t amount) {
-    svg_append(text, "%s (%s)", format_amount(svg_unit(page), amount).text,
-               format_share(amount, page->whole).text);
+    text_append(text, "%s (%s)", format_amount(svg_unit(page), amount).text,
+                format_share(amount, page->whole).text);
 }
 
 static void append_source(char **text, const struct profile *profile,
@@ -69,10 +69,10 @@ static void write_flame(const struct svg_page *page, const struct flame_box *box
         function.name = page->whole ? "all" : nothing(metric);
     AUTO_FREE char *details = xstrdup("total ");
     append_amount(&details, page, box->total_ns);
-    svg_append(&details, " · %s ", self_word(metric));
+    text_append(&details, " · %s ", self_word(metric));
     append_amount(&details, page, box->self_ns);
     if (box->inlined)
-        svg_append(&details, " · inlined");
+        text_append(&details, " · inlined");
     append_source(&details, profile, &function);
     svg_page_box(page, &(struct svg_box){box_style(metric, &function, box->inlined), function.name,
                                          details, NULL, box->depth, box->start_ns, box->total_ns});
@@ -86,10 +86,10 @@ static void write_merged(struct svg_page *page, const struct call_tree *tree) {
     AUTO_FREE char *hint = xasprintf("Width is %s; %s hang below.", svg_noun(page),
                                      of_zones ? "inner zones" : "callees");
     if (layout.omitted_ns)
-        svg_append(&hint, " %s of %s or less are not drawn.", of_zones ? "Zones" : "Calls",
-                   format_amount(svg_unit(page), layout.omitted_ns).text);
+        text_append(&hint, " %s of %s or less are not drawn.", of_zones ? "Zones" : "Calls",
+                    format_amount(svg_unit(page), layout.omitted_ns).text);
     if (layout.elided)
-        svg_append(&hint, " Past depth %d, only leaves are.", FLAME_MAX_DEPTH);
+        text_append(&hint, " Past depth %d, only leaves are.", FLAME_MAX_DEPTH);
     page->rows = layout.depth + 1;
     page->whole = layout.boxes.items[0].total_ns;
     page->partial = layout.omitted_ns || layout.elided;
@@ -142,7 +142,7 @@ static void write_own(struct svg_page *page, const struct call_tree *tree) {
             : xasprintf("Width is a function's own %s, without callees.", svg_noun(page));
     page->partial = count > MAX_BARS;
     if (page->partial)
-        svg_append(&hint, " The last %s are not drawn.", format_count(count - MAX_BARS).text);
+        text_append(&hint, " The last %s are not drawn.", format_count(count - MAX_BARS).text);
     page->rows = 1 + (page->partial ? MAX_BARS : (uint32_t)count);
     page->whole = tree->nodes.items[0].total_ns;
     begin_page(page, page->whole, hint);

@@ -33,10 +33,9 @@ void check_deinit(struct check *check) {
 }
 
 void outcome_fail(struct check *check, struct outcome *outcome, const char *format, ...) {
-    char text[2048];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     if (!outcome->problem)
         outcome->problem = intern_copy(&check->problems, text);

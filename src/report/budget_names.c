@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "symbols/plain_name.h"
 
 enum { SUGGESTIONS = 3, LONGEST_COMPARED = 64 };
@@ -122,9 +123,8 @@ static char *list_closest(const char *typed, const struct intern_table *names) {
     }
     char *list = xstrdup("");
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *before = list;
         const char *separator = typed && i + 1 == count ? " or " : ", ";
-        list = xasprintf("%s%s'%.200s'", before, i ? separator : "", best[i].name);
+        text_append(&list, "%s'%.200s'", i ? separator : "", best[i].name);
     }
     return list;
 }

@@ -19,8 +19,7 @@ static struct short_text format_measured(const struct budget *budget,
 }
 
 static void add_remark(char **remarks, char *remark) {
-    AUTO_FREE char *before = *remarks;
-    *remarks = before ? xasprintf("%s; %s", before, remark) : xstrdup(remark);
+    text_append(remarks, "%s%s", *remarks ? "; " : "", remark);
     free(remark);
 }
 

@@ -141,13 +141,12 @@ static void mention_unnamed(struct caveats *caveats) {
                 worst = module;
         if (!is_notable(caveats, module_ns[worst], NOTABLE_UNNAMED))
             break;
-        AUTO_FREE char *before = list;
-        list = count == LISTED_MODULES
-                   ? xasprintf("%s and others", before)
-                   : xasprintf("%s%s%s (%s%s)", before, count ? ", " : "",
-                               path_basename(profile->modules.items[worst].path),
-                               share_of_cpu(caveats, module_ns[worst]).text,
-                               count ? "" : " of CPU time");
+        if (count == LISTED_MODULES)
+            text_append(&list, " and others");
+        else
+            text_append(&list, "%s%s (%s%s)", count ? ", " : "",
+                        path_basename(profile->modules.items[worst].path),
+                        share_of_cpu(caveats, module_ns[worst]).text, count ? "" : " of CPU time");
         module_ns[worst] = 0;
     }
     if (count)

@@ -26,11 +26,9 @@ void diff_deinit(struct diff *diff) {
 }
 
 PRINTF_LIKE(2) static const char *add_note(struct diff_data *data, const char *format, ...) {
-    AUTO_FREE char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        out_of_memory();
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     const char *note = intern_copy(&data->strings, text);
     array_each (&data->notes, earlier)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/flame_layout.h"
 #include "formats/svg_page.h"
 #include "report/diff_output.h"
@@ -89,17 +90,17 @@ static void write_box(const struct painter *painter, const struct flame_box *box
         const double *total = painter->totals[node];
         drawn.name =
             tree->nodes.count ? tree->names.items[tree->nodes.items[node].name].text : "all";
-        svg_append(&details, "here, with callees: %s to %s (%s)",
-                   diff_format(tree->unit, total[0]).text, diff_format(tree->unit, total[1]).text,
-                   diff_format_ratio(total[0], total[1]).text);
+        text_append(&details, "here, with callees: %s to %s (%s)",
+                    diff_format(tree->unit, total[0]).text, diff_format(tree->unit, total[1]).text,
+                    diff_format_ratio(total[0], total[1]).text);
         const struct diff_row *row = node ? painter->rows[diff_node_row(tree, node)] : NULL;
         if (row) {
             drawn.style = row->change > 0 ? "worse" : "better";
             ratio = diff_format_ratio(row->expected, row->amounts[DIFF_AFTER]);
             drawn.aside = ratio.text;
-            svg_append(&details, " · over all its calls: %s ± %s",
-                       diff_format_change(row->unit, row->change).text,
-                       diff_format(row->unit, row->margin).text);
+            text_append(&details, " · over all its calls: %s ± %s",
+                        diff_format_change(row->unit, row->change).text,
+                        diff_format(row->unit, row->margin).text);
         } else if (fabs(painter->called[node]) > 0.01 * total[DIFF_AFTER]) {
             drawn.style = painter->called[node] > 0 ? "holds-worse" : "holds-better";
         }
@@ -127,12 +128,12 @@ void diff_write_svg(const struct diff *diff, FILE *stream) {
     AUTO_FREE char *title = xasprintf("From %s to %s", before, after);
     AUTO_FREE char *summary = diff_headline(diff);
     if (tree->noun)
-        svg_append(&summary, " · %s: %s to %s", tree->noun,
-                   diff_format(tree->unit, totals[0][0]).text,
-                   diff_format(tree->unit, totals[0][1]).text);
+        text_append(&summary, " · %s: %s to %s", tree->noun,
+                    diff_format(tree->unit, totals[0][0]).text,
+                    diff_format(tree->unit, totals[0][1]).text);
     if (fabs(tree->factor - 1) >= 0.0005)
-        svg_append(&summary, " · changes are net of a common %s",
-                   diff_format_ratio(1, tree->factor).text);
+        text_append(&summary, " · changes are net of a common %s",
+                    diff_format_ratio(1, tree->factor).text);
     struct svg_heading heading = {title, tree->unit == UNIT_NS ? "time" : "amount", keys,
                                   diff->data->notes.items, diff->data->notes.count};
     painter.page = (struct svg_page){.job = &(struct export_job){.stream = stream},

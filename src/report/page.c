@@ -92,12 +92,9 @@ size_t page_name(const struct page *page, const char *name, size_t used) {
 
 static void print_wrapped(const struct page *page, const char *prefix, const char *format,
                           va_list arguments) {
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        out_of_memory();
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     text_print_wrapped(page->stream, prefix, text,
                        page->width < WIDEST_PARAGRAPH ? page->width : WIDEST_PARAGRAPH);
-    free(text);
 }
 
 void page_paragraph(const struct page *page, const char *prefix, const char *format, ...) {

@@ -21,14 +21,9 @@ struct headline *scenario_repeat_of(const struct scenario_report *report, int64_
 const char *scenario_text(struct scenario_report *report, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    char *text;
-    int length = vasprintf(&text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        out_of_memory();
-    const char *copy = intern_copy(&report->strings, text);
-    free(text);
-    return copy;
+    return intern_copy(&report->strings, text);
 }
 
 double scenario_round(double value, int digits) {

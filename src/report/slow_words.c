@@ -15,12 +15,6 @@ const char *slow_kind(const struct profile *profile, const struct slow_finding *
     return kind == SITE_SPAN ? "span" : "zone";
 }
 
-static void append(char **text, const char *before, const char *words) {
-    char *longer = xasprintf("%s%s%s", *text, before, words);
-    free(*text);
-    *text = longer;
-}
-
 static void say(struct slow_words *words, char *text) {
     array_push(&words->sentences, text);
 }
@@ -28,7 +22,7 @@ static void say(struct slow_words *words, char *text) {
 static void append_function(char **text, const char *before, const struct labels *labels,
                             uint32_t function) {
     AUTO_FREE char *name = shorten_name(function_label(labels, function), WIDEST_NAME);
-    append(text, before, name);
+    text_append(text, "%s%s", before, name);
 }
 
 // Those beyond main, or beyond the last of the user's own, only started the program or a thread.
@@ -68,11 +62,10 @@ static char *describe_part(const struct slow_finding *finding, int64_t ns) {
 static char *describe_support(const struct slow_finding *finding, const struct slow_cause *cause) {
     char *text =
         xasprintf("%s sample%s", format_count(cause->samples).text, plural(cause->samples));
-    if (finding->slow > 1) {
-        append(&text, ", in ",
-               format_count((uint64_t)llround(cause->seen_share * (double)finding->slow)).text);
-        append(&text, " of the ", format_count(finding->slow).text);
-    }
+    if (finding->slow > 1)
+        text_append(&text, ", in %s of the %s",
+                    format_count((uint64_t)llround(cause->seen_share * (double)finding->slow)).text,
+                    format_count(finding->slow).text);
     return text;
 }
 

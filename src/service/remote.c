@@ -181,20 +181,18 @@ void remote_add_trace_event(struct remote *remote, const struct json_value *even
 }
 
 void remote_notice(struct remote *remote, const char *format, ...) {
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     if (remote->listener->notice)
         remote->listener->notice(remote->listener, text);
 }
 
 void remote_warn(struct remote *remote, const char *code, const char *format, ...) {
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     if (remote->started)
         builder_note(remote->builder, NOTE_WARNING, code, text);

@@ -191,11 +191,9 @@ const frame_list *namer_find(struct namer *namer, uint64_t address) {
 }
 
 void send_warning(struct sink *sink, const char *code, const char *format, ...) {
-    AUTO_FREE char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        out_of_memory();
+    AUTO_FREE char *text = xvasprintf(format, arguments);
     va_end(arguments);
     sink_emit(sink, EVENT_NOTE, .note = {NOTE_WARNING, code, text});
 }
