@@ -14,6 +14,12 @@
 
 enum { MAX_LINKS = 40 };
 
+bool is_same_file(const char *path, const char *other) {
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static char *beside(const char *path, const char *name) {
     const char *slash = strrchr(path, '/');
     return xasprintf("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);

@@ -16,6 +16,9 @@ struct output_file {
     bool has_temporary; // That name exists, and is ours to remove.
 };
 
+// Whether both paths lead to one regular file.
+bool is_same_file(const char *path, const char *other);
+
 // Borrows the path. Call output_file_deinit whether or not this succeeds.
 bool output_file_init(struct output_file *output, const char *path, struct error *error);
 

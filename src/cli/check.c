@@ -1,6 +1,6 @@
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/output_file.h"
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "report/budget_check.h"
@@ -46,20 +46,14 @@ struct request {
     const char *budgets_path;
     ARRAY(struct run) runs;
     size_t counts[DIFF_SIDES];
-    bool json, wants_help;
+    bool json;
 };
-
-static bool is_same_file(const char *path, const char *other) {
-    struct stat a, b;
-    return strcmp(path, other) == 0 ||
-           (!stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino);
-}
 
 // A run that is given twice would pass for a repeat without noise, or for its own baseline.
 static bool add_run(struct request *request, const char *path, enum diff_side side,
                     struct error *error) {
     array_each (&request->runs, run)
-        if (is_same_file(path, run->path))
+        if (strcmp(path, run->path) == 0 || is_same_file(path, run->path))
             return error_set(error, "%s is given twice", path);
     array_push(&request->runs, (struct run){path, side});
     request->counts[side]++;
@@ -73,13 +67,8 @@ static bool take_option(struct request *request, int option, struct error *error
             return error_set(error, "--budgets can be given only once");
         request->budgets_path = optarg;
         return true;
-    case OPTION_BASELINE:
-        return add_run(request, optarg, DIFF_BEFORE, error);
     case OPTION_JSON:
         request->json = true;
-        return true;
-    case 'h':
-        request->wants_help = true;
         return true;
     default:
         return input_take_option(&request->input, option, optarg, error);
@@ -91,34 +80,25 @@ static bool take_arguments(struct request *request, int argc, char **argv, struc
     static const struct option options[] = {{"budgets", required_argument, NULL, OPTION_BUDGETS},
                                             {"baseline", required_argument, NULL, OPTION_BASELINE},
                                             {"json", no_argument, NULL, OPTION_JSON},
-                                            {"help", no_argument, NULL, 'h'},
                                             INPUT_OPTIONS,
                                             {0}};
     enum diff_side side = DIFF_AFTER;
-    for (bool ok = true, only_files = false; ok;) {
-        if (optind >= argc)
-            return true;
-        const char *argument = argv[optind];
-        if (!only_files && strcmp(argument, "--") == 0) {
-            only_files = true;
-            side = DIFF_AFTER;
-            optind++;
-        } else if (only_files || argument[0] != '-' || !argument[1]) {
-            ok = add_run(request, argv[optind++], side, error);
-        } else {
-            int option = options_next(argc, argv, "+h", options, error);
+    for (int option; (option = options_next(argc, argv, "-", options, error)) != OPTIONS_END;) {
+        if (option != OPTION_OPERAND)
             side = option == OPTION_BASELINE ? DIFF_BEFORE : DIFF_AFTER;
-            ok = take_option(request, option, error);
-        }
+        bool is_run = option == OPTION_OPERAND || option == OPTION_BASELINE;
+        if (!(is_run ? add_run(request, optarg, side, error) : take_option(request, option, error)))
+            return false;
     }
-    return false;
+    while (optind < argc)
+        if (!add_run(request, argv[optind++], DIFF_AFTER, error))
+            return false;
+    return true;
 }
 
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
     if (!take_arguments(request, argc, argv, error))
         return false;
-    if (request->wants_help)
-        return true;
     // There is no default: a gate must not pass on a file that an earlier run left behind.
     if (!request->counts[DIFF_AFTER])
         return error_set(error, "name the profile to check%s",
@@ -192,15 +172,9 @@ static int run_check(struct request *request) {
 int check_command(int argc, char **argv) {
     struct request request = {0};
     struct error error;
-    int status = 0;
-    if (!parse_request(&request, argc, argv, &error)) {
-        print_usage_error("check", &error);
-        status = STATUS_BAD_INPUT;
-    } else if (request.wants_help) {
-        fputs(help, stdout);
-    } else {
-        status = run_check(&request);
-    }
+    int status = parse_request(&request, argc, argv, &error)
+                     ? run_check(&request)
+                     : answer_usage("check", help, &error, STATUS_BAD_INPUT);
     array_deinit(&request.runs);
     input_deinit(&request.input);
     return status;

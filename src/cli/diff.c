@@ -5,19 +5,18 @@
 #include "report/diff_output.h"
 
 static const char help[] =
-    "Compare two profiles, or two sets of repeats, by function, zone and allocation\n"
-    "site. Only changes beyond noise are called. Exits with 1 after a regression.\n"
-    "\n"
     "Usage: hotwick diff BEFORE AFTER [OPTION...] [FILTER...]\n"
     "       hotwick diff BEFORE... --vs AFTER... [OPTION...] [FILTER...]\n"
+    "\n"
+    "Compares two profiles, or two sets of repeats, by function, zone and allocation\n"
+    "site. Only changes beyond noise are called. Exits with 1 after a regression.\n"
     "\n"
     "Options:\n"
     "  --json                print JSON\n"
     "  --markdown            print Markdown, for a pull request\n"
     "  --svg FILE            also write a flame graph of the changes\n"
     "  --threshold PERCENT   call no change that is smaller (default 5)\n"
-    "  --limit N             show N rows within noise (default 5; 0 for all)\n"
-    "  -h, --help            show this help\n"
+    "  -n, --limit N         show N rows within noise (default 5; 0 for all)\n"
     "\n" INPUT_HELP "\n"
     "Examples:\n"
     "  hotwick diff old.hwk new.hwk --svg diff.svg\n"
@@ -30,7 +29,6 @@ enum {
     OPTION_MARKDOWN,
     OPTION_SVG,
     OPTION_THRESHOLD,
-    OPTION_LIMIT,
 };
 
 struct request {
@@ -38,13 +36,16 @@ struct request {
     struct output svg;
     ARRAY(const char *) paths;
     size_t first_after; // In `paths`.
-    bool has_vs, json, markdown, help;
+    bool has_vs, json, markdown;
     double threshold;
     int64_t limit;
 };
 
 static bool take_option(struct request *request, int option, struct error *error) {
     switch (option) {
+    case OPTION_OPERAND:
+        array_push(&request->paths, optarg);
+        return true;
     case OPTION_VS:
         if (request->has_vs)
             return error_set(error, "--vs can be given only once");
@@ -54,15 +55,13 @@ static bool take_option(struct request *request, int option, struct error *error
         return request->json = true;
     case OPTION_MARKDOWN:
         return request->markdown = true;
-    case 'h':
-        return request->help = true;
     case OPTION_SVG:
         request->svg.path = optarg;
         return (*optarg && strcmp(optarg, "-") != 0) ||
                error_set(error, "--svg needs a file, because the report goes to standard output");
     case OPTION_THRESHOLD:
         return parse_percent("--threshold", optarg, &request->threshold, error);
-    case OPTION_LIMIT:
+    case 'n':
         return parse_integer("--limit", optarg, 0, INT32_MAX, &request->limit, error);
     default:
         return input_take_option(&request->input, option, optarg, error);
@@ -94,24 +93,16 @@ static bool parse_request(struct request *request, int argc, char **argv, struct
         {"markdown", no_argument, NULL, OPTION_MARKDOWN},
         {"svg", required_argument, NULL, OPTION_SVG},
         {"threshold", required_argument, NULL, OPTION_THRESHOLD},
-        {"limit", required_argument, NULL, OPTION_LIMIT},
-        {"help", no_argument, NULL, 'h'},
+        {"limit", required_argument, NULL, 'n'},
         INPUT_OPTIONS,
         {0},
     };
-    for (bool only_files = false; optind < argc;) {
-        int start = optind;
-        int option = only_files ? OPTIONS_END : options_next(argc, argv, "+h", options, error);
-        if (option != OPTIONS_END) {
-            if (!take_option(request, option, error))
-                return false;
-        } else if (optind < argc && strcmp(argv[start], "--") == 0 && optind > start) {
-            only_files = true;
-        } else if (optind < argc) {
-            array_push(&request->paths, argv[optind++]);
-        }
-    }
-    return request->help || check_request(request, error);
+    for (int option; (option = options_next(argc, argv, "-n:", options, error)) != OPTIONS_END;)
+        if (!take_option(request, option, error))
+            return false;
+    while (optind < argc)
+        array_push(&request->paths, argv[optind++]);
+    return check_request(request, error);
 }
 
 // One profile is in memory at a time.
@@ -163,14 +154,11 @@ int diff_command(int argc, char **argv) {
     struct request request = {.threshold = 5, .limit = 5};
     struct diff diff = {0};
     struct error error;
-    bool done = parse_request(&request, argc, argv, &error);
-    if (!done)
-        print_usage_error("diff", &error);
-    else if (request.help)
-        fputs(help, stdout);
-    else if (!(done = compare(&diff, &request, &error)))
-        print_error(&error);
-    int status = done ? diff.regressions > 0 : STATUS_BAD_INPUT;
+    int status;
+    if (!parse_request(&request, argc, argv, &error))
+        status = answer_usage("diff", help, &error, STATUS_BAD_INPUT);
+    else
+        status = compare(&diff, &request, &error) ? diff.regressions > 0 : fail_on_input(&error);
     diff_deinit(&diff);
     output_deinit(&request.svg);
     input_deinit(&request.input);

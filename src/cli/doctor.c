@@ -140,19 +140,10 @@ static void examine(void) {
 }
 
 int doctor_command(int argc, char **argv) {
-    static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
     struct error error;
-    int option = options_next(argc, argv, "h", known, &error);
-    if (option == 'h') {
-        fputs(help, stdout);
-        return 0;
-    }
-    if (option == OPTIONS_END && optind == argc) {
-        examine();
-        return 0;
-    }
-    if (option == OPTIONS_END)
-        error_set(&error, "unexpected argument '%s'", argv[optind]);
-    print_usage_error("doctor", &error);
-    return STATUS_BAD_INPUT;
+    if (options_next(argc, argv, "", &(struct option){0}, &error) != OPTIONS_END ||
+        (optind < argc && !error_set(&error, "unexpected argument '%s'", argv[optind])))
+        return answer_usage("doctor", help, &error, STATUS_BAD_INPUT);
+    examine();
+    return 0;
 }

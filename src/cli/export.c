@@ -2,10 +2,9 @@
 #include "cli/output.h"
 
 static const char help[] =
-    "Write a recording in a format that other tools read.\n"
-    "\n"
     "Usage: hotwick export [FILE] [-f FORMAT] [FILTER...] -o OUT\n"
     "\n"
+    "Writes a profile in a format that other tools read.\n"
     "FILE is " DEFAULT_RECORDING " unless given; - is standard input.\n"
     "\n"
     "Options:\n"
@@ -13,7 +12,6 @@ static const char help[] =
     "  -f, --format FORMAT   one of those below; without it, OUT's extension decides\n"
     "  --view VIEW           for svg: merged (default), own (a bar for each name),\n"
     "                        or time (zones in time order, for each thread)\n"
-    "  -h, --help            show this help\n"
     "\n"
     "Formats:\n"
     "  html         .html            the page of `hotwick view`, with its options\n"
@@ -34,39 +32,18 @@ static const char help[] =
     "  hotwick export profile.hwk --from 2 --to 5 -o part.hwk\n"
     "  hotwick export profile.hwk -f folded -o - | grep malloc\n";
 
-struct request {
-    struct input input;
-    struct output output;
-    bool help;
-};
-
-static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
-    static const struct option options[] = {
-        OUTPUT_OPTIONS, {"help", no_argument, NULL, 'h'}, INPUT_OPTIONS, {0}};
-    if (!output_parse_options(&request->output, &request->input, &request->help, argc, argv,
-                              "o:f:h", options, error))
-        return false;
-    return request->help || (output_settle(&request->output, &request->input, error) &&
-                             input_take_path(&request->input, argc, argv, error));
-}
-
 int export_command(int argc, char **argv) {
-    struct request request = {0};
-    struct input *input = &request.input;
-    struct output *output = &request.output;
+    struct input input = {0};
+    struct output output = {0};
     struct error error;
-    bool done = parse_request(&request, argc, argv, &error);
-    if (!done) {
-        print_usage_error("export", &error);
-    } else if (request.help) {
-        fputs(help, stdout);
-    } else {
-        done = output_spares(output, input->path, &error) && output_open(output, &error) &&
-               input_load(input, &error) && output_write(output, input, &error);
-        if (!done)
-            print_error(&error);
-    }
-    output_deinit(output);
-    input_deinit(input);
-    return done ? 0 : STATUS_BAD_INPUT;
+    int status = 0;
+    if (!output_parse_options(&output, &input, false, argc, argv, &error) ||
+        !output_settle(&output, &input, &error) || !input_take_path(&input, argc, argv, &error))
+        status = answer_usage("export", help, &error, STATUS_BAD_INPUT);
+    else if (!output_spares(&output, input.path, &error) || !output_open(&output, &error) ||
+             !input_load(&input, &error) || !output_write(&output, &input, &error))
+        status = fail_on_input(&error);
+    output_deinit(&output);
+    input_deinit(&input);
+    return status;
 }

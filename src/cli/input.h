@@ -64,7 +64,7 @@ struct input {
 
 void input_deinit(struct input *input);
 
-// For the `default:` of a switch over options_next. For OPTION_BAD it fails and keeps the error.
+// For the `default:` of a switch over options_next. For OPTION_STOP it fails and keeps the error.
 bool input_take_option(struct input *input, int option, const char *value, struct error *error);
 
 // Takes the one operand left after the options, or DEFAULT_RECORDING if there is none.

@@ -7,10 +7,9 @@
 #include "cli/output.h"
 
 static const char help[] =
-    "Join profiles into one, in which their processes and threads stay apart.\n"
-    "\n"
     "Usage: hotwick merge FILE... [-f FORMAT] [FILTER...] -o OUT\n"
     "\n"
+    "Joins profiles into one, in which their processes and threads stay apart.\n"
     "Each FILE may be in any format that Hotwick reads; - is standard input.\n"
     "Profiles that ran together keep their distance in time. Others start at once.\n"
     "\n"
@@ -18,7 +17,6 @@ static const char help[] =
     "  -o, --output OUT      where to write; - is standard output\n"
     "  -f, --format FORMAT   as for `hotwick export`, whose other options work too;\n"
     "                        without it, OUT's extension decides\n"
-    "  -h, --help            show this help\n"
     "\n" INPUT_HELP "\n"
     "Examples:\n"
     "  hotwick merge client.hwk server.hwk -o both.hwk\n"
@@ -27,18 +25,12 @@ static const char help[] =
 struct request {
     struct input input;
     struct output output;
-    bool help;
     ARRAY(struct merge_input) files;
 };
 
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
-    static const struct option options[] = {
-        OUTPUT_OPTIONS, {"help", no_argument, NULL, 'h'}, INPUT_OPTIONS, {0}};
-    if (!output_parse_options(&request->output, &request->input, &request->help, argc, argv,
-                              "o:f:h", options, error))
+    if (!output_parse_options(&request->output, &request->input, false, argc, argv, error))
         return false;
-    if (request->help)
-        return true;
     int pipes = 0;
     for (int i = optind; i < argc; i++) {
         pipes += strcmp(argv[i], "-") == 0;
@@ -83,15 +75,13 @@ static bool merge(struct request *request, struct error *error) {
 int merge_command(int argc, char **argv) {
     struct request request = {0};
     struct error error;
-    bool done = parse_request(&request, argc, argv, &error);
-    if (!done)
-        print_usage_error("merge", &error);
-    else if (request.help)
-        fputs(help, stdout);
-    else if (!(done = merge(&request, &error)))
-        print_error(&error);
+    int status = 0;
+    if (!parse_request(&request, argc, argv, &error))
+        status = answer_usage("merge", help, &error, STATUS_BAD_INPUT);
+    else if (!merge(&request, &error))
+        status = fail_on_input(&error);
     release_files(&request);
     output_deinit(&request.output);
     input_deinit(&request.input);
-    return done ? 0 : STATUS_BAD_INPUT;
+    return status;
 }

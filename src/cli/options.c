@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/commands.h"
 
 bool is_near_miss(const char *typed, const char *word) {
     size_t typed_length = strlen(typed);
@@ -45,25 +46,62 @@ static const struct option *refused_option(const char *argument, const struct op
     return NULL;
 }
 
-int options_next(int argc, char **argv, const char *letters, const struct option *options,
-                 struct error *error) {
-    // The colon makes getopt_long silent, and tells a missing value from an unknown option.
-    bool in_order = *letters == '+';
-    AUTO_FREE char *quiet = xasprintf("%s:%s", in_order ? "+" : "", letters + in_order);
-    int found = getopt_long(argc, argv, quiet, options, NULL);
-    if (found != '?' && found != ':')
-        return found;
-    const char *argument = argv[optind - 1];
+static struct option *with_help(const struct option *options) {
+    size_t count = 0;
+    while (options[count].name)
+        count++;
+    struct option *all = memcpy(xcalloc(count + 2, sizeof *all), options, count * sizeof *all);
+    all[count] = (struct option){"help", no_argument, NULL, 'h'};
+    return all;
+}
+
+static void describe_refusal(const char *argument, bool lacks_value, const struct option *options,
+                             struct error *error) {
     const struct option *known = refused_option(argument, options);
     if (known)
-        error_set(error, "--%s %s value", known->name, found == ':' ? "needs a" : "takes no");
-    else if (found == ':')
+        error_set(error, "--%s %s value", known->name, lacks_value ? "needs a" : "takes no");
+    else if (lacks_value)
         error_set(error, "-%c needs a value", optopt);
     else if (optopt)
         error_set(error, "unknown option '-%c'", optopt);
     else
         describe_unknown(argument, options, error);
-    return OPTION_BAD;
+}
+
+int options_next(int argc, char **argv, const char *letters, const struct option *own,
+                 struct error *error) {
+    AUTO_FREE struct option *options = with_help(own);
+    // The colon makes getopt_long silent, and tells a missing value from an unknown option.
+    int order = (int)strspn(letters, "+-"), index = -1;
+    AUTO_FREE char *quiet = xasprintf("%.*s:h%s", order, letters, letters + order);
+    int found = getopt_long(argc, argv, quiet, options, &index);
+    const char *argument = argv[optind - 1 - (index >= 0 && optarg == argv[optind - 1])];
+    if (found == '?' || found == ':')
+        describe_refusal(argument, found == ':', options, error);
+    else if (index >= 0 && strcspn(argument + 2, "=") != strlen(options[index].name))
+        error_set(error, "unknown option '%.*s'; did you mean --%s?", (int)strcspn(argument, "="),
+                  argument, options[index].name);
+    else if (found == 'h')
+        *error = (struct error){""};
+    else
+        return found;
+    return OPTION_STOP;
+}
+
+const char *option_name(const struct option *options, int value) {
+    while (options->name && options->val != value)
+        options++;
+    return options->name;
+}
+
+int answer_usage(const char *command, const char *help, const struct error *error, int failure) {
+    if (!*error->message) {
+        fputs(help, stdout);
+        return 0;
+    }
+    print_error(error);
+    fprintf(stderr, "Try 'hotwick %s --help'.\n", command);
+    return failure;
 }
 
 void print_message(const char *format, ...) {
@@ -75,11 +113,15 @@ void print_message(const char *format, ...) {
     fprintf(stderr, "hotwick: %s\n", safe);
 }
 
-void print_error(const struct error *error) {
-    print_message("%s", error->message);
+void print_text(const char *text) {
+    print_message("%s", text);
 }
 
-void print_usage_error(const char *command, const struct error *error) {
+void print_error(const struct error *error) {
+    print_text(error->message);
+}
+
+int fail_on_input(const struct error *error) {
     print_error(error);
-    fprintf(stderr, "Try 'hotwick %s --help'.\n", command);
+    return STATUS_BAD_INPUT;
 }

@@ -7,21 +7,32 @@
 
 enum {
     OPTIONS_END = -1,
-    OPTION_BAD = '?',
+    OPTION_OPERAND = 1,
+    OPTION_STOP = '?',       // A fault, or --help.
     OPTION_FIRST_LONG = 256, // Where a command's values for options without a letter start.
 };
 
-// getopt_long, with a description in `error` when it returns OPTION_BAD. A "+" at the start of
-// `letters` stops at the first operand. Values are in optarg, and operands start at optind.
+// getopt_long, with -h and --help added and without abbreviations, which a later option could
+// break. After OPTION_STOP, pass `error` to answer_usage. Values are in optarg, and operands start
+// at optind. A "+" at the start of `letters` stops at the first operand, and a "-" returns those
+// before any "--" in their order, as OPTION_OPERAND.
 int options_next(int argc, char **argv, const char *letters, const struct option *options,
                  struct error *error);
+
+// The name of the long option with that value, or null.
+const char *option_name(const struct option *options, int value);
+
+// For a command line that is not to be run: prints the help and returns 0 if that was asked for,
+// and else prints the error and returns `failure`.
+int answer_usage(const char *command, const char *help, const struct error *error, int failure);
 
 // Whether `typed` looks like a slip of the fingers for `word`.
 bool is_near_miss(const char *typed, const char *word);
 
 // One line on standard error after "hotwick: ", with names in it made safe for a terminal.
 void print_message(const char *format, ...) PRINTF_LIKE(1);
+void print_text(const char *text);
 void print_error(const struct error *error);
 
-// The same, and a pointer to the command's help.
-void print_usage_error(const char *command, const struct error *error);
+// Prints the error, and returns STATUS_BAD_INPUT.
+int fail_on_input(const struct error *error);

@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 
+enum { OPTION_VIEW = OPTION_FIRST_LONG, OPTION_NO_SOURCE, OPTION_SOURCE_MAP };
+
 static struct error format_names(void) {
     struct error names = {""};
     for (const struct export_format *format = export_formats; format->name; format++) {
@@ -38,20 +40,29 @@ static bool take_option(struct output *output, struct input *input, int option, 
     case OPTION_NO_SOURCE:
         output->without_source = true;
         return true;
-    case OPTION_OUTPUT_SOURCE_MAP:
+    case OPTION_SOURCE_MAP:
         return source_map_add(&output->source_maps, value, error);
     default:
         return input_take_option(input, option, value, error);
     }
 }
 
-bool output_parse_options(struct output *output, struct input *input, bool *help, int argc,
-                          char **argv, const char *letters, const struct option *options,
-                          struct error *error) {
+bool output_parse_options(struct output *output, struct input *input, bool is_page, int argc,
+                          char **argv, struct error *error) {
+    enum { FIRST_FOR_PAGE = 2 };
+    static const struct option all[] = {
+        {"format", required_argument, NULL, 'f'},
+        {"view", required_argument, NULL, OPTION_VIEW},
+        [FIRST_FOR_PAGE] = {"output", required_argument, NULL, 'o'},
+        {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
+        {"source-map", required_argument, NULL, OPTION_SOURCE_MAP},
+        INPUT_OPTIONS,
+        {0},
+    };
+    const struct option *options = is_page ? &all[FIRST_FOR_PAGE] : all;
+    const char *letters = is_page ? "o:" : "o:f:";
     for (int option; (option = options_next(argc, argv, letters, options, error)) != OPTIONS_END;)
-        if (option == 'h')
-            *help = true;
-        else if (!take_option(output, input, option, optarg, error))
+        if (!take_option(output, input, option, optarg, error))
             return false;
     return true;
 }

@@ -6,20 +6,6 @@
 #include "report/export_table.h"
 #include "report/source_file.h"
 
-enum { OPTION_VIEW = OPTION_FIRST_LONG + 1024, OPTION_NO_SOURCE, OPTION_OUTPUT_SOURCE_MAP };
-
-// For a command's table of options. Its letters are "o:" and "o:f:".
-// clang-format off
-#define PAGE_OPTIONS \
-    {"output", required_argument, NULL, 'o'}, \
-    {"no-source", no_argument, NULL, OPTION_NO_SOURCE}, \
-    {"source-map", required_argument, NULL, OPTION_OUTPUT_SOURCE_MAP}
-#define OUTPUT_OPTIONS \
-    PAGE_OPTIONS, \
-    {"format", required_argument, NULL, 'f'}, \
-    {"view", required_argument, NULL, OPTION_VIEW}
-// clang-format on
-
 // Starts zeroed.
 struct output {
     const char *path;
@@ -32,10 +18,10 @@ struct output {
 
 void output_deinit(struct output *output);
 
-// Takes all options of a command that has only those above, the input's and --help.
-bool output_parse_options(struct output *output, struct input *input, bool *help, int argc,
-                          char **argv, const char *letters, const struct option *options,
-                          struct error *error);
+// Takes all options of a command that has only the input's and the output's. One that writes
+// nothing but the page has no --format and no --view.
+bool output_parse_options(struct output *output, struct input *input, bool is_page, int argc,
+                          char **argv, struct error *error);
 
 // After the options: finds the format, and checks that it can show what was asked for.
 bool output_settle(struct output *output, const struct input *input, struct error *error);

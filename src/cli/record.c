@@ -82,21 +82,16 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
             return false;
         request->has_rate |= option == 'F';
         request->has_output |= option == 'o' || option == 'f';
-        for (const struct option *each = known; each->name; each++)
-            if (each->val == option && option >= OPTION_FIRST_LONG && option != OPTION_DURATION)
-                request->local_option = each->name;
+        if (option >= OPTION_FIRST_LONG && option != OPTION_DURATION)
+            request->local_option = option_name(known, option);
     }
     if (request->uri)
-        return request->flags.wants_help || check_remote(request, optind < argc, error);
+        return check_remote(request, optind < argc, error);
     struct recording_options *options = &request->flags.recording;
     if (request->push.has_any && !request->has_output && !options->flight.window_ns)
         options->path = NULL; // It would grow for as long as the service runs.
     return record_flags_finish(&request->flags, argc, argv, error) &&
            last_flags_check(options, error) && push_flags_finish(&request->push, options, error);
-}
-
-static void say(const char *text) {
-    print_message("%s", text);
 }
 
 static int record_remote(const struct request *request, struct summary *summary) {
@@ -107,7 +102,7 @@ static int record_remote(const struct request *request, struct summary *summary)
         .interval_ns = request->has_rate ? NS_PER_S / given->collector.rate : 0,
         .duration_ns = given->duration_ns,
         .observer = summary_sink(summary),
-        .say = say,
+        .say = print_text,
     };
     struct error error;
     struct remote_recording *recording = remote_recording_create(&options, &error);
@@ -125,7 +120,7 @@ static int record(struct request *request, struct summary *summary) {
     struct recording_options *options = &request->flags.recording;
     struct push_options *pushing = &request->push.options;
     struct error error;
-    options->flight.say = pushing->say = say;
+    options->flight.say = pushing->say = print_text;
     struct push *push = NULL;
     if (pushing->settings.url && !(push = push_create(pushing, &error))) {
         print_error(&error);
@@ -151,12 +146,9 @@ int record_command(int argc, char **argv) {
     struct request request = {0};
     record_flags_init(&request.flags, DEFAULT_RECORDING);
     struct error error;
-    int status = 0;
+    int status;
     if (!parse(&request, argc, argv, &error)) {
-        print_usage_error("record", &error);
-        status = STATUS_OWN_FAILURE;
-    } else if (request.flags.wants_help) {
-        fputs(help, stdout);
+        status = answer_usage("record", help, &error, STATUS_OWN_FAILURE);
     } else {
         struct summary *summary = summary_create();
         status = request.uri ? record_remote(&request, summary) : record(&request, summary);

@@ -36,9 +36,6 @@ bool record_flags_take(struct record_flags *flags, int option, struct error *err
     int choice = 0;
     bool valid = true;
     switch (option) {
-    case 'h':
-        flags->wants_help = true;
-        return true;
     case 'o':
         options->path = optarg;
         return strcmp(optarg, "-") != 0 ||
@@ -103,6 +100,6 @@ bool record_flags_finish(struct record_flags *flags, int argc, char **argv, stru
     if (*command && !command[strspn(command, "0123456789")] &&
         strcmp(argv[optind - 1], "--alloc") == 0)
         return error_set(error, "write the interval as --alloc=%s", command);
-    return flags->wants_help || options->collector.pid || optind < argc ||
+    return options->collector.pid || optind < argc ||
            error_set(error, "no command to profile; put one after `--`, or give --pid");
 }

@@ -15,10 +15,9 @@ enum {
 };
 
 // For options_next.
-#define RECORD_LETTERS "+ho:f:F:p:"
+#define RECORD_LETTERS "+o:f:F:p:"
 // clang-format off
 #define RECORD_OPTIONS \
-    {"help", no_argument, NULL, 'h'}, \
     {"output", required_argument, NULL, 'o'}, \
     {"format", required_argument, NULL, 'f'}, \
     {"frequency", required_argument, NULL, 'F'}, \
@@ -51,14 +50,14 @@ enum {
 struct record_flags {
     struct recording_options recording;
     struct symbol_flags symbols;
-    bool wants_help, has_format;
+    bool has_format;
 };
 
 // `path` is the file without -o, or null for none.
 void record_flags_init(struct record_flags *flags, const char *path);
 void record_flags_deinit(struct record_flags *flags);
 
-// For the `default:` of a switch over options_next. For OPTION_BAD it fails and keeps the error.
+// For the `default:` of a switch over options_next. For OPTION_STOP it fails and keeps the error.
 bool record_flags_take(struct record_flags *flags, int option, struct error *error);
 
 // After the last option: takes the command, and checks that it all fits together.

@@ -59,7 +59,6 @@ static const struct option options[] = {
     {"min-share", required_argument, NULL, OPTION_MIN_SHARE},
     {"source-map", required_argument, NULL, OPTION_SOURCE_MAP},
     {"json", no_argument, NULL, OPTION_JSON},
-    {"help", no_argument, NULL, 'h'},
     INPUT_OPTIONS,
     {0},
 };
@@ -67,7 +66,7 @@ static const struct option options[] = {
 struct request {
     struct input input;
     struct report_options report;
-    bool json, wants_help;
+    bool json;
     bool has_sort, has_limit, has_min_share;
 };
 
@@ -122,9 +121,6 @@ static bool take_option(struct request *request, int option, const char *value,
     case OPTION_JSON:
         request->json = true;
         return true;
-    case 'h':
-        request->wants_help = true;
-        return true;
     default:
         return input_take_option(&request->input, option, value, error);
     }
@@ -147,21 +143,19 @@ static bool check_options_fit_view(const struct request *request, struct error *
 }
 
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
-    for (int option; (option = options_next(argc, argv, "hn:", options, error)) != OPTIONS_END;)
+    for (int option; (option = options_next(argc, argv, "n:", options, error)) != OPTIONS_END;)
         if (!take_option(request, option, optarg, error))
             return false;
-    return request->wants_help || (check_options_fit_view(request, error) &&
-                                   input_take_path(&request->input, argc, argv, error));
+    return check_options_fit_view(request, error) &&
+           input_take_path(&request->input, argc, argv, error);
 }
 
 static int print_report(struct request *request) {
     struct input *input = &request->input;
     struct error error;
     input->keep_quiet = !request->json;
-    if (!input_load(input, &error)) {
-        print_error(&error);
-        return STATUS_BAD_INPUT;
-    }
+    if (!input_load(input, &error))
+        return fail_on_input(&error);
     struct report report;
     bool ready = report_init(&report, &input->selection, &input->filter, &request->report, &error);
     if (!ready) {
@@ -179,15 +173,9 @@ static int print_report(struct request *request) {
 int report_command(int argc, char **argv) {
     struct request request = {.report = {.limit = 30, .least_share = 0.01}};
     struct error error;
-    int status = 0;
-    if (!parse_request(&request, argc, argv, &error)) {
-        print_usage_error("report", &error);
-        status = STATUS_BAD_INPUT;
-    } else if (request.wants_help) {
-        fputs(help, stdout);
-    } else {
-        status = print_report(&request);
-    }
+    int status = parse_request(&request, argc, argv, &error)
+                     ? print_report(&request)
+                     : answer_usage("report", help, &error, STATUS_BAD_INPUT);
     array_deinit(&request.report.source_maps);
     input_deinit(&request.input);
     return status;

@@ -8,10 +8,10 @@
 #include "cli/scenario_output.h"
 
 static const char help[] =
-    "Run a script of steps against a program, and report on just that time.\n"
-    "\n"
     "Usage: hotwick scenario URI OUT_PREFIX [NAME] [OPTION...]\n"
     "       hotwick scenario launch OUT_PREFIX [NAME] [OPTION...] -- COMMAND...\n"
+    "\n"
+    "Runs a script of steps against a program, and reports on just that time.\n"
     "\n"
     "URI is what Dart, Flutter, Node or `hotwick serve` printed. `launch` starts\n"
     "node, dart, flutter or a native program, and ends it afterwards. NAME is idle\n"
@@ -22,7 +22,6 @@ static const char help[] =
     "  --scenarios FILE      where NAME is defined\n"
     "  --duration TIME       how long idle lasts: 10 (default), 500ms, 2m\n"
     "  -F, --frequency HZ    samples per second\n"
-    "  -h, --help            show this help\n"
     "\n"
     "For a native program, as in `hotwick record`:\n"
     "  --engine ENGINE       auto (default), perf or signal\n"
@@ -66,18 +65,16 @@ static bool take_options(struct request *request, int argc, char **argv, struct 
         {"engine", required_argument, NULL, OPTION_ENGINE},
         {"wall", no_argument, NULL, OPTION_WALL},
         {"alloc", optional_argument, NULL, OPTION_ALLOC},
-        {"help", no_argument, NULL, 'h'},
         {0},
     };
-    for (int option; (option = options_next(argc, argv, "hF:", known, error)) != OPTIONS_END;) {
+    for (int option; (option = options_next(argc, argv, "F:", known, error)) != OPTIONS_END;) {
         if (option == OPTION_SCENARIOS)
             request->scenarios_path = optarg;
         else if (!record_flags_take(&request->flags, option, error))
             return false;
         request->has_rate |= option == 'F';
-        for (const struct option *each = known; each->name; each++)
-            if (each->val == option && option >= OPTION_ENGINE && option != OPTION_DURATION)
-                request->native_option = each->name;
+        if (option >= OPTION_ENGINE && option != OPTION_DURATION)
+            request->native_option = option_name(known, option);
     }
     return true;
 }
@@ -106,8 +103,6 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
     request->flags.recording.arguments = argv + own + (own < argc);
     if (!take_options(request, own, argv, error))
         return false;
-    if (request->flags.wants_help)
-        return true;
     char **operands = argv + optind;
     int count = own - optind;
     if (count < 2)
@@ -152,13 +147,9 @@ static const struct scenario *load(const struct request *request, struct scenari
     return scenario;
 }
 
-static void say(const char *text) {
-    print_message("%s", text);
-}
-
 static int perform(const struct request *request, const struct scenario *scenario) {
     struct scenario_options options = {scenario, request->uri, request->flags.recording,
-                                       .say = say};
+                                       .say = print_text};
     options.native.duration_ns = 0;
     if (request->has_rate)
         options.remote_interval_ns = NS_PER_S / options.native.collector.rate;
@@ -186,10 +177,7 @@ int scenario_command(int argc, char **argv) {
     struct error error;
     int status = STATUS_BAD_INPUT;
     if (!parse(&request, argc, argv, &error)) {
-        print_usage_error("scenario", &error);
-    } else if (request.flags.wants_help) {
-        fputs(help, stdout);
-        status = 0;
+        status = answer_usage("scenario", help, &error, STATUS_BAD_INPUT);
     } else {
         const struct scenario *scenario = load(&request, &file, &error);
         if (scenario &&

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -62,12 +61,6 @@ static bool outputs_commit(struct outputs *outputs, struct error *error) {
         if (!output_file_commit(&outputs->files[i], error))
             return false;
     return true;
-}
-
-static bool is_same_file(const char *one, const char *other) {
-    struct stat a, b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 bool scenario_output_check(const char *prefix, const struct scenario *scenario,

@@ -112,12 +112,9 @@ int serve_command(int argc, char **argv) {
     struct serving serving = {.gate = {start_service}};
     record_flags_init(&serving.flags, NULL);
     struct error error;
-    int status = 0;
+    int status;
     if (!parse(&serving, argc, argv, &error)) {
-        print_usage_error("serve", &error);
-        status = STATUS_OWN_FAILURE;
-    } else if (serving.flags.wants_help) {
-        fputs(help, stdout);
+        status = answer_usage("serve", help, &error, STATUS_OWN_FAILURE);
     } else {
         struct summary *summary = summary_create();
         status = serve(&serving, summary);

@@ -27,6 +27,6 @@ struct symbol_flags {
 
 void symbol_flags_deinit(struct symbol_flags *flags);
 
-// For the `default:` of a switch over options_next. For OPTION_BAD it fails and keeps the error.
+// For the `default:` of a switch over options_next. For OPTION_STOP it fails and keeps the error.
 bool symbol_flags_take(struct symbol_flags *flags, int option, const char *value,
                        struct error *error);

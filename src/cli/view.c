@@ -11,8 +11,6 @@
 #include "report/html_report.h"
 
 static const char help[] =
-    "Explore a profile in the browser.\n"
-    "\n"
     "Usage: hotwick view [FILE] [OPTION...] [FILTER...]\n"
     "\n"
     "Writes one page that works offline, prints its path, and opens it with $BROWSER\n"
@@ -22,7 +20,6 @@ static const char help[] =
     "  -o, --output OUT      where to write; FILE.html unless given\n"
     "  --no-source           leave out the text of source files\n"
     "  --source-map OLD=NEW  seek the sources of folder OLD in NEW; may be repeated\n"
-    "  -h, --help            show this help\n"
     "\n" INPUT_HELP "\n"
     "Examples:\n"
     "  hotwick view\n"
@@ -32,20 +29,16 @@ static const char help[] =
 struct request {
     struct input input;
     struct output output;
-    bool help;
 };
 
 static bool parse_request(struct request *request, int argc, char **argv, struct error *error) {
-    static const struct option options[] = {
-        PAGE_OPTIONS, {"help", no_argument, NULL, 'h'}, INPUT_OPTIONS, {0}};
-    if (!output_parse_options(&request->output, &request->input, &request->help, argc, argv, "o:h",
-                              options, error))
+    if (!output_parse_options(&request->output, &request->input, true, argc, argv, error))
         return false;
     const char *path = request->output.path;
     if (path && (!*path || strcmp(path, "-") == 0))
         return error_set(error,
                          "-o needs a file here; `hotwick export -f html -o -` prints a page");
-    return request->help || input_take_path(&request->input, argc, argv, error);
+    return input_take_path(&request->input, argc, argv, error);
 }
 
 // Only a page of ours is replaced unasked.
@@ -140,14 +133,12 @@ static bool show(struct request *request, struct error *error) {
 int view_command(int argc, char **argv) {
     struct request request = {0};
     struct error error;
-    bool done = parse_request(&request, argc, argv, &error);
-    if (!done)
-        print_usage_error("view", &error);
-    else if (request.help)
-        fputs(help, stdout);
-    else if (done = show(&request, &error), !done)
-        print_error(&error);
+    int status = 0;
+    if (!parse_request(&request, argc, argv, &error))
+        status = answer_usage("view", help, &error, STATUS_BAD_INPUT);
+    else if (!show(&request, &error))
+        status = fail_on_input(&error);
     output_deinit(&request.output);
     input_deinit(&request.input);
-    return done ? 0 : STATUS_BAD_INPUT;
+    return status;
 }

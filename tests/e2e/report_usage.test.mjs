@@ -28,6 +28,7 @@ test('every command in the help has a help with examples, within 80 columns', ()
 test('a mistyped command or option gets a suggestion', () => {
   assertRefused([], /Usage: hotwick COMMAND/);
   assertRefused(['reprot'], /did you mean 'report'/);
+  assertRefused(['report', '--thr', 'main'], /unknown option '--thr'; did you mean --thread\?/);
   assertRefused(['help', 'rep'], /did you mean 'report'/);
   assertRefused(['./app'], /put 'record --' before it/);
   assertRefused(['report', '--topdown'], /did you mean --top-down/);
