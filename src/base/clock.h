@@ -18,6 +18,11 @@ static inline int64_t now_ns(void) {
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+// 0 unless `to_ns` is the later. It cannot overflow, even from the start of an open window.
+static inline uint64_t ns_between(int64_t from_ns, int64_t to_ns) {
+    return to_ns > from_ns ? (uint64_t)to_ns - (uint64_t)from_ns : 0;
+}
+
 // Rounds a duration to the nearest microsecond.
 static inline int64_t ns_to_us(int64_t ns) {
     return (ns + NS_PER_US / 2) / NS_PER_US;

@@ -43,8 +43,9 @@ static int32_t choose_tid(struct export_job *job) {
         candidate->thread = sample->thread;
         candidate->tid = tid;
         candidate->cpu_ns += sample->kind == SAMPLE_WAIT ? 0 : sample->weight_ns;
-        candidate->selected_ns += sample->weight_ns;
-        total_ns += sample->weight_ns;
+        int64_t ns = selection_cut(job->selection, sample).weight_ns;
+        candidate->selected_ns += ns;
+        total_ns += ns;
     }
 
     struct candidate best = {0};

@@ -57,7 +57,7 @@ int64_t advance_us(int64_t *total_ns, int64_t ns);
 // there are rounded as in folded stacks. The array is the caller's.
 int64_t *export_starting_totals(const struct call_tree *tree);
 
-// The selected samples. The list is the caller's.
+// The selected samples, before selection_cut. The list is the caller's.
 typedef ARRAY(const struct sample *) sample_list;
 sample_list export_samples(const struct selection *selection, bool in_time_order);
 

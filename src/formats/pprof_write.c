@@ -235,8 +235,8 @@ static void add_times(struct writer *writer, const struct selection *selection) 
         struct origin origin = {sample->thread, 0, sample_context(writer->profile, sample)};
         int64_t *values = values_of(writer, sample->stack, origin);
         values[0] += writer->types.shown && sample->kind != SAMPLE_UNSEEN;
-        values[writer->types.shown] +=
-            plain ? advance_us(&total, sample->weight_ns) : sample->weight_ns;
+        int64_t ns = selection_cut(selection, sample).weight_ns;
+        values[writer->types.shown] += plain ? advance_us(&total, ns) : ns;
     }
 }
 

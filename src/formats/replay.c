@@ -110,7 +110,7 @@ static void send_code(struct replay *replay) {
 static void send_samples(struct replay *replay, const struct selection *selection) {
     sample_list samples = export_samples(selection, replay->style == REPLAY_FOR_VIEWER);
     array_each (&samples, sample) {
-        struct sample copy = **sample;
+        struct sample copy = selection_cut(selection, *sample);
         copy.stack = replay->stacks[copy.stack];
         copy.thread = replay->threads[copy.thread];
         sink_emit(replay->sink, EVENT_SAMPLE, .sample = copy);

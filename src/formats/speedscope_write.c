@@ -98,10 +98,12 @@ static uint64_t join_runs(run_list *runs, const struct call_tree *tree) {
 }
 
 static bool list_runs(struct writer *writer, run_list *runs, struct export_job *job) {
-    array_each (&writer->selection->profile->samples, sample)
-        if (selection_has(writer->selection, sample) && sample->weight_ns)
-            array_push(runs, (struct run){sample->thread, writer->tree.node_of_stack[sample->stack],
-                                          sample->time_ns, sample->weight_ns});
+    array_each (&writer->selection->profile->samples, sample) {
+        struct sample cut = selection_cut(writer->selection, sample);
+        if (selection_has(writer->selection, sample) && cut.weight_ns)
+            array_push(runs, (struct run){cut.thread, writer->tree.node_of_stack[cut.stack],
+                                          cut.time_ns, cut.weight_ns});
+    }
     if (join_runs(runs, &writer->tree) <= MAX_LISTED_FRAMES)
         return true;
     array_each (runs, run)

@@ -84,15 +84,15 @@ timeline timeline_lay_out(const struct selection *selection, const struct call_t
     struct layout layout = {.cursor_us = ns_to_us(window.from_ns / grain_us)};
     AUTO_FREE int64_t *totals = export_starting_totals(tree);
     for (size_t i = 0; i < samples.count; i++) {
-        const struct sample *sample = samples.items[i];
-        uint32_t node = tree->node_of_stack[sample->stack];
+        struct sample sample = selection_cut(selection, samples.items[i]);
+        uint32_t node = tree->node_of_stack[sample.stack];
         int64_t before_us = ns_to_us(totals[node] / grain_us);
-        totals[node] += sample->weight_ns;
+        totals[node] += sample.weight_ns;
         int64_t length_us = ns_to_us(totals[node] / grain_us) - before_us;
-        if (sample->kind == SAMPLE_UNSEEN)
-            place_unseen(&layout, node, ns_to_us(sample->time_ns / grain_us), length_us);
+        if (sample.kind == SAMPLE_UNSEEN)
+            place_unseen(&layout, node, ns_to_us(sample.time_ns / grain_us), length_us);
         else
-            place_seen(&layout, node, ns_to_us(sample->time_ns / grain_us), length_us);
+            place_seen(&layout, node, ns_to_us(sample.time_ns / grain_us), length_us);
     }
     idle_until(&layout, ns_to_us(window.to_ns / grain_us));
     array_each (&layout.gaps, gap)

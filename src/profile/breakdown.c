@@ -199,6 +199,7 @@ static void add_samples(struct groups *groups, const struct selection *selection
     array_each (&profile->samples, sample) {
         if (!sample->weight_ns || !selection_has(&with_waiting, sample))
             continue;
+        struct sample cut = selection_cut(selection, sample);
         struct group wanted = group_of(groups, profile, sample);
         uint32_t group_number = id_map_get(&group_numbers, group_key(&wanted));
         if (!group_number) {
@@ -208,7 +209,7 @@ static void add_samples(struct groups *groups, const struct selection *selection
         }
         struct group *group = &groups->list.items[group_number - 1];
         if (fills) {
-            times_add(&group->times, sample_times(sample));
+            times_add(&group->times, sample_times(&cut));
             group->samples += sample->kind == SAMPLE_CPU || sample->kind == SAMPLE_KERNEL;
         }
         uint32_t function = leaves[sample->stack];
@@ -218,7 +219,7 @@ static void add_samples(struct groups *groups, const struct selection *selection
             number = (uint32_t)group->functions.count;
             id_map_put(&numbers, id_pair(group_number, function), number);
         }
-        times_add(&group->functions.items[number - 1].cost.self, sample_times(sample));
+        times_add(&group->functions.items[number - 1].cost.self, sample_times(&cut));
     }
     id_map_deinit(&numbers);
     id_map_deinit(&group_numbers);

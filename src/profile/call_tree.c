@@ -13,7 +13,7 @@ static struct stack_time *sum_by_stack(const struct selection *selection) {
     struct stack_time *times = xcalloc(profile->stacks.count, sizeof *times);
     array_each (&profile->samples, sample) {
         if (selection_has(selection, sample)) {
-            times[sample->stack].ns += sample->weight_ns;
+            times[sample->stack].ns += selection_cut(selection, sample).weight_ns;
             times[sample->stack].hits++;
         }
     }

@@ -30,9 +30,12 @@ void digest_init(struct digest *digest, const struct selection *selection) {
     fit_profile(digest);
     struct selection with_waiting = *selection;
     with_waiting.metric = METRIC_WALL;
-    array_each (&selection->profile->samples, sample)
-        if (selection_has(&with_waiting, sample))
-            add_sample(digest, sample);
+    array_each (&selection->profile->samples, sample) {
+        if (!selection_has(&with_waiting, sample))
+            continue;
+        struct sample cut = selection_cut(&with_waiting, sample);
+        add_sample(digest, &cut);
+    }
     digest_sum_functions(digest);
 }
 

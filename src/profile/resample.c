@@ -22,7 +22,7 @@ static void take_samples(struct profile *profile, const struct selection *select
     array_each (&selection->profile->samples, original) {
         if (!selection_has(selection, original))
             continue;
-        struct sample sample = *original, *rest = &rests[sample.thread];
+        struct sample sample = selection_cut(selection, original), *rest = &rests[sample.thread];
         if (interval_ns && (sample.kind == SAMPLE_CPU || sample.kind == SAMPLE_KERNEL)) {
             int64_t due_ns = rest->weight_ns + sample.weight_ns;
             *rest = sample;

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "profile/labels.h"
 #include "profile/mark_filters.h"
@@ -170,6 +172,16 @@ static bool narrow_window(struct selection *selection, const struct filter *filt
                          format_duration(filter->from_ns).text,
                          format_duration(profile->end.time_ns - profile->start.time_ns).text);
     return true;
+}
+
+struct sample selection_cut_wait(const struct selection *selection, const struct sample *wait) {
+    uint64_t since_start =
+        MIN((uint64_t)wait->weight_ns, ns_between(selection->from_ns, wait->time_ns));
+    struct sample cut = *wait;
+    cut.time_ns = MIN(wait->time_ns, selection->to_ns);
+    cut.weight_ns =
+        (int64_t)(since_start - MIN(since_start, ns_between(cut.time_ns, wait->time_ns)));
+    return cut;
 }
 
 static bool *all_of(size_t count) {

@@ -18,7 +18,8 @@ struct filter {
     // METRIC_ZONES gives a sample for each stretch of own time, rather than sums. That takes 48
     // bytes a zone.
     bool in_time_order;
-    // Counted from the recording's start. A sample belongs to the window that holds its time.
+    // Counted from the recording's start. A wait is cut at the edges; any other sample belongs to
+    // the window that holds its time.
     int64_t from_ns, to_ns;
     bool has_to;
 };
@@ -52,12 +53,24 @@ bool selection_init(struct selection *selection, const struct profile *profile,
                     const struct filter *filter, struct error *error);
 void selection_deinit(struct selection *selection);
 
-// The sample must be an item of the profile's `samples`.
+// Nothing is left of a wait that lies outside the window.
+__attribute__((pure)) struct sample selection_cut_wait(const struct selection *selection,
+                                                       const struct sample *wait);
+
+// The sample must be an item of the profile's `samples`. Take its weight from selection_cut.
 static inline bool selection_has(const struct selection *selection, const struct sample *sample) {
     return selection->threads[sample->thread] && selection->stacks[sample->stack] &&
-           sample->time_ns >= selection->from_ns && sample->time_ns <= selection->to_ns &&
-           (sample->kind != SAMPLE_WAIT || selection->metric == METRIC_WALL) &&
+           (sample->kind != SAMPLE_WAIT
+                ? sample->time_ns >= selection->from_ns && sample->time_ns <= selection->to_ns
+                : selection->metric == METRIC_WALL &&
+                      selection_cut_wait(selection, sample).weight_ns) &&
            (!selection->samples || selection->samples[sample - selection->profile->samples.items]);
+}
+
+// The part of a selected sample that counts. Its isolate and tags are still those of the whole.
+static inline struct sample selection_cut(const struct selection *selection,
+                                          const struct sample *sample) {
+    return sample->kind == SAMPLE_WAIT ? selection_cut_wait(selection, sample) : *sample;
 }
 
 static inline bool selection_passes_sieve(const struct selection *selection, int64_t begin_ns,

@@ -55,7 +55,7 @@ static bool add_folded(struct outcome *outcome, enum diff_side side,
     array_each (&profile->samples, sample) {
         if (!selection_has(selection, sample))
             continue;
-        array_push(&folded.samples, *sample);
+        array_push(&folded.samples, selection_cut(selection, sample));
         array_last(&folded.samples).stack = ends[sample->stack];
     }
     AUTO_FREE bool *stacks = xmalloc(folded.stacks.count);

@@ -196,7 +196,8 @@ static void gather_samples(struct gatherer *gatherer, const struct selection *se
         if (!selection_has(selection, sample))
             continue;
         uint32_t node = node_of_stack(gatherer, sample->stack);
-        double weight = (double)sample->weight_ns;
+        struct sample cut = selection_cut(selection, sample);
+        double weight = (double)cut.weight_ns;
         double grain = sample->kind >= SAMPLE_UNSEEN ? fmin(weight, TICK_NS) : weight;
         if (sample->kind < SAMPLE_UNSEEN && !profile->lacks.instants)
             grain = grain_in_streak(gatherer, &streaks[sample->thread], node, weight);
@@ -204,7 +205,7 @@ static void gather_samples(struct gatherer *gatherer, const struct selection *se
         if (profile->lacks.instants)
             add_tally(gatherer, node, 0, weight, grain);
         else
-            add_stretch(gatherer, node, sample->time_ns, sample->weight_ns, grain);
+            add_stretch(gatherer, node, cut.time_ns, cut.weight_ns, grain);
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/clock.h"
 
 enum { HTML_MAX_COLUMNS = 7 };
 
@@ -21,13 +22,9 @@ static inline void html_add_row(struct html_table *table, const uint64_t *values
     table->rows++;
 }
 
-static inline uint64_t html_length(int64_t from_ns, int64_t to_ns) {
-    return to_ns > from_ns ? (uint64_t)to_ns - (uint64_t)from_ns : 0;
-}
-
 // For a column of rising times, each stored as a step from the one before.
 static inline uint64_t html_step(struct html_table *table, int64_t time_ns) {
-    uint64_t step = html_length(table->time_ns, time_ns);
+    uint64_t step = ns_between(table->time_ns, time_ns);
     table->time_ns += (int64_t)step;
     return step;
 }

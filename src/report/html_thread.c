@@ -110,7 +110,8 @@ static void write_samples(struct html_threads *threads, uint32_t thread) {
         if (sample->thread != thread)
             break;
         struct context context = sample_context(threads->selection->profile, sample);
-        html_row(&table, html_step(&table, sample->time_ns), (uint64_t)sample->weight_ns,
+        struct sample cut = selection_cut(threads->selection, sample);
+        html_row(&table, html_step(&table, cut.time_ns), (uint64_t)cut.weight_ns,
                  html_stack(threads->index, sample->stack),
                  html_context(threads->index, thread, context), sample->kind);
     }
@@ -126,7 +127,7 @@ static void write_allocations(struct html_threads *threads, uint32_t thread) {
             break;
         bool survives = block_is_live(block, threads->selection->to_ns);
         html_row(&table, html_step(&table, allocation->time_ns),
-                 survives ? 0 : 1 + html_length(allocation->time_ns, block->freed_ns),
+                 survives ? 0 : 1 + ns_between(allocation->time_ns, block->freed_ns),
                  (uint64_t)block->amount.bytes, (uint64_t)block->amount.count,
                  html_stack(threads->index, allocation->stack),
                  context_id(threads, thread, allocation->time_ns),
@@ -142,7 +143,7 @@ static void write_intervals(struct html_threads *threads, uint32_t thread, const
     for (; *next < list->count && list->items[*next].thread == thread; ++*next) {
         const struct interval *each = &list->items[*next];
         html_row(
-            &table, html_step(&table, each->begin_ns), html_length(each->begin_ns, each->end_ns),
+            &table, html_step(&table, each->begin_ns), ns_between(each->begin_ns, each->end_ns),
             html_site_name(threads->index, each->site),
             context_id(threads, thread, list == &threads->frames ? each->end_ns : each->begin_ns));
     }
@@ -231,14 +232,14 @@ static void write_marks(struct html_threads *threads, uint32_t thread) {
     json_end_array(threads->json);
     struct html_table zones = new_table(threads), spells = new_table(threads);
     array_each (&marks.zones, zone) {
-        uint64_t length = html_length(zone->begin_ns, zone->end_ns);
+        uint64_t length = ns_between(zone->begin_ns, zone->end_ns);
         html_row(&zones, html_step(&zones, zone->begin_ns), length,
-                 html_length(zone->active_ns, (int64_t)length), zone->stack, zone->context,
+                 ns_between(zone->active_ns, (int64_t)length), zone->stack, zone->context,
                  zone->ending, zone->selected);
     }
     array_each (&marks.spells, spell)
         html_row(&spells, html_step(&spells, spell->from_ns),
-                 html_length(spell->from_ns, spell->to_ns),
+                 ns_between(spell->from_ns, spell->to_ns),
                  html_context(threads->index, thread, spell->context), spell->lost);
     html_table_finish(&zones, threads->tables);
     html_table_finish(&spells, threads->tables);

@@ -47,6 +47,17 @@ test('filters and the metric choose the samples', () => {
   assert.equal(timeWhere(folded(small, ['--from', '10.5ms', '--to', '20ms'])), 10000);
 });
 
+test('every format has only the part of a wait that lies in the window', () => {
+  const file = synthetic([{ stack: ['poll'], us: 9000, at: 10000, kind: 'wait' }]);
+  const window = ['--metric', 'wall', '--from', '2ms', '--to', '5ms'];
+  assert.equal(read(exported(file, 'folded', window)), 'poll 3000\n');
+  for (const format of ['hwk', 'pprof', 'cpuprofile', 'speedscope', 'trace']) {
+    const written = exported(file, format, ['-f', format, ...window]);
+    const back = exported(written, 'folded', ['--metric', 'wall']);
+    assert.match(read(back), /poll 3000$/m, format);
+  }
+});
+
 test('functions that are written alike share a line', () => {
   const stacks = [[{ name: 'init', file: 'a.c' }, 'x;y'], [{ name: 'init', file: 'b.c' }, 'x:y']];
   const file = synthetic(stacks.map((stack) => ({ stack, us: 7 })));

@@ -47,7 +47,7 @@ function randomRecording(random) {
     at,
     kind: ['cpu', 'cpu', 'wait', 'unseen'][random(4)],
     thread: ['main', 'worker'][random(2)],
-  }));
+  })).map((each) => (each.kind === 'wait' ? { ...each, us: 40 * each.us } : each));
   const allocations = times(200).map((at) => ({
     stack: stack(), size: 1 + random(999), at, freedAt: random(2) && at + 2 + 2 * random(9000),
   }));

@@ -37,7 +37,7 @@ static int64_t selected_ms(const struct profile *profile, struct filter filter) 
     assert_true(selection_init(&selection, profile, &filter, &error));
     int64_t ns = 0;
     array_each (&profile->samples, sample)
-        ns += selection_has(&selection, sample) ? sample->weight_ns : 0;
+        ns += selection_has(&selection, sample) ? selection_cut(&selection, sample).weight_ns : 0;
     selection_deinit(&selection);
     return ns / NS_PER_MS;
 }
@@ -71,6 +71,17 @@ static void windows_include_both_ends(void **state) {
     assert_int_equal(selected_ms(*state, (struct filter){.to_ns = INT64_MAX, .has_to = true}), 31);
     assert_refused(*state, (struct filter){.from_ns = NS_PER_S}, "lasts only 63.0 ms");
     assert_refused(*state, (struct filter){.from_ns = 1, .has_to = true}, "before it starts");
+}
+
+static void windows_cut_waits(void **state) {
+    // The wait lasts from 31 to 63 ms.
+    static const int64_t cases[][3] = {{0, 31, 31},  {16, 40, 16 + 9}, {35, 40, 5},
+                                       {40, 99, 23}, {63, 99, 0},      {40, 40, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct filter filter = {METRIC_WALL, .from_ns = cases[i][0] * NS_PER_MS,
+                                .to_ns = cases[i][1] * NS_PER_MS, .has_to = true};
+        assert_int_equal(selected_ms(*state, filter), cases[i][2]);
+    }
 }
 
 static void focus_takes_the_closest_fit(void **state) {
@@ -133,6 +144,7 @@ int main(void) {
         cmocka_unit_test(waiting_needs_the_wall_metric),
         cmocka_unit_test(threads_go_by_number_name_or_wildcard),
         cmocka_unit_test(windows_include_both_ends),
+        cmocka_unit_test(windows_cut_waits),
         cmocka_unit_test(focus_takes_the_closest_fit),
         cmocka_unit_test(a_tree_without_times_has_no_window),
         cmocka_unit_test(every_label_finds_its_own_function),
