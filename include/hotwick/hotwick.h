@@ -27,8 +27,7 @@ typedef enum hwk_status {
     HWK_ERROR_STATE,  /* Not now: before hwk_init, say, or while profiling. */
     HWK_ERROR_SYSTEM, /* The system refused. */
     HWK_ERROR_OUTPUT, /* A file or a callback failed. */
-    HWK_ERROR_MEMORY  /* Memory ran out, in this call or earlier. hwk_last_error says what is lost.
-                       */
+    HWK_ERROR_MEMORY  /* Memory ran out, now or earlier. hwk_last_error says what is lost. */
 } hwk_status;
 
 /* Why the calling thread's latest failed call failed. Valid until its next call. */
@@ -57,8 +56,8 @@ typedef struct hwk_options {
     uint32_t flags;
     uint64_t interval_ns;     /* CPU time between samples. Default: 1/997 s. */
     uint64_t history_samples; /* Default: 120,000. */
-    uint64_t
-        allocation_interval; /* Mean bytes between samples of hwk_allocated. Default: 512 KiB. */
+    /* Mean bytes between samples of hwk_allocated. Default: 512 KiB. */
+    uint64_t allocation_interval;
     /* Gets a Chrome trace of everything until hwk_shutdown, in pieces that end between events. It
      * runs on a second background thread, and may block without holding up anything else. */
     hwk_write_callback trace_callback;
@@ -189,8 +188,7 @@ hwk_status hwk_profile_save(hwk_profile *profile, const hwk_write_options *optio
 hwk_status hwk_profile_write(hwk_profile *profile, const hwk_write_options *options,
                              hwk_write_callback callback, void *context);
 
-/* The rest works at any time, also before hwk_init and under `hotwick record` without it. -------
- */
+/* At any time, also before hwk_init and under `hotwick record` without it ---------------------- */
 
 /* An isolate is a named unit of execution that may move between threads. Returns 0 on failure. */
 hwk_isolate hwk_isolate_create(const char *name);
@@ -238,8 +236,7 @@ void hwk_allocated(hwk_class of_class, const void *block, size_t size);
 void hwk_moved(const void *block, const void *new_block);
 void hwk_freed(const void *block);
 
-/* The marks of <hotwick/zones.h>, for languages that cannot use its macros. Create each site once.
- */
+/* The marks of <hotwick/zones.h>, for languages without its macros. Create each site once. */
 
 typedef struct hwk_site hwk_site;
 

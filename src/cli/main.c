@@ -94,7 +94,7 @@ static int run(int argc, char **argv) {
     }
     if (asks_for_help(argv[0]))
         return help_command(argc, argv);
-    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
+    if (strcmp(argv[0], "--version") == 0) {
         puts("hotwick " HOTWICK_VERSION);
         return 0;
     }

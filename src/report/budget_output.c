@@ -1,6 +1,7 @@
 // docs/check.md describes the keys.
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/json_writer.h"
 #include "report/budget_check.h"
 #include "report/budget_names.h"
@@ -152,7 +153,7 @@ void check_print_messages(const struct check *check, FILE *stream) {
 
 static void write_finding(struct json_writer *json, const char *key, const struct budget *budget,
                           const struct finding *finding) {
-    double scale = budget->quantity == QUANTITY_NS ? 1e6 : 1;
+    double scale = budget->quantity == QUANTITY_NS ? NS_PER_US : 1;
     json_begin_object(json, key);
     json_string(json, "name", finding->name);
     json_double(json, "measured", finding->measured / scale);
@@ -164,7 +165,7 @@ static void write_finding(struct json_writer *json, const char *key, const struc
 
 static void write_outcome(struct json_writer *json, const struct outcome *outcome) {
     static const char *const verdicts[] = {"kept", "breached", "error"};
-    static const char *const units[] = {"ms", "bytes", "count", "percent"};
+    static const char *const units[] = {"us", "bytes", "count", "percent"};
     const struct budget *budget = outcome->budget;
     json_begin_object(json, NULL);
     json_integer(json, "line", budget->line->number);

@@ -62,7 +62,7 @@ void diff_print_json(const struct diff *diff, FILE *stream) {
         json_end_array(&json);
     }
     json_bool(&json, "judged", !diff->obstacle);
-    json_begin_array(&json, "notes");
+    json_begin_array(&json, "warnings");
     array_each (&data->notes, note)
         json_string(&json, NULL, *note);
     json_end_array(&json);

@@ -39,6 +39,7 @@ function assertChecks(args, expectations) {
 
 const kept = (figure) => ['kept', figure];
 const breached = (figure) => ['breached', figure];
+const inUs = (ms) => Math.round(ms * 1e6) / 1000;
 const samples = (count, stack, rest) => Array(count).fill({ stack, us: 1000, ...rest });
 
 /** Frames of 1 to 100 ms. Each has a zone of half its length, and a span of a quarter. */
@@ -56,16 +57,16 @@ function frames({ scale = 1, more = [], ...options } = {}) {
 test('zones, frames and spans are held to their lengths', () => {
   const file = frames();
   assertChecks([file], {
-    'frame main p50 <= 51ms': kept(51),
-    'frame main p90 <= 90.999ms': breached(91),
-    'frame main p99.9 <= 1s': kept(100),
-    'frame main mean <= 50ms': breached(50.5),
+    'frame main p50 <= 51ms': kept(51_000),
+    'frame main p90 <= 90.999ms': breached(91_000),
+    'frame main p99.9 <= 1s': kept(100_000),
+    'frame main mean <= 50ms': breached(50_500),
     'frame main over 97ms <= 3': kept(3),
     'frame main over 16.7ms <= 1%': breached(84),
     'frame main count >= 101': breached(100),
-    '"zone" "draw all" max <= 50ms': kept(50),
-    'zone draw* total <= 2s': breached(2525),
-    'span load p95 <= 24ms': kept(24),
+    '"zone" "draw all" max <= 50ms': kept(50_000),
+    'zone draw* total <= 2s': breached(2_525_000),
+    'span load p95 <= 24ms': kept(24_000),
   });
   assertChecks([file, '--to', '55ms'], { 'frame main count <= 10': kept(10) });
 });
@@ -74,8 +75,8 @@ test('a zone or span that never ends counts once it is too long', () => {
   const more = [{ at: 5050e3, kind: 'begin', name: 'draw all' },
     { at: 5050e3, kind: 'spanBegin', name: 'load', value: 9 }, { at: 5250e3, kind: 'unfinished' }];
   assertChecks([frames({ more, endUs: 5250e3 })], {
-    'zone draw* max <= 100ms': breached(200),
-    'zone draw* max <= 300ms': kept(50),
+    'zone draw* max <= 100ms': breached(200_000),
+    'zone draw* max <= 300ms': kept(50_000),
     'span load over 100ms <= 0': breached(1),
   });
 });
@@ -85,12 +86,12 @@ test('functions are held to their shares and times', () => {
   assertChecks([file], {
     'function parse total <= 60%': kept(60),
     'function parse self <= 29%': breached(30),
-    'function hash@hash.h self <= 30ms': kept(30),
+    'function hash@hash.h self <= 30ms': kept(30_000),
     'function [kernel] self <= 4%': breached(5),
     'function poll total <= 5%': kept(0),
-    'program cpu <= 99ms': breached(100),
+    'program cpu <= 99ms': breached(100_000),
   });
-  assertChecks([file, '--metric', 'wall'], { 'function poll self <= 30ms': breached(40) });
+  assertChecks([file, '--metric', 'wall'], { 'function poll self <= 30ms': breached(40_000) });
   assertChecks([file, '--thread', 'worker'], {
     'function compress self <= 90%': breached(100),
     'function parse self <= 90%': /no function matches 'parse' in the selected part/,
@@ -190,7 +191,7 @@ test('every format is read, and what it lacks is an error', () => {
   for (const format of ['hwk', 'cpuprofile', 'pprof', 'speedscope.json', 'folded']) {
     assertChecks([exported(file, format)], {
       'function compress self <= 20%': breached(25),
-      'program cpu <= 1s': format === 'folded' ? /plain numbers/ : kept(100),
+      'program cpu <= 1s': format === 'folded' ? /plain numbers/ : kept(100_000),
       'frame * max <= 1s optional': /no zones, frames or spans/,
       'program allocated <= 1GB': /has no allocations/,
     });
@@ -202,9 +203,10 @@ test('every format is read, and what it lacks is an error', () => {
 test('a recording with gaps does not pass, unless the budgets allow it', () => {
   const lossy = frames({ lostZones: 3 });
   assertChecks([lossy],
-    { 'frame main max <= 1s': /lost 3 zones.*`allow lost-marks`/, 'program cpu <= 1s': kept(100) });
+    { 'frame main max <= 1s': /lost 3 zones.*`allow lost-marks`/,
+      'program cpu <= 1s': kept(100_000) });
   const { warnings } = assertChecks([lossy, frames({ lostZones: 3 })],
-    { 'allow lost-marks': null, 'frame main max <= 1s': kept(100) });
+    { 'allow lost-marks': null, 'frame main max <= 1s': kept(100_000) });
   assert.deepEqual(warnings, [`${lossy}: The recording lost 3 zones.`]);
   assertChecks([frames({ warnings: ['Odd.'] })], { 'program cpu <= 1s': /Odd\. To judge/ });
 
@@ -212,22 +214,22 @@ test('a recording with gaps does not pass, unless the budgets allow it', () => {
   fs.truncateSync(cut, fs.statSync(cut).size - 5);
   assertChecks([cut], { 'program cpu <= 1s': /cut short.*`allow cut-file`/ });
   assertChecks([lossy, '--baseline', cut],
-    { 'program cpu <= baseline': /cut short/, 'program cpu <= 1s': kept(100) });
+    { 'program cpu <= baseline': /cut short/, 'program cpu <= 1s': kept(100_000) });
   assertChecks([record(['sh', '-c', 'exit 3'], { status: 3 }).file],
     { 'program cpu <= 1s': /ended with status 3/ });
 });
 
 test('repeats count by their median, on either side', () => {
   const [a, b, c, d] = [1, 2, 3, 10].map((scale) => frames({ scale }));
-  assertChecks([d, a, b], { 'frame main max <= 200ms': kept(200) });
-  assertChecks([a, b], { 'frame main max <= 150ms': breached(200) });
+  assertChecks([d, a, b], { 'frame main max <= 200ms': kept(200_000) });
+  assertChecks([a, b], { 'frame main max <= 150ms': breached(200_000) });
   const { budgets } = assertChecks([c, '--baseline', a, d, b], {
-    'frame main max <= baseline + 50%': kept(300),
-    'frame main max <= baseline + 49%': breached(300),
+    'frame main max <= baseline + 50%': kept(300_000),
+    'frame main max <= baseline + 49%': breached(300_000),
     'frame main count <= baseline': kept(100),
   });
   assert.deepEqual(budgets[1].breaches,
-    [{ name: 'main', measured: 300, limit: 298, margin: null, baseline: 200 }]);
+    [{ name: 'main', measured: 300_000, limit: 298_000, margin: null, baseline: 200_000 }]);
 });
 
 test('a regression must be beyond both the limit and noise', () => {
@@ -278,8 +280,8 @@ test('the figures of a real run are those of its report', () => {
   const report = reportJson(file);
   const physics = report.zones.find(({ name }) => name === 'update_physics');
   assertChecks([file], {
-    'zone update_physics p90 <= 100s': kept(physics.p90_ms),
-    'frame frame max <= 1us': breached(report.frames[0].max_ms),
+    'zone update_physics p90 <= 100s': kept(inUs(physics.p90_ms)),
+    'frame frame max <= 1us': breached(inUs(report.frames[0].max_ms)),
     'frame frame count >= 30': kept(30),
     'program allocated <= 1GB': /record with --alloc/,
   });

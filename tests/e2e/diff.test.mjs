@@ -131,7 +131,7 @@ test('a real program matches its rebuild, unless it has no names', () => {
   const stripped = compare(...builds.map((build) => record([build, '5']).file));
   const all = names([stripped.regressions, stripped.improvements, stripped.others].flat());
   assert.ok(all.includes('[unnamed code in work]') && !all.some((name) => /^work\+0x/.test(name)));
-  assert.match(stripped.notes.join(), /cannot be matched between builds/);
+  assert.match(stripped.warnings.join(), /cannot be matched between builds/);
 });
 
 /** 200 frames of zones, each with its length in us. */
@@ -194,7 +194,7 @@ test('formats with sample counts are judged, and those without say that they can
     assert.deepEqual([result.judged, verdicts(result)], [false, [[], [], []]]);
     const [{ name, change, margin }] = result.others;
     assert.deepEqual([name, change, margin], ['parse', 300e3, null]);
-    assert.match(result.notes[0], /No change in functions can be called: .* without the number of/);
+    assert.match(result.warnings[0], /No change in functions can be called: .* without the number of/);
   }
   assert.match(hotwick(['diff', base(), exported(base(), 'folded')], { status: 2 }).stderr,
     /out\.folded holds values, which cannot be compared with the CPU time/);
