@@ -1,13 +1,7 @@
 // How far one row of a comparison may move by chance. docs/diff.md explains the model.
 #pragma once
 
-#include "report/diff_tree.h"
-
-// One row in one run.
-struct series {
-    double amount, variance;
-    double slices[DIFF_SLICES];
-};
+#include "report/diff_series.h"
 
 // What holds for all rows of a tree.
 struct noise {
@@ -56,8 +50,6 @@ struct estimate noise_estimate(const struct noise *noise, const struct series *r
 
 // The chance of a change at least this large in one direction, if there is none.
 double estimate_tail(const struct estimate *estimate);
-
-double side_mean(const struct diff_tree *tree, const struct series *row, enum diff_side side);
 
 // From this share of the whole on, being larger gives a row no more say.
 #define LARGE_SHARE 0.2
