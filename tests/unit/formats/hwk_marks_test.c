@@ -264,12 +264,34 @@ static void frames_and_spans_may_add_up_to_more_than_64_bits(void **state) {
 }
 
 // version-1.1.hwk stands for the recordings that users keep. Never make it anew.
-static void a_recording_of_version_1_1_keeps_its_meaning(void **state) {
+// It holds every kind of record, sample, site and mark of its version. Never make it anew.
+#define STORED_RECORDING TESTS_DIR "/unit/formats/version-1.1.hwk"
+
+static void the_samples_of_version_1_1_keep_their_meaning(void **state) {
+    (void)state;
+    struct profile *profile = profile_create();
+    struct error error;
+    assert_true(import_file(STORED_RECORDING, &profile->sink, &error));
+    AUTO_FREE char *description = describe_profile(profile);
+    assert_contains(description, "\n1 5001000000 2000 0 0 7\n"); // Complete, with 7 samples lost.
+    // These follow a reset of the names and one of the stacks.
+    assert_contains(description,
+                    "function poll|p.c||5 0 0 1 0\nfunction [unsampled]|||0 0 0 0 2\n");
+    assert_contains(description, "stack 0 1\nstack 0 2\nstack 0 3\n");
+    assert_contains(description, "sample 5000001500 1000 1 1 0\n"
+                                 "sample 5000001500 1000 1 2 0\n"
+                                 "sample 5000010000 2000 2 1 1\n"
+                                 "sample 5000020000 3000 3 1 2\n"
+                                 "sample 5000900000 800000 2 2 3\n");
+    profile_destroy(profile);
+}
+
+static void the_marks_of_version_1_1_keep_their_meaning(void **state) {
     (void)state;
     TRANSCRIPT(read);
     struct error error;
-    assert_true(import_file(TESTS_DIR "/unit/formats/version-1.1.hwk", &read.sink, &error));
-    assert_string_equal(lines_of(&read, EVENT_NOTE), "");
+    assert_true(import_file(STORED_RECORDING, &read.sink, &error));
+    assert_string_equal(lines_of(&read, EVENT_NOTE), "A remark.\n");
     assert_string_equal(lines_of(&read, EVENT_SITE), "1 0 load|io|a.c:10\n"
                                                      "2 1 main||a.c:11\n"
                                                      "3 2 Mesh::draw||a.c:12\n"
@@ -321,7 +343,8 @@ int main(void) {
         cmocka_unit_test(impossible_times_are_named_and_what_precedes_them_is_kept),
         cmocka_unit_test(open_zones_of_a_cut_file_cannot_overflow_a_sum),
         cmocka_unit_test(frames_and_spans_may_add_up_to_more_than_64_bits),
-        cmocka_unit_test(a_recording_of_version_1_1_keeps_its_meaning),
+        cmocka_unit_test(the_samples_of_version_1_1_keep_their_meaning),
+        cmocka_unit_test(the_marks_of_version_1_1_keep_their_meaning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
