@@ -50,8 +50,9 @@ static bool is_free_for_page(const char *path) {
     return read(file, head, sizeof head - 1) > 0 && strstr(head, HTML_GENERATOR);
 }
 
-// Beside the input if that can be, since browsers in sandboxes cannot see /tmp.
-static char *choose_path(const char *input, struct error *error) {
+// Beside the input if that can be, since browsers in sandboxes cannot see /tmp. A name in
+// the temporary folder is reserved with an empty file.
+static char *choose_path(const char *input, bool *is_reserved, struct error *error) {
     struct stat status;
     if (strcmp(input, "-") != 0 && strncmp(input, "/dev/", 5) != 0 && stat(input, &status) == 0 &&
         S_ISREG(status.st_mode)) {
@@ -64,7 +65,8 @@ static char *choose_path(const char *input, struct error *error) {
     const char *folder = getenv("TMPDIR");
     char *path = xasprintf("%s/hotwick-XXXXXX.html", folder && *folder ? folder : "/tmp");
     AUTO_CLOSE int file = mkostemps(path, strlen(".html"), O_CLOEXEC);
-    if (file >= 0)
+    *is_reserved = file >= 0;
+    if (*is_reserved)
         return path;
     error_set_errno(error, "cannot write %s", path);
     free(path);
@@ -109,13 +111,17 @@ static bool show(struct request *request, struct error *error) {
         return false;
     if (!input_load(input, error))
         return false;
-    AUTO_FREE char *chosen = output->path ? NULL : choose_path(input->path, error);
+    bool is_reserved = false;
+    AUTO_FREE char *chosen = output->path ? NULL : choose_path(input->path, &is_reserved, error);
     if (!output->path && !chosen)
         return false;
     output->path = chosen ? chosen : output->path;
     output->format = export_format_named("html");
-    if (!output_open(output, error) || !output_write(output, input, error))
+    if (!output_open(output, error) || !output_write(output, input, error)) {
+        if (is_reserved)
+            unlink(chosen);
         return false;
+    }
     AUTO_FREE char *path = xrealpath(output->path);
     if (!path)
         return error_set_errno(error, "cannot find %s", output->path);

@@ -9,7 +9,7 @@ import {
   awkwardNames, awkwardRecording, deepRecording, exported, packedNames,
 } from './support/exports.mjs';
 import {
-  hotwick, missingBrowser, program, record, tempDir, tempFile, until, withPage,
+  hotwick, hotwickCommand, missingBrowser, program, record, run, tempDir, tempFile, until, withPage,
 } from './support/index.mjs';
 import { synthetic } from './support/synthetic.mjs';
 
@@ -237,4 +237,9 @@ test('view prints the path, and opens a browser if there is one', async () => {
   const elsewhere = hotwick(['view', file], { env: { ...env, TMPDIR: tempDir() } }).stdout.trim();
   assert.match(packedNames(elsewhere), /rebuild/);
   assert.equal(fs.readFileSync(`${file}.html`, 'utf8'), 'my own');
+
+  const folder = tempDir();
+  run(['sh', '-c', 'ulimit -f 1; exec "$@"', 'sh', ...hotwickCommand(), 'view', file],
+    { status: 2, env: { ...env, TMPDIR: folder } });
+  assert.deepEqual(fs.readdirSync(folder), []);
 });
