@@ -113,6 +113,10 @@ void json_end_array(struct json_writer *json) {
 }
 
 void json_string(struct json_writer *json, const char *key, const char *value) {
+    if (!value) {
+        json_null(json, key);
+        return;
+    }
     begin_value(json, key);
     write_string(json, value);
 }
@@ -128,6 +132,13 @@ void json_integer(struct json_writer *json, const char *key, int64_t value) {
         digits[--first] = '-';
     begin_value(json, key);
     write_bytes(json, digits + first, sizeof digits - first);
+}
+
+void json_integer_if(struct json_writer *json, const char *key, bool known, int64_t value) {
+    if (known)
+        json_integer(json, key, value);
+    else
+        json_null(json, key);
 }
 
 void json_double(struct json_writer *json, const char *key, double value) {

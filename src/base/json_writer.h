@@ -35,9 +35,11 @@ void json_end_object(struct json_writer *json);
 void json_begin_array(struct json_writer *json, const char *key);
 void json_end_array(struct json_writer *json);
 
-// Bad bytes become U+FFFD.
+// Bad bytes become U+FFFD. A null value gives null.
 void json_string(struct json_writer *json, const char *key, const char *value);
 void json_integer(struct json_writer *json, const char *key, int64_t value);
+void json_integer_if(struct json_writer *json, const char *key, bool known,
+                     int64_t value); // Or null.
 // Keeps 15 significant digits. Infinities and NaN become null.
 void json_double(struct json_writer *json, const char *key, double value);
 // The digits must be a JSON number.

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <setjmp.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -85,6 +84,16 @@ char *xrealpath(const char *path) {
     if (!resolved)
         check_errno_for_memory();
     return resolved;
+}
+
+FILE *memory_stream_open(char **bytes, size_t *size) {
+    return checked(open_memstream(bytes, size));
+}
+
+void memory_stream_close(FILE *stream) {
+    bool failed = ferror(stream);
+    if (fclose(stream) != 0 || failed)
+        out_of_memory();
 }
 
 void free_indirect(void *pointer_to_pointer) {

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -46,6 +47,10 @@ __attribute__((returns_nonnull, format(printf, 1, 0))) char *xvasprintf(const ch
 
 // Null if the path cannot be resolved.
 char *xrealpath(const char *path);
+
+// As open_memstream. Closing checks that every write found room.
+__attribute__((returns_nonnull)) FILE *memory_stream_open(char **bytes, size_t *size);
+void memory_stream_close(FILE *stream);
 
 void free_indirect(void *pointer_to_pointer);
 void close_indirect(const int *descriptor);

@@ -34,12 +34,9 @@ static void queue_sums(struct push *push, struct pprof_sums part, pprof_sum_list
         part.count = MIN(sums.count - done, most);
         struct push_profile profile = {.from_ns = part.epoch_ns,
                                        .until_ns = MAX(until_ns, part.epoch_ns)};
-        FILE *stream = open_memstream(&profile.body, &profile.size);
-        if (!stream)
-            out_of_memory();
+        FILE *stream = memory_stream_open(&profile.body, &profile.size);
         size_t plain_size = pprof_write_sums(push->tally.profile, &part, stream);
-        if (fclose(stream))
-            out_of_memory();
+        memory_stream_close(stream);
         if (plain_size > MOST_PROFILE_BYTES && part.count > 1) {
             most = part.count / 2;
             free(profile.body);

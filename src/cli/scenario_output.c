@@ -200,12 +200,9 @@ static char *write_figures(const struct scenario *scenario, struct scenario_resu
     scenario_report_write_json(report, outputs->files[FILE_JSON].stream);
     scenario_report_print_text(report, outputs->files[FILE_TEXT].stream);
     char *text;
-    FILE *copy = open_memstream(&text, &(size_t){0});
-    if (!copy)
-        out_of_memory();
+    FILE *copy = memory_stream_open(&text, &(size_t){0});
     scenario_report_print_text(report, copy);
-    if (fclose(copy))
-        out_of_memory();
+    memory_stream_close(copy);
     scenario_report_destroy(report);
     return text;
 }

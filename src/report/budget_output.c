@@ -181,10 +181,7 @@ static void write_outcome(struct json_writer *json, const struct outcome *outcom
         if (finding->breached)
             write_finding(json, NULL, budget, finding);
     json_end_array(json);
-    if (outcome->problem)
-        json_string(json, "error", outcome->problem);
-    else
-        json_null(json, "error");
+    json_string(json, "error", outcome->problem);
     json_end_object(json);
 }
 

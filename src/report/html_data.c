@@ -9,19 +9,6 @@
 // A browser takes about a second for each two million.
 enum { MOST_ROWS = 8000000 };
 
-static FILE *open_text(char **text, size_t *size) {
-    FILE *stream = open_memstream(text, size);
-    if (!stream)
-        out_of_memory();
-    return stream;
-}
-
-static void close_text(FILE *stream) {
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed)
-        out_of_memory();
-}
-
 // The same words as a text report opens and closes with.
 static void write_overview(struct json_writer *json, const struct selection *selection) {
     struct digest whole;
@@ -29,12 +16,12 @@ static void write_overview(struct json_writer *json, const struct selection *sel
     for (int notes = 0; notes < 2; notes++) {
         AUTO_FREE char *text = NULL;
         size_t size;
-        struct page page = {.stream = open_text(&text, &size), .width = SIZE_MAX};
+        struct page page = {.stream = memory_stream_open(&text, &size), .width = SIZE_MAX};
         if (notes)
             print_caveats(&page, &whole, true);
         else
             print_header(&page, &whole);
-        close_text(page.stream);
+        memory_stream_close(page.stream);
         json_string(json, notes ? "notes" : "header", text);
     }
     digest_deinit(&whole);
@@ -124,13 +111,13 @@ bool html_data_init(struct html_data *data, const struct export_job *job, struct
     html_threads_init(&threads);
     uint64_t rows = html_threads_count_rows(&threads);
     if (rows <= MOST_ROWS) {
-        FILE *stream = open_text(&data->json, &data->json_size);
+        FILE *stream = memory_stream_open(&data->json, &data->json_size);
         html_index_init(&index, selection.profile);
         json_writer_init(&json, stream);
         write_data(&threads, job);
         json_writer_deinit(&json);
         html_index_deinit(&index);
-        close_text(stream);
+        memory_stream_close(stream);
     }
     html_threads_deinit(&threads);
     return rows <= MOST_ROWS ||

@@ -42,10 +42,7 @@ static void write_slowest(struct json_writer *json, const struct profile *profil
         json_double(json, "number", slowest->number);
     else
         json_null(json, "number");
-    if (slowest->text)
-        json_string(json, "text", slowest->text);
-    else
-        json_null(json, "text");
+    json_string(json, "text", slowest->text);
     json_end_object(json);
 }
 
@@ -59,10 +56,7 @@ static void write_zone(struct json_writer *json, const struct profile *profile,
     write_count(json, "abandoned", zone->abandoned);
     json_integer(json, "total_us", ns_to_us(zone->total_ns));
     json_integer(json, "own_us", ns_to_us(zone->own_ns));
-    if (zone->cpu_ns >= 0)
-        json_integer(json, "cpu_us", ns_to_us(zone->cpu_ns));
-    else
-        json_null(json, "cpu_us");
+    json_integer_if(json, "cpu_us", zone->cpu_ns >= 0, ns_to_us(zone->cpu_ns));
     write_percentiles(json, &zone->finished);
     if (zone->finished.count)
         write_slowest(json, profile, &zone->slowest);
@@ -125,21 +119,14 @@ void write_marks(struct json_writer *json, const struct report *report) {
     write_count(json, "late_zone_ends", profile->mark_loss.late_ends);
 }
 
-static void write_if(struct json_writer *json, const char *key, bool known, int64_t value) {
-    if (known)
-        json_integer(json, key, value);
-    else
-        json_null(json, key);
-}
-
 static void write_figures(struct json_writer *json, struct lacks lacks,
                           const struct heap_row *row) {
-    write_if(json, "bytes", !lacks.freed_blocks, row->allocated.bytes);
-    write_if(json, "count", !lacks.freed_blocks, row->allocated.count);
+    json_integer_if(json, "bytes", !lacks.freed_blocks, row->allocated.bytes);
+    json_integer_if(json, "count", !lacks.freed_blocks, row->allocated.count);
     json_integer(json, "live_bytes", row->live.bytes);
     json_integer(json, "live_count", row->live.count);
-    write_if(json, "peak_bytes", !lacks.heap_instants, row->peak.bytes);
-    write_if(json, "peak_count", !lacks.heap_instants, row->peak.count);
+    json_integer_if(json, "peak_bytes", !lacks.heap_instants, row->peak.bytes);
+    json_integer_if(json, "peak_count", !lacks.heap_instants, row->peak.count);
 }
 
 static void write_sites(struct json_writer *json, const struct profile *profile,
@@ -170,8 +157,8 @@ void write_heap(struct json_writer *json, const struct report *report) {
     write_count(json, "lost_frees", profile->mark_loss.frees);
     json_bool(json, "live_approximate", profile->mark_loss.frees > 0);
     write_figures(json, profile->lacks, &heap.all);
-    write_if(json, "peak_at_us", !profile->lacks.heap_instants,
-             ns_to_us(heap.peak_ns - profile->start.time_ns));
+    json_integer_if(json, "peak_at_us", !profile->lacks.heap_instants,
+                    ns_to_us(heap.peak_ns - profile->start.time_ns));
     write_sites(json, profile, &heap.sites);
     json_begin_array(json, "classes");
     array_each (&heap.classes, row) {

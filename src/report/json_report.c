@@ -8,10 +8,7 @@
 #include "report/report.h"
 
 static void write_us(struct json_writer *json, const char *key, int64_t ns) {
-    if (ns < 0)
-        json_null(json, key);
-    else
-        json_integer(json, key, ns_to_us(ns));
+    json_integer_if(json, key, ns >= 0, ns_to_us(ns));
 }
 
 static bool is_timed(const struct report *report) {
@@ -61,10 +58,7 @@ static void write_run(struct json_writer *json, const struct report *report) {
     json_string(json, "command", profile->start.command);
     json_string(json, "engine", profile->start.engine);
     json_bool(json, "complete", profile->complete);
-    if (profile->end.exit_status < 0)
-        json_null(json, "exit_status");
-    else
-        json_integer(json, "exit_status", profile->end.exit_status);
+    json_integer_if(json, "exit_status", profile->end.exit_status >= 0, profile->end.exit_status);
     write_us(json, "duration_us", profile_duration_ns(profile));
     write_us(json, "user_us", profile->end.user_ns);
     write_us(json, "system_us", profile->end.system_ns);
@@ -174,10 +168,7 @@ static void write_costs(struct json_writer *json, const struct report *report, c
 
 static void write_tag(struct json_writer *json, const char *key, const struct profile *profile,
                       uint32_t site) {
-    if (site)
-        json_string(json, key, profile->sites.items[site].name);
-    else
-        json_null(json, key);
+    json_string(json, key, site ? profile->sites.items[site].name : NULL);
 }
 
 static void write_group_identity(struct json_writer *json, const struct profile *profile,
@@ -254,10 +245,7 @@ static void write_tree(struct json_writer *json, const struct report *report,
     array_each (&rows, row) {
         json_begin_object(json, NULL);
         write_identity(json, report, row->function);
-        if (row == rows.items)
-            json_null(json, "parent");
-        else
-            json_integer(json, "parent", row->parent);
+        json_integer_if(json, "parent", row != rows.items, row->parent);
         write_times(json, report, "total", row->total);
         write_times(json, report, "self", row->self);
         write_times(json, report, "pruned", row->pruned);
@@ -306,10 +294,7 @@ static void write_source_file(struct json_writer *json, const struct report *rep
         json_integer(json, "line", line->line);
         write_times(json, report, "self", line->cost.self);
         write_times(json, report, "total", line->cost.total);
-        if (source_line(&source, line->line))
-            json_string(json, "text", source_line(&source, line->line));
-        else
-            json_null(json, "text");
+        json_string(json, "text", source_line(&source, line->line));
         json_end_object(json);
     }
     json_end_array(json);

@@ -120,13 +120,8 @@ static void write_frames(struct json_writer *json, const struct scenario_report 
     json_end_object(json);
     write_jank(json, report, &report->all);
     json_begin_object(json, "frameNames");
-    for (size_t role = 0; role < COUNT_OF(role_keys); role++) {
-        const char *name = report->all.roles[role].phase.name;
-        if (name)
-            json_string(json, role_keys[role], name);
-        else
-            json_null(json, role_keys[role]);
-    }
+    for (size_t role = 0; role < COUNT_OF(role_keys); role++)
+        json_string(json, role_keys[role], report->all.roles[role].phase.name);
     json_end_object(json);
 }
 
@@ -138,10 +133,7 @@ static void write_usage(struct json_writer *json, const struct scenario_report *
         int64_t bytes = json_as_integer(json_get(report->log->heap.usage, keys[i]), -1);
         if (i == 0 && report->heap.meaning == HEAP_IN_WINDOW)
             bytes = report->heap.live_bytes;
-        if (bytes >= 0)
-            json_integer(json, keys[i], bytes);
-        else
-            json_null(json, keys[i]);
+        json_integer_if(json, keys[i], bytes >= 0, bytes);
     }
     json_end_object(json);
 }

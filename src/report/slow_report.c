@@ -74,10 +74,7 @@ static void write_causes(struct json_writer *json, const struct inquiry *inquiry
         for (uint32_t i = 0; i < cause->caller_count; i++)
             json_string(json, NULL, functions[cause->callers[i]].name);
         json_end_array(json);
-        if (cause->mostly_in)
-            json_string(json, "mostly_in", functions[cause->mostly_in].name);
-        else
-            json_null(json, "mostly_in");
+        json_string(json, "mostly_in", cause->mostly_in ? functions[cause->mostly_in].name : NULL);
         json_integer(json, "samples", (int64_t)cause->samples);
         json_integer(json, "seen_in", llround(cause->seen_share * (double)finding->slow));
         json_end_object(json);

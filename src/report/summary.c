@@ -120,11 +120,8 @@ void summary_print(struct summary *summary, const char *path, uint64_t size, FIL
     // Standard error has no buffer, and the program's children may still be writing to it.
     AUTO_FREE char *text = NULL;
     size_t length = 0;
-    page.stream = open_memstream(&text, &length);
-    if (!page.stream)
-        out_of_memory();
+    page.stream = memory_stream_open(&text, &length);
     print_all(&page, summary, path, size);
-    if (fclose(page.stream))
-        out_of_memory();
+    memory_stream_close(page.stream);
     fwrite(text, 1, length, stream);
 }
