@@ -82,6 +82,22 @@ static inline uint64_t cursor_varint(struct cursor *cursor) {
     return 0;
 }
 
+// The same without a loop. Takes nothing unless the number has at most four bytes, and four remain.
+static inline bool cursor_short_varint(struct cursor *cursor, uint64_t *value) {
+    uint32_t bytes;
+    if (cursor_left(cursor) < sizeof bytes)
+        return false;
+    memcpy(&bytes, cursor->at, sizeof bytes);
+    uint32_t ends = ~bytes & 0x80808080;
+    if (!ends)
+        return false;
+    cursor->at += (unsigned)__builtin_ctz(ends) / 8 + 1;
+    bytes &= ends ^ (ends - 1);
+    bytes = (bytes & 0x007f007f) | (bytes & 0x7f007f00) >> 1;
+    *value = (bytes & 0x3fff) | bytes >> 16 << 14;
+    return true;
+}
+
 // A zero-terminated string in place, or "" when the terminator is missing.
 static inline const char *cursor_string(struct cursor *cursor) {
     const uint8_t *zero = memchr(cursor->at, 0, cursor_left(cursor));

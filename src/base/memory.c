@@ -1,8 +1,11 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <setjmp.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 // Any other model could allocate at its first use, and end the process if that failed.
@@ -42,19 +45,34 @@ static void *checked(void *block) {
     return block;
 }
 
+static bool wants_huge_pages;
+
+void use_huge_pages(void) {
+    wants_huge_pages = true;
+}
+
+// The advice covers the block's whole mapping, since realloc cannot move one that is split.
+static void *advised(void *block, size_t size) {
+    if (wants_huge_pages && size >= (4 << 20)) {
+        size_t lead = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - lead, lead + malloc_usable_size(block), MADV_HUGEPAGE);
+    }
+    return block;
+}
+
 void *xmalloc(size_t size) {
     return checked(malloc(size ? size : 1));
 }
 
 void *xcalloc(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size));
+    return advised(checked(calloc(count ? count : 1, size)), count * size);
 }
 
 void *xreallocarray(void *block, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
         out_of_memory();
-    return checked(realloc(block, bytes ? bytes : 1));
+    return advised(checked(realloc(block, bytes ? bytes : 1)), bytes);
 }
 
 void *xmemdup(const void *bytes, size_t size) {

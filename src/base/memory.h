@@ -28,6 +28,10 @@ void check_errno_for_memory(void);
 __attribute__((warn_unused_result)) bool try_with_memory(void (*work)(void *context),
                                                          void *context);
 
+// Large arrays then take fewer page faults, and up to 2 MiB more each. It is for commands that read
+// a file and end, not for a collector. Call it before any thread starts.
+void use_huge_pages(void);
+
 // libiberty exports functions of these names that behave differently, so ours link under others.
 #define xmalloc hotwick_xmalloc
 #define xcalloc hotwick_xcalloc

@@ -1,5 +1,7 @@
 #include "cli/input.h"
 
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/progress.h"
@@ -10,6 +12,7 @@
 
 void input_deinit(struct input *input) {
     selection_deinit(&input->selection);
+    digest_deinit(&input->sums);
     profile_destroy(input->profile);
     input->profile = NULL;
     symbol_flags_deinit(&input->symbols);
@@ -72,38 +75,80 @@ bool input_take_path(struct input *input, int argc, char **argv, struct error *e
     return true;
 }
 
-struct watched_sink {
+// Where sums suffice, samples beyond the first batch are summed and dropped, a batch at a time.
+enum { SAMPLE_BATCH = 1 << 15 };
+
+struct reading {
     struct sink sink;
     const char *path;
     struct profile *profile;
+    struct digest *sums; // Null to keep all samples.
+    uint64_t dropped, marks;
     struct progress progress;
     uint16_t events; // The clock is read each time this wraps, and for each batch of marks.
-    uint64_t marks;
 };
 
-static void take_and_show_progress(struct sink *sink, const struct event *event) {
-    struct watched_sink *watched = container_of(sink, struct watched_sink, sink);
-    struct profile *profile = watched->profile;
+static bool has_sites(const struct profile *profile) {
+    return profile->sites.count > 1;
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct reading *reading = container_of(sink, struct reading, sink);
+    struct profile *profile = reading->profile;
+    if (reading->dropped && has_sites(profile))
+        return; // It will be read again.
     profile->sink.take(&profile->sink, event);
+    if (profile->samples.count == 2 * (size_t)SAMPLE_BATCH && reading->sums &&
+        !has_sites(profile) && !profile_is_imported(profile)) {
+        reading->sums->profile = profile;
+        digest_add_samples_from(reading->sums, SAMPLE_BATCH);
+        profile->samples.count = SAMPLE_BATCH;
+        reading->dropped += SAMPLE_BATCH;
+    }
     if (event->type == EVENT_MARKS)
-        watched->marks += event->marks.count;
-    if (!++watched->events || event->type == EVENT_MARKS)
-        progress_update(
-            &watched->progress, "Reading %s: %s samples%s", watched->path,
-            format_count(profile->samples.count + profile->allocations.count + watched->marks).text,
-            watched->marks ? " and marks" : "");
+        reading->marks += event->marks.count;
+    if (!++reading->events || event->type == EVENT_MARKS)
+        progress_update(&reading->progress, "Reading %s: %s samples%s", reading->path,
+                        format_count(reading->dropped + profile->samples.count +
+                                     profile->allocations.count + reading->marks)
+                            .text,
+                        reading->marks ? " and marks" : "");
+}
+
+static struct profile *read_profile(const char *path, struct digest *sums, struct error *error) {
+    use_huge_pages();
+    struct reading reading = {{take}, path, profile_create(), .sums = sums};
+    progress_init(&reading.progress);
+    bool read = import_file(path, &reading.sink, error);
+    progress_deinit(&reading.progress);
+    if (read)
+        return reading.profile;
+    profile_destroy(reading.profile);
+    return NULL;
 }
 
 struct profile *input_read(const char *path, struct error *error) {
-    struct profile *profile = profile_create();
-    struct watched_sink watched = {{take_and_show_progress}, path, .profile = profile};
-    progress_init(&watched.progress);
-    bool read = import_file(path, watched.progress.enabled ? &watched.sink : &profile->sink, error);
-    progress_deinit(&watched.progress);
-    if (read)
+    return read_profile(path, NULL, error);
+}
+
+static bool can_be_read_twice(const char *path) {
+    struct stat status;
+    return strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
+// Marks need the samples themselves, so a file whose first mark comes late is read twice.
+static struct profile *read_and_sum(const char *path, struct digest *sums, struct error *error) {
+    struct profile *profile = read_profile(path, sums, error);
+    if (!profile || !sums->profile)
         return profile;
+    if (!has_sites(profile)) {
+        digest_add_samples_from(sums, 0);
+        return profile;
+    }
+    digest_deinit(sums);
+    *sums = (struct digest){0};
     profile_destroy(profile);
-    return NULL;
+    return input_read(path, error);
 }
 
 static bool has_zones(const struct profile *profile) {
@@ -135,7 +180,10 @@ static void warn_of_missing_metric(const struct input *input) {
 }
 
 bool input_load(struct input *input, struct error *error) {
-    return (input->profile = input_read(input->path, error)) && input_select(input, error);
+    input->profile = input->sums_suffice && can_be_read_twice(input->path)
+                         ? read_and_sum(input->path, &input->sums, error)
+                         : input_read(input->path, error);
+    return input->profile && input_select(input, error);
 }
 
 bool input_select(struct input *input, struct error *error) {

@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 #include "cli/symbol_flags.h"
-#include "profile/selection.h"
+#include "profile/digest.h"
 
 enum {
     OPTION_PROCESS = OPTION_FIRST_LONG + 256,
@@ -55,11 +55,14 @@ struct input {
     const char *path;
     struct filter filter;
     struct symbol_flags symbols;
-    bool has_metric; // Without one, a profile of nothing but the heap shows its bytes.
-    bool keep_quiet; // The command shows the profile's warnings itself.
+    bool has_metric;   // Without one, a profile of nothing but the heap shows its bytes.
+    bool keep_quiet;   // The command shows the profile's warnings itself.
+    bool sums_suffice; // It needs only a digest of all samples, unless there are marks.
 
     struct profile *profile;
     struct selection selection;
+    // If this has a profile, all samples were added to it, and `profile` lacks most of them.
+    struct digest sums;
 };
 
 void input_deinit(struct input *input);

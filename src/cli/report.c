@@ -154,10 +154,13 @@ static int print_report(struct request *request) {
     struct input *input = &request->input;
     struct error error;
     input->keep_quiet = !request->json;
+    input->sums_suffice = request->report.view == VIEW_FLAT && input->filter.metric == METRIC_CPU &&
+                          !filter_narrows(&input->filter);
     if (!input_load(input, &error))
         return fail_on_input(&error);
     struct report report;
-    bool ready = report_init(&report, &input->selection, &input->filter, &request->report, &error);
+    bool ready = report_init(&report, &input->selection, &input->sums, &input->filter,
+                             &request->report, &error);
     if (!ready) {
         print_message("%s: %s", input->path, error.message);
         report_print_candidates(&report, stderr);

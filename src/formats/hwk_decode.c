@@ -177,12 +177,12 @@ static void read_stack(struct hwk_decoder *decoder, struct cursor *columns) {
 }
 
 static inline void read_sample(struct hwk_decoder *decoder, struct cursor *columns) {
-    uint64_t code = number(decoder, &columns[SAMPLES_THREAD]);
+    uint64_t code = varied_number(decoder, &columns[SAMPLES_THREAD]);
     uint32_t thread = known_id(decoder, code >> HWK_SAMPLE_KIND_BITS, decoder->threads);
     uint32_t kind = code & ((1 << HWK_SAMPLE_KIND_BITS) - 1);
     struct hwk_thread_history *last = &decoder->history.threads[thread % HWK_THREAD_SLOTS];
     last->weight_ns += hwk_unzigzag(number(decoder, &columns[SAMPLES_WEIGHT]));
-    last->time_ns += last->weight_ns + hwk_unzigzag(number(decoder, &columns[SAMPLES_TIME]));
+    last->time_ns += last->weight_ns + hwk_unzigzag(varied_number(decoder, &columns[SAMPLES_TIME]));
     uint32_t stack = required(decoder, reference(decoder, &columns[SAMPLES_STACK],
                                                  &decoder->history.top_stack, decoder->stacks));
     if (kind > SAMPLE_WAIT) {

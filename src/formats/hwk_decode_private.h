@@ -57,6 +57,12 @@ static inline uint64_t number(struct hwk_decoder *decoder, struct cursor *cursor
     return cursor->failed ? fail(decoder, TOO_SHORT) : value;
 }
 
+// The same, for columns where the lengths of numbers vary too much for a branch to be predicted.
+static inline uint64_t varied_number(struct hwk_decoder *decoder, struct cursor *cursor) {
+    uint64_t value;
+    return cursor_short_varint(cursor, &value) ? value : number(decoder, cursor);
+}
+
 static inline uint32_t narrow(struct hwk_decoder *decoder, uint64_t value) {
     return value <= UINT32_MAX ? (uint32_t)value : fail(decoder, "a number is out of range");
 }
@@ -94,7 +100,7 @@ static inline uint32_t define_id(struct hwk_decoder *decoder, uint64_t id, uint3
 
 static inline uint32_t reference(struct hwk_decoder *decoder, struct cursor *cursor, uint32_t *top,
                                  size_t highest) {
-    uint64_t code = number(decoder, cursor);
+    uint64_t code = varied_number(decoder, cursor);
     if (!(code & 1))
         return known_id(decoder, code / 2, highest);
     return *top = known_id(decoder, *top + code / 2 + 1, highest);

@@ -1,5 +1,7 @@
 #include "profile/digest.h"
 
+enum { LOOKAHEAD = 24 }; // Samples, while which one's stack is fetched from memory.
+
 static inline void add_sample(struct digest *digest, const struct sample *sample) {
     struct times times = sample_times(sample);
     struct thread_time *thread = &digest->threads.items[sample->thread];
@@ -25,25 +27,39 @@ void digest_add_sample(struct digest *digest, const struct sample *sample) {
     add_sample(digest, sample);
 }
 
+// Without a selection it adds them all.
+static void add_samples(struct digest *digest, size_t first, const struct selection *selection) {
+    fit_profile(digest);
+    const struct sample *samples = digest->profile->samples.items;
+    struct digest copy = *digest; // So that its sums can stay in registers.
+    for (size_t i = first, count = digest->profile->samples.count; i < count; i++) {
+        if (i + LOOKAHEAD < count)
+            __builtin_prefetch(&copy.stacks.items[samples[i + LOOKAHEAD].stack], 1);
+        if (!selection) {
+            add_sample(&copy, &samples[i]);
+        } else if (selection_has(selection, &samples[i])) {
+            struct sample cut = selection_cut(selection, &samples[i]);
+            add_sample(&copy, &cut);
+        }
+    }
+    *digest = copy;
+}
+
+void digest_add_samples_from(struct digest *digest, size_t first) {
+    add_samples(digest, first, NULL);
+}
+
 void digest_init(struct digest *digest, const struct selection *selection) {
     *digest = (struct digest){.profile = selection->profile};
-    fit_profile(digest);
     struct selection with_waiting = *selection;
     with_waiting.metric = METRIC_WALL;
-    array_each (&selection->profile->samples, sample) {
-        if (!selection_has(&with_waiting, sample))
-            continue;
-        struct sample cut = selection_cut(&with_waiting, sample);
-        add_sample(digest, &cut);
-    }
+    add_samples(digest, 0, &with_waiting);
     digest_sum_functions(digest);
 }
 
 void digest_init_whole(struct digest *digest, const struct profile *profile) {
     *digest = (struct digest){.profile = profile};
-    fit_profile(digest);
-    array_each (&profile->samples, sample)
-        add_sample(digest, sample);
+    add_samples(digest, 0, NULL);
     digest_sum_functions(digest);
 }
 
@@ -108,11 +124,18 @@ static void visit_frames(const struct walk *walk, uint32_t stack, bool leaving) 
     }
 }
 
+static void prefetch_stack(const struct walk *walk, uint32_t stack) {
+    __builtin_prefetch(&walk->links[stack]);
+    __builtin_prefetch(&walk->digest->stacks.items[stack]);
+    __builtin_prefetch(&walk->digest->profile->stacks.items[stack]);
+}
+
 void digest_walk(const struct digest *digest,
                  void (*visit)(void *context, const struct frame_visit *visit), void *context) {
     AUTO_FREE struct linked_stack *links = link_stacks(digest);
     struct walk walk = {digest, links, visit, context};
     for (uint32_t stack = links[0].first_callee; stack;) {
+        prefetch_stack(&walk, links[stack].next_sibling);
         visit_frames(&walk, stack, false);
         uint32_t next = links[stack].first_callee;
         for (; stack && !next; stack = digest->profile->stacks.items[stack].caller) {

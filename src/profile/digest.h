@@ -35,6 +35,9 @@ void digest_deinit(struct digest *digest);
 
 void digest_add_sample(struct digest *digest, const struct sample *sample);
 
+// Adds the profile's samples from this index on.
+void digest_add_samples_from(struct digest *digest, size_t first);
+
 // Adds `stacks` to `functions`, and sizes all arrays to fit the profile. Empty `stacks` before
 // adding more samples.
 void digest_sum_functions(struct digest *digest);

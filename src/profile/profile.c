@@ -57,15 +57,33 @@ static void add_location(struct profile *profile, const struct event_location *l
         location->address, location->module, first, (uint32_t)profile->frames.count - first};
 }
 
-static void add_stack(struct profile *profile, const struct event_stack *stack) {
-    uint32_t caller = profile->stack_of_source_id.items[stack->caller];
-    uint64_t key = id_pair(caller, stack->location);
-    uint32_t id = id_map_get(&profile->stack_ids, key);
-    if (!id) {
-        id = (uint32_t)profile->stacks.count;
-        array_push(&profile->stacks, (struct stack){caller, stack->location});
-        id_map_put(&profile->stack_ids, key, id);
+// Most stacks come right after their caller. Those are found there, and stay out of `stack_ids`.
+static uint32_t intern_stack(struct profile *profile, struct stack stack) {
+    uint32_t next = stack.caller + 1, fresh = (uint32_t)profile->stacks.count;
+    if (next != fresh) {
+        struct stack follower = profile->stacks.items[next];
+        if (follower.caller == stack.caller && follower.location == stack.location)
+            return next;
+        uint64_t key = id_pair(stack.caller, stack.location);
+        uint32_t known = id_map_get(&profile->stack_ids, key);
+        if (known)
+            return known;
+        id_map_put(&profile->stack_ids, key, fresh);
     }
+    array_push(&profile->stacks, stack);
+    return fresh;
+}
+
+// Looking up each sample's stack in a large table would be the slowest step of reading.
+static inline uint32_t stack_of_source(const struct profile *profile, uint32_t id) {
+    return id <= profile->last_same_stack ? id : profile->stack_of_source_id.items[id];
+}
+
+static void add_stack(struct profile *profile, const struct event_stack *stack) {
+    uint32_t caller = stack_of_source(profile, stack->caller);
+    uint32_t id = intern_stack(profile, (struct stack){caller, stack->location});
+    if (id == profile->stack_of_source_id.count && id == profile->last_same_stack + 1)
+        profile->last_same_stack = id;
     array_push(&profile->stack_of_source_id, id);
 }
 
@@ -75,7 +93,7 @@ static void reach(struct profile *profile, int64_t time_ns) {
 }
 
 struct sample profile_pass_sample(struct profile *profile, struct sample sample) {
-    sample.stack = profile->stack_of_source_id.items[sample.stack];
+    sample.stack = stack_of_source(profile, sample.stack);
     reach(profile, sample.time_ns);
     return sample;
 }
@@ -88,7 +106,7 @@ void profile_pass_marks(struct profile *profile, const struct event_marks *marks
 uint32_t profile_pass_allocation(struct profile *profile,
                                  const struct event_allocation *allocation) {
     reach(profile, allocation->time_ns);
-    return profile->stack_of_source_id.items[allocation->stack];
+    return stack_of_source(profile, allocation->stack);
 }
 
 static void set_start(struct profile *profile, struct event_start start) {
@@ -144,9 +162,8 @@ static void add_site(struct profile *profile, struct event_site site) {
 }
 
 static void add_allocation(struct profile *profile, struct event_allocation allocation) {
-    allocation.stack = profile->stack_of_source_id.items[allocation.stack];
+    allocation.stack = profile_pass_allocation(profile, &allocation);
     array_push(&profile->allocations, allocation);
-    reach(profile, allocation.time_ns);
 }
 
 static void add_free(struct profile *profile, struct event_free freed) {
@@ -231,8 +248,18 @@ const char *profile_noun(const struct profile *profile, enum metric metric) {
     return metric_noun(metric);
 }
 
-static void take(struct sink *sink, const struct event *event) {
-    struct profile *profile = container_of(sink, struct profile, sink);
+// Field by field: a wider load would stall on the stores that have just made the event.
+static inline void add_sample(struct profile *profile, const struct sample *sample) {
+    array_reserve(&profile->samples, profile->samples.count + 1);
+    struct sample *kept = &profile->samples.items[profile->samples.count++];
+    reach(profile, kept->time_ns = sample->time_ns);
+    kept->weight_ns = sample->weight_ns;
+    kept->stack = stack_of_source(profile, sample->stack);
+    kept->thread = sample->thread;
+    kept->kind = sample->kind;
+}
+
+__attribute__((noinline)) static void take_any(struct profile *profile, const struct event *event) {
     switch (event->type) {
     case EVENT_START:
         set_start(profile, event->start);
@@ -248,6 +275,7 @@ static void take(struct sink *sink, const struct event *event) {
         break;
     case EVENT_STACK_RESET:
         profile->stack_of_source_id.count = 1;
+        profile->last_same_stack = 0;
         break;
     case EVENT_PROCESS:
         set_process(profile, event->process);
@@ -256,7 +284,7 @@ static void take(struct sink *sink, const struct event *event) {
         set_thread(profile, event->thread);
         break;
     case EVENT_SAMPLE:
-        array_push(&profile->samples, profile_pass_sample(profile, event->sample));
+        add_sample(profile, &event->sample);
         break;
     case EVENT_LOSS:
         profile->lost_samples += event->lost_samples;
@@ -286,6 +314,14 @@ static void take(struct sink *sink, const struct event *event) {
         set_end(profile, event->end);
         break;
     }
+}
+
+static void take(struct sink *sink, const struct event *event) {
+    struct profile *profile = container_of(sink, struct profile, sink);
+    if (event->type == EVENT_SAMPLE)
+        add_sample(profile, &event->sample);
+    else
+        take_any(profile, event);
 }
 
 struct profile *profile_create(void) {

@@ -73,6 +73,7 @@ struct profile {
     struct intern_table strings, function_keys;
     struct id_map stack_ids, site_of_name, free_of_block;
     ARRAY(uint32_t) stack_of_source_id;
+    uint32_t last_same_stack; // Up to here, that table maps each id to itself.
 };
 
 struct profile *profile_create(void);

@@ -24,6 +24,11 @@ struct filter {
     bool has_to;
 };
 
+static inline bool filter_narrows(const struct filter *filter) {
+    return filter->process || filter->thread || filter->focus || filter->from_ns ||
+           filter->has_to || filter->zone || filter->isolate || filter->tag || filter->isolate_site;
+}
+
 // Embedded in whatever chooses among zones, frames and spans by their whole extent.
 struct sieve {
     bool (*passes)(const struct sieve *sieve, int64_t begin_ns, int64_t end_ns);

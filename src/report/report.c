@@ -34,7 +34,7 @@ static bool choose_function(struct report *report, const char *pattern, struct e
     return true;
 }
 
-bool report_init(struct report *report, const struct selection *selection,
+bool report_init(struct report *report, const struct selection *selection, struct digest *sums,
                  const struct filter *filter, const struct report_options *options,
                  struct error *error) {
     *report = (struct report){
@@ -46,7 +46,13 @@ bool report_init(struct report *report, const struct selection *selection,
         .measure = selection->metric == METRIC_WALL ? MEASURE_WALL : MEASURE_CPU,
     };
     labels_init(&report->labels, report->profile);
-    digest_init(&report->selected, selection);
+    if (sums->profile) {
+        report->selected = *sums;
+        *sums = (struct digest){0};
+        digest_sum_functions(&report->selected);
+    } else {
+        digest_init(&report->selected, selection);
+    }
     return !options->function || choose_function(report, options->function, error);
 }
 

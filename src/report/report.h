@@ -44,8 +44,9 @@ struct report {
 };
 
 // Borrows its arguments. Fails unless a pattern fits just one function that has time.
-// Call report_deinit either way.
-bool report_init(struct report *report, const struct selection *selection,
+// Call report_deinit either way. If `sums` has a profile, the report takes it over in place of the
+// selection's samples, which suits only the flat view.
+bool report_init(struct report *report, const struct selection *selection, struct digest *sums,
                  const struct filter *filter, const struct report_options *options,
                  struct error *error);
 void report_deinit(struct report *report);

@@ -8,11 +8,6 @@
 
 enum { FUNCTIONS_PER_GROUP = 3 };
 
-static bool narrows(const struct filter *filter) {
-    return filter->process || filter->thread || filter->focus || filter->from_ns ||
-           filter->has_to || filter->zone || filter->isolate || filter->tag || filter->isolate_site;
-}
-
 static void print_selection(const struct page *page, const struct report *report,
                             const struct digest *whole) {
     struct scale scale = scale_of(whole, report->measure);
@@ -244,7 +239,7 @@ static void print_view(const struct page *page, const struct report *report) {
 
 void report_print_text(const struct report *report, FILE *stream) {
     struct page page = page_for(stream);
-    bool narrowed = narrows(report->filter);
+    bool narrowed = filter_narrows(report->filter);
     bool derived = metric_is_derived(report->profile->metric);
     struct digest unfiltered = {0};
     if (narrowed || derived)

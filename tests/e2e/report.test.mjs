@@ -8,6 +8,7 @@ import {
   assertNear, folded, hotwick, memoize, program, record, reportJson, sourceDir, tempDir, tempFile,
   timeUnder, timeWhere,
 } from './support/index.mjs';
+import { synthetic } from './support/synthetic.mjs';
 
 const recording = memoize(() => {
   const { file, stderr } = record([program('known_split'), '20']);
@@ -120,5 +121,23 @@ test('a recording without marks has its threads as isolates, and says what it la
   for (const filter of ['zone', 'tag']) {
     assert.match(hotwick(['report', file, `--${filter}`, 'x'], { status: 2 }).stderr,
       RegExp(`no ${filter} matches 'x'; the recording has none`));
+  }
+});
+
+test('a long recording, summed while it is read, gives the figures of one held whole', () => {
+  const samples = Array.from({ length: 70000 }, (_, index) => ({
+    stack: ['main', `f${index % 7}`],
+    us: 100 + index % 3,
+    thread: `t${index % 2}`,
+    kind: index === 40000 ? 'wait' : 'cpu',
+  }));
+  const zone = [{ at: 4e6, kind: 'begin', name: 'late' }, { at: 5e6, kind: 'end' }];
+  for (const marks of [[], zone]) {
+    const file = synthetic(samples, { marks });
+    const report = reportJson(file);
+    assert.deepEqual([report.samples, report.wait_us, report.zones.length * 2],
+      [69999, 101, marks.length]);
+    const piped = hotwick(['report', '-', '--json'], { input: fs.readFileSync(file) });
+    assert.deepEqual(report, JSON.parse(piped.stdout));
   }
 });

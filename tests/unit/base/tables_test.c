@@ -49,6 +49,23 @@ static void cursor_stays_failed_after_a_short_read(void **state) {
     assert_true(cursor.failed);
 }
 
+static void short_varints_read_like_any(void **state) {
+    (void)state;
+    unsigned seed = 1;
+    for (int round = 0; round < 10000; round++) {
+        uint8_t bytes[6];
+        for (size_t i = 0; i < sizeof bytes; i++)
+            bytes[i] = (uint8_t)rand_r(&seed);
+        size_t size = (size_t)rand_r(&seed) % sizeof bytes;
+        struct cursor slow = cursor_over(bytes, size), quick = slow;
+        uint64_t expected = cursor_varint(&slow), value = expected;
+        bool is_short = size >= 4 && !slow.failed && slow.at <= bytes + 4;
+        assert_int_equal(cursor_short_varint(&quick, &value), is_short);
+        assert_int_equal(value, expected);
+        assert_ptr_equal(quick.at, is_short ? slow.at : bytes);
+    }
+}
+
 typedef ARRAY(int) numbers;
 
 static void reserve_too_much(void *array) {
@@ -101,6 +118,7 @@ int main(void) {
         cmocka_unit_test(id_map_agrees_with_an_array),
         cmocka_unit_test(equal_strings_share_an_id),
         cmocka_unit_test(cursor_stays_failed_after_a_short_read),
+        cmocka_unit_test(short_varints_read_like_any),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

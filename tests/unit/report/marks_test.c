@@ -115,7 +115,7 @@ static char *render(enum view view, struct filter filter,
     FILE *stream = open_memstream(&text, &size);
     struct report report;
     struct report_options options = {.view = view};
-    assert_true(report_init(&report, &selection, &filter, &options, &error));
+    assert_true(report_init(&report, &selection, &(struct digest){0}, &filter, &options, &error));
     print(&report, stream);
     report_deinit(&report);
     selection_deinit(&selection);

@@ -46,7 +46,7 @@ static char *render(const struct profile *shown, struct report_options options,
     struct report report;
     struct error error;
     assert_true(selection_init(&selection, shown, &filter, &error));
-    if (report_init(&report, &selection, &filter, &options, &error)) {
+    if (report_init(&report, &selection, &(struct digest){0}, &filter, &options, &error)) {
         print(&report, stream);
     } else {
         fprintf(stream, "%s\n", error.message);
