@@ -357,22 +357,8 @@ const struct json_value *json_reader_take(struct json_reader *reader) {
     return value;
 }
 
-void json_reader_skip(struct json_reader *reader) {
-    size_t depth = 0;
-    do {
-        const struct json_value *value = json_reader_peek(reader);
-        if (!value) {
-            depth--;
-        } else if (value->extent) {
-            reader->front += value->extent;
-        } else {
-            json_reader_enter(reader);
-            depth++;
-        }
-    } while (depth && !reader->failed);
-}
-
-struct json_value *json_reader_take_document(struct json_reader *reader) {
+// Takes the tree at the top and reads to the end. Null on failure.
+static struct json_value *take_document(struct json_reader *reader) {
     if (!json_reader_peek(reader) || !json_reader_take(reader))
         return NULL;
     // Nothing but white space can follow, so the block can go before the text has ended.
@@ -404,7 +390,7 @@ static size_t read_cursor(void *context, void *destination, size_t size) {
 struct json_value *json_parse(const void *bytes, size_t size, struct error *error) {
     struct cursor cursor = cursor_over(bytes, size);
     struct json_reader *reader = json_reader_create(read_cursor, &cursor);
-    struct json_value *document = json_reader_take_document(reader);
+    struct json_value *document = take_document(reader);
     if (!document)
         error_set(error, "%s", reader->fault.message);
     json_reader_destroy(reader);

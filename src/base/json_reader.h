@@ -27,16 +27,11 @@ void json_reader_destroy(struct json_reader *reader);
 // entered, which is thereby left.
 const struct json_value *json_reader_peek(struct json_reader *reader);
 
-// These three consume the value that json_reader_peek has just shown.
+// These two consume the value that json_reader_peek has just shown.
 // Steps into an array or object.
 void json_reader_enter(struct json_reader *reader);
 // The whole tree, or null on failure.
 const struct json_value *json_reader_take(struct json_reader *reader);
-// Passes over a value of any size.
-void json_reader_skip(struct json_reader *reader);
-
-// Takes the tree at the top and reads to the end. Release the result with free. Null on failure.
-struct json_value *json_reader_take_document(struct json_reader *reader);
 
 // Null until a call has failed, and then a message like json_parse's.
 const char *json_reader_failure(const struct json_reader *reader);

@@ -21,8 +21,10 @@ static char *search_upwards(const char *root, const char *group) {
     return NULL;
 }
 
+// The cpu.stat of the nearest limited group, given the text of /proc/PID/cgroup and where the
+// groups are mounted; or null. The caller frees it.
 // Lines are ID:CONTROLLERS:GROUP. Version 2 lists no controllers.
-char *find_limited_group(const char *membership, const char *mount) {
+static char *find_limited_group(const char *membership, const char *mount) {
     AUTO_FREE char *copy = xstrdup(membership);
     char *found = NULL;
     for (char *rest = copy, *line; !found && (line = strsep(&rest, "\n"));) {

@@ -13,7 +13,3 @@ void throttling_deinit(struct throttling *throttling);
 
 // Adds a note if there was any since `throttling_init`.
 void throttling_report(const struct throttling *throttling, struct tracker *tracker);
-
-// The cpu.stat of the nearest limited group, given the text of /proc/PID/cgroup and where the
-// groups are mounted; or null. The caller frees it.
-char *find_limited_group(const char *membership, const char *mount);

@@ -36,7 +36,8 @@ static void write_escaped(FILE *stream, const char *text) {
     }
 }
 
-void svg_text(FILE *stream, const char *text, size_t columns) {
+// Writes any bytes as harmless text.
+static void svg_text(FILE *stream, const char *text, size_t columns) {
     AUTO_FREE char *safe = text_fit(text, columns);
     write_escaped(stream, safe);
 }

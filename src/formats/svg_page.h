@@ -62,9 +62,6 @@ void svg_page_end(const struct svg_page *page);
 // Does all but svg_page_end.
 void svg_write_time_order(struct svg_page *page);
 
-// Writes any bytes as harmless text.
-void svg_text(FILE *stream, const char *text, size_t columns);
-
 // As text_append does.
 void svg_append_place(char **text, const char *file, uint32_t line);
 

@@ -155,34 +155,3 @@ intervals list_spans(const struct selection *selection) {
     array_deinit(&finder.marks);
     return sift(selection, spans);
 }
-
-struct stay_finder {
-    struct zone_visitor visitor;
-    uint32_t thread;
-    intervals stays;
-};
-
-static void find_stay(struct zone_visitor *visitor, const struct stretch *stretch) {
-    struct stay_finder *finder = container_of(visitor, struct stay_finder, visitor);
-    uint32_t isolate = stretch->context.isolate;
-    if (finder->stays.count) {
-        struct interval *last = &array_last(&finder->stays);
-        if (last->thread == finder->thread && last->site == isolate &&
-            last->end_ns == stretch->from_ns) {
-            last->end_ns = stretch->to_ns;
-            return;
-        }
-    }
-    if (isolate)
-        array_push(&finder->stays, (struct interval){stretch->from_ns, stretch->to_ns, 0, isolate,
-                                                     finder->thread, finder->thread});
-}
-
-intervals list_isolate_stays(const struct selection *selection) {
-    const struct profile *profile = selection_recorded(selection)->profile;
-    struct stay_finder finder = {.visitor.stretch = find_stay};
-    for (finder.thread = 1; finder.thread < profile->threads.count; finder.thread++)
-        if (has_kind(profile, finder.thread, MARK_ISOLATE))
-            walk_zones(selection, finder.thread, &finder.visitor);
-    return finder.stays;
-}

@@ -1,4 +1,4 @@
-// The selected frames, async spans and stays in isolates. Each list is the caller's to release.
+// The selected frames and async spans. Each list is the caller's to release.
 #pragma once
 
 #include "profile/selection.h"
@@ -19,6 +19,3 @@ intervals list_frames(const struct selection *selection);
 // By process, name and id. An end pairs with the latest open begin, on any thread, selected or not.
 // A span is selected if its first mark is.
 intervals list_spans(const struct selection *selection);
-
-// The selected time that threads spent in isolates, by thread and then by time.
-intervals list_isolate_stays(const struct selection *selection);

@@ -422,8 +422,7 @@ static void read_own_clock(struct cdp_client *client) {
 
 // A profile's end is the only reading of its clock that V8 gives. That of a profile which was
 // stopped before this call may be of any age.
-static void read_clock(void *context) {
-    struct cdp_client *client = context;
+static void read_clock(struct cdp_client *client) {
     struct remote *remote = client->remote;
     if (client->trace.has_samples) {
         read_own_clock(client);
@@ -534,4 +533,4 @@ static bool watch_zones(void *context, struct error *error) {
 }
 
 const struct remote_protocol cdp_client_protocol = {
-    create, destroy, begin, take, work, read_clock, finish, after_timeline, pass_edge, watch_zones};
+    create, destroy, begin, take, work, finish, after_timeline, pass_edge, watch_zones};

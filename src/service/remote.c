@@ -81,12 +81,6 @@ enum remote_state remote_poll(struct remote *remote, int64_t wait_ns) {
     return remote->interrupted ? REMOTE_INTERRUPTED : REMOTE_RUNNING;
 }
 
-int64_t remote_clock(struct remote *remote) {
-    remote->protocol->read_clock(remote->client);
-    remote_saw_clock(remote, remote_reckon_clock(remote)); // So the recording lasts this long.
-    return remote->latest_ns;
-}
-
 int64_t remote_reckon_clock(const struct remote *remote) {
     return now_ns() + remote->clock_offset_ns;
 }

@@ -1,6 +1,6 @@
 // Records a program that speaks the DevTools protocol or the Dart VM Service, from outside.
 //
-// The order of calls: connect, begin, any number of polls and readings of the clock, finish and
+// The order of calls: connect, begin, any number of polls and windows, finish and
 // destroy. Once begin has succeeded nothing fails: what goes wrong becomes a warning in the
 // recording, and the rest goes on. Instants are on the peer's clock.
 #pragma once
@@ -53,10 +53,7 @@ bool remote_begin(struct remote *remote, const struct remote_options *options, s
 // isolates wait for it as they start or end.
 enum remote_state remote_poll(struct remote *remote, int64_t wait_ns);
 
-// Asks for the time. For a peer that does not tell, it is reckoned from the last answer.
-int64_t remote_clock(struct remote *remote);
-
-// The time as it is reckoned without asking.
+// The peer's time, as it is reckoned from its last answer.
 int64_t remote_reckon_clock(const struct remote *remote);
 
 // These go around each measured repeat, and need the log. They read the clock and a VM's heap, and

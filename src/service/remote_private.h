@@ -18,7 +18,6 @@ struct remote_protocol {
     // Every message but the one that remote_await waits for. It must not wait.
     void (*take)(void *client, const struct json_value *message);
     void (*work)(void *client); // Does what is due.
-    void (*read_clock)(void *client);
     void (*finish)(void *client);
     void (*after_timeline)(void *client); // May be null.
     // What a scenario needs at an edge of a window. Returns the peer's time, or -1.

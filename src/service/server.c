@@ -69,12 +69,6 @@ size_t server_queued(const struct server_connection *connection) {
     return connection->outbox.queued;
 }
 
-void server_close(struct server_connection *connection) {
-    connection->is_closing = true;
-    if (!connection->is_dropped)
-        update_flow(connection);
-}
-
 // Each of the next three returns false to close the connection.
 
 static bool open_session(struct server_connection *connection) {
@@ -110,11 +104,8 @@ static bool receive(struct server_connection *connection, const void *bytes, siz
 
 static bool write_frame(struct server_connection *connection) {
     bool is_websocket = connection->kind == PEER_WEBSOCKET;
-    if (!connection->outbox.first && connection->is_closing) {
-        if (is_websocket)
-            lws.close_reason(connection->socket, LWS_CLOSE_STATUS_NORMAL, NULL, 0);
+    if (!connection->outbox.first && connection->is_closing)
         return false;
-    }
     uint8_t *bytes = connection->server->frame + LWS_PRE;
     struct outbox_frame frame;
     connection->idle_ticks = 0;

@@ -94,9 +94,6 @@ void server_send_produced(struct server_connection *connection, struct server_pr
 // The bytes that wait for the peer, apart from those not yet produced.
 size_t server_queued(const struct server_connection *connection);
 
-// Closes the connection once all that is queued has left.
-void server_close(struct server_connection *connection);
-
 struct server;
 
 // Listens at once, on "HOST:PORT", "[IPV6]:PORT" or "PORT". Port 0 picks a free one. Without a

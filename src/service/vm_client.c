@@ -261,11 +261,6 @@ static bool begin(void *context, struct error *error) {
     return true;
 }
 
-static void read_clock(void *context) {
-    struct error error;
-    vm_read_clock(context, &error);
-}
-
 static void finish(void *context) {
     struct vm_client *client = context;
     if (vm_drain(client, true))
@@ -281,5 +276,5 @@ static bool watch_zones(void *context, struct error *error) {
     return true;
 }
 
-const struct remote_protocol vm_client_protocol = {
-    create, destroy, begin, take, work, read_clock, finish, NULL, vm_pass_edge, watch_zones};
+const struct remote_protocol vm_client_protocol = {create, destroy, begin,        take,       work,
+                                                   finish, NULL,    vm_pass_edge, watch_zones};

@@ -158,7 +158,7 @@ static bool has_whole_frame(struct rule rule) {
 
 // A function starts where the flow before it has ended. So do blocks inside one, but from those the
 // stack grows by a multiple of the alignment, which leaves no room for a return address.
-struct rule infer_from_likely_entry(struct module *module, struct place place) {
+static struct rule infer_from_likely_entry(struct module *module, struct place place) {
     uint64_t starts[MOST_STARTS], pc = place.pc > SEARCH_DISTANCE ? place.pc - SEARCH_DISTANCE : 0;
     size_t count = 0;
     bool ended = true;

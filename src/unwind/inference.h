@@ -19,9 +19,6 @@ struct rule infer_from_entry(struct module *module, struct place place, bool by_
 // The same from the start of its symbol, whatever the unwind tables say.
 struct rule infer_from_symbol(struct module *module, struct place place);
 
-// The same where no table tells the start of the function.
-struct rule infer_from_likely_entry(struct module *module, struct place place);
-
 // Whether the function at this address has a way to return.
 bool function_returns(struct module *module, uint64_t start);
 

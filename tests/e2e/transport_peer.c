@@ -103,8 +103,6 @@ static void take_message(void *connection, const struct json_value *message, con
     }
     add_text(&answer, message ? json_as_string(message, "done") : fault);
     server_send(connection, &answer);
-    if (json_get(message, "close"))
-        server_close(connection);
 }
 
 static void *stop_at_end_of_input(void *server) {

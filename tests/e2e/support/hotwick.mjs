@@ -61,7 +61,7 @@ export function reportJson(file, flags = []) {
 }
 
 /** @param {string} text @returns {Stack[]} */
-export function parseFolded(text) {
+function parseFolded(text) {
   return text.split('\n').filter(Boolean).map((line) => {
     const [, frames, us] = line.match(/^(.*) (\d+)$/s);
     return { frames: frames.split(';'), us: Number(us) };

@@ -150,10 +150,6 @@ static void streams_deliver_each_element_and_its_place(void **state) {
     for (size_t i = 0; i < COUNT; i++) {
         struct json_place place = json_place(json_reader_peek(reader));
         assert_memory_equal(&place, &places[i], sizeof place);
-        if (random_below(&seed, 3) == 0) {
-            json_reader_skip(reader);
-            continue;
-        }
         const struct json_value *element = json_reader_take(reader);
         const struct json_value *string = json_first(json_first(json_get(element, "some key")));
         assert_int_equal(strlen(json_as_string(string, "?")), 5 * repeats[i]);

@@ -169,22 +169,6 @@ static void samples_know_their_zone_isolate_and_tags(void **state) {
                 "no zone matches 'frame'; choose from draw, load");
 }
 
-static void a_stay_in_an_isolate_is_one_interval(void **state) {
-    (void)state;
-    struct selection selection;
-    struct error error;
-    assert_true(selection_init(&selection, profile, &(struct filter){.from_ns = MS(22)}, &error));
-    intervals stays = list_isolate_stays(&selection);
-    assert_int_equal(stays.count, 1);
-    array_each (&stays, stay) {
-        assert_int_equal(stay->site, VM);
-        assert_int_equal(stay->begin_ns, AT(22));
-        assert_int_equal(stay->end_ns, AT(40));
-    }
-    array_deinit(&stays);
-    selection_deinit(&selection);
-}
-
 static void a_block_is_live_until_its_free(void **state) {
     (void)state;
     assert_says(
@@ -228,7 +212,6 @@ int main(void) {
         cmocka_unit_test(zones_leave_out_pauses),
         cmocka_unit_test(frames_stop_at_gaps_and_spans_at_processes),
         cmocka_unit_test(samples_know_their_zone_isolate_and_tags),
-        cmocka_unit_test(a_stay_in_an_isolate_is_one_interval),
         cmocka_unit_test(a_block_is_live_until_its_free),
         cmocka_unit_test(the_summary_agrees_and_names_losses),
     };
