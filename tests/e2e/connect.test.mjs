@@ -10,7 +10,7 @@ import { WebSocketServer } from 'ws';
 
 import {
   buildDir, findTool, folded, hotwick, hotwickCommand, inNamespaces, missing, missingBrowser,
-  reportJson, start, tempDir, tempFile, timeUnder, until, workload,
+  reportJson, start, startPeer, tempDir, tempFile, timeUnder, until, workload,
 } from './support/index.mjs';
 import { letWork, serve } from './support/serving.mjs';
 import { withDevTools } from './support/trace_viewers.mjs';
@@ -31,16 +31,13 @@ function connect(uri, flags = [], file = tempFile('remote.hwk')) {
 }
 
 async function launch(t, command, pattern) {
-  const peer = start(command);
-  t.after(() => peer.child.kill('SIGKILL'));
-  const find = () => (peer.output.stdout + peer.output.stderr).match(pattern);
-  await until(find);
+  const peer = await startPeer(t, command, pattern);
   const rounds = () => peer.output.stdout.match(/^round/gm)?.length ?? 0;
   function works(count) {
     const goal = rounds() + count;
     return until(() => rounds() >= goal);
   }
-  return { ...peer, uri: find()[1], rounds, works };
+  return { ...peer, rounds, works };
 }
 
 const node = (t, flags, ...args) => launch(t,

@@ -6,7 +6,7 @@ import { after, before, test } from 'node:test';
 
 import CDP from 'chrome-remote-interface';
 
-import { discover, hottest, openCdp, stacksOf } from './support/cdp.mjs';
+import { discover, hottest, stacksOf, startProfiler, stopProfiler } from './support/cdp.mjs';
 import { checkCases, chromiumCases, nodeCases, pathCases } from './support/cdp_cases.mjs';
 import {
   assertCpuTime, assertNear, missingBrowser, sourceDir, start, timeUnder, timeWhere, until,
@@ -20,20 +20,6 @@ before(async () => (served = await serve()));
 after(() => served.stop());
 
 const work = () => letWork(served.pid);
-
-async function startProfiler(url, interval) {
-  const client = await openCdp(url);
-  await client.call('Profiler.enable');
-  if (interval) await client.call('Profiler.setSamplingInterval', { interval });
-  await client.call('Profiler.start');
-  return client;
-}
-
-async function stopProfiler(client) {
-  const result = await client.call('Profiler.stop');
-  client.socket.close();
-  return { ...result, stacks: stacksOf(result.profile) };
-}
 
 test('Node gives the answers of the table', async () => {
   const node = start([process.execPath, '--inspect=127.0.0.1:0', '-e', 'process.stdin.resume()']);

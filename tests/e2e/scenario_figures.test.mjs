@@ -7,7 +7,7 @@ import { gunzipSync } from 'node:zlib';
 
 import {
   dartKernel, findTool, folded, hotwick, hotwickCommand, missing, reportJson, run, sourceDir, start,
-  tempFile, timeUnder, until, workload,
+  startPeer, tempFile, timeUnder, until, workload,
 } from './support/index.mjs';
 import { recordingProxy } from './support/recording_proxy.mjs';
 import {
@@ -37,13 +37,7 @@ function scenario(uri, lines, more = []) {
   });
 }
 
-async function launch(t, command, pattern) {
-  const peer = start(command, patience);
-  t.after(() => peer.child.kill('SIGKILL'));
-  const find = () => (peer.output.stdout + peer.output.stderr).match(pattern);
-  await until(find);
-  return { ...peer, uri: find()[1] };
-}
+const launch = (t, command, pattern) => startPeer(t, command, pattern, patience);
 
 async function dart(t, isolates, ...words) {
   const peer = await launch(t,

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import { test } from 'node:test';
 
-import { hottest, openCdp, stacksOf } from './support/cdp.mjs';
+import { hottest, openCdp, startProfiler, stopProfiler } from './support/cdp.mjs';
 import { runCrowd } from './support/crowd.mjs';
 import {
   assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, run, start,
@@ -27,23 +27,10 @@ async function isolateNames(served) {
   return [...isolates, ...systemIsolates].map(({ name }) => name);
 }
 
-async function startProfiler({ devToolsUrl }) {
-  const client = await openCdp(devToolsUrl);
-  await client.call('Profiler.enable');
-  await client.call('Profiler.start');
-  return client;
-}
-
-async function stopProfiler(client) {
-  const { profile } = await client.call('Profiler.stop');
-  client.socket.close();
-  return stacksOf(profile);
-}
-
 async function profileOf(served, pid) {
-  const client = await startProfiler(served);
+  const client = await startProfiler(served.devToolsUrl);
   await letWork(pid);
-  return stopProfiler(client);
+  return (await stopProfiler(client)).stacks;
 }
 
 /** The program is stopped around each reading, so that all figures are of one instant. */
@@ -66,10 +53,10 @@ for (const setup of engines()) {
     t.after(served.stop);
     const { pid } = served;
     const [client, before] = await whileStopped(pid,
-      async () => [await startProfiler(served), cpuUsOf(pid)]);
+      async () => [await startProfiler(served.devToolsUrl), cpuUsOf(pid)]);
     await letWork(pid, 500e3);
     const [stacks, after] = await whileStopped(pid,
-      async () => [await stopProfiler(client), cpuUsOf(pid)]);
+      async () => [(await stopProfiler(client)).stacks, cpuUsOf(pid)]);
     assert.equal(hottest(stacks), 'hot_function');
     assertCpuTime(timeWhere(stacks), after - before, 'the window');
     // The signal engine learns of a thread's new name only some time later.
@@ -101,12 +88,13 @@ for (const setup of engines()) {
   test(`${name}: a client gets its profile after the program has ended`, { skip }, async () => {
     const file = tempFile('served.hwk');
     const served = await serve({ ...setup, flags: ['-o', file] });
-    const [client, idle] = [await startProfiler(served), await openCdp(served.devToolsUrl)];
+    const client = await startProfiler(served.devToolsUrl);
+    const idle = await openCdp(served.devToolsUrl);
     const closed = once(idle.socket, 'close');
     await letWork(served.pid, 200e3);
     served.child.stdin.end();
     await until(() => served.output.stderr.includes('a client is still recording'));
-    assert.equal(hottest(await stopProfiler(client)), 'hot_function');
+    assert.equal(hottest((await stopProfiler(client)).stacks), 'hot_function');
     assert.equal((await served.finished).status, 0);
     await closed;
     assert.ok(timeUnder(folded(file), 'hot_function') > 0);
@@ -120,7 +108,7 @@ test('it attaches, and leaves the program running', { skip: perf.skip }, async (
   const served = await startServing(['--pid', `${program.child.pid}`]);
   t.after(() => served.child.kill('SIGINT'));
   assert.equal(hottest(await profileOf(served, program.child.pid)), 'hot_function');
-  await startProfiler(served); // Ctrl-C does not wait for it.
+  await startProfiler(served.devToolsUrl); // Ctrl-C does not wait for it.
   served.child.kill('SIGINT');
   assert.equal((await served.finished).status, 0);
   assert.doesNotMatch(served.output.stderr, /still recording/);
@@ -181,10 +169,10 @@ test('an address beyond loopback gets a warning', withOwnNetwork, () => {
 test('50 unruly clients cost a steady one nothing, and leave no window open', async (t) => {
   const served = await serve();
   t.after(served.stop);
-  const steady = await startProfiler(served);
+  const steady = await startProfiler(served.devToolsUrl);
   const counts = await runCrowd(served, { clients: 50, ms: 1000, longestMs: 300 });
   assert.ok(Object.values(counts).every((count) => count >= 10), JSON.stringify(counts));
-  assert.equal(hottest(await stopProfiler(steady)), 'hot_function');
+  assert.equal(hottest((await stopProfiler(steady)).stacks), 'hot_function');
   await letWork(served.pid, 100e3);
   served.child.stdin.end();
   assert.doesNotMatch((await served.finished).stderr, /still recording/);

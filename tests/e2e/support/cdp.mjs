@@ -60,3 +60,19 @@ export function hottest(stacks) {
   const times = Object.entries(sumByName(stacks.map(({ frames, us }) => [frames.at(-1), us])));
   return times.sort(([, a], [, b]) => b - a)[0][0];
 }
+
+/** Connects, and starts a profile. @param {string} url @param {number} [interval] In us. */
+export async function startProfiler(url, interval) {
+  const client = await openCdp(url);
+  await client.call('Profiler.enable');
+  if (interval) await client.call('Profiler.setSamplingInterval', { interval });
+  await client.call('Profiler.start');
+  return client;
+}
+
+/** Stops it and disconnects. Gives the result, with its `stacks`. */
+export async function stopProfiler(client) {
+  const result = await client.call('Profiler.stop');
+  client.socket.close();
+  return { ...result, stacks: stacksOf(result.profile) };
+}

@@ -87,3 +87,16 @@ export async function until(condition) {
     assert.ok(Date.now() < deadline, `this never came true: ${condition}`);
   }
 }
+
+/**
+ * Starts a program that lasts until the test ends, and waits for the URI that it prints.
+ * @param {string[]} command @param {RegExp} pattern Its first group is the URI.
+ * @param {RunOptions} [options]
+ */
+export async function startPeer(t, command, pattern, options) {
+  const peer = start(command, options);
+  t.after(() => peer.child.kill('SIGKILL'));
+  const find = () => (peer.output.stdout + peer.output.stderr).match(pattern);
+  await until(find);
+  return { ...peer, uri: find()[1] };
+}
