@@ -135,6 +135,17 @@ static inline int64_t json_as_integer(const struct json_value *value, int64_t fa
     return json_as_scaled(value, 0, fallback);
 }
 
+// A member that is a string, or else "".
+static inline const char *json_get_string(const struct json_value *object, const char *key) {
+    return json_as_string(json_get(object, key), "");
+}
+
+// A member such as a line number, from 1 to INT32_MAX; or else 0.
+static inline uint32_t json_get_positive(const struct json_value *object, const char *key) {
+    int64_t number = json_as_integer(json_get(object, key), 0);
+    return number > 0 && number <= INT32_MAX ? (uint32_t)number : 0;
+}
+
 // Gives the fallback in place of an infinity.
 double json_as_double(const struct json_value *value, double fallback);
 

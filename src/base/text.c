@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <pthread.h>
@@ -34,6 +35,19 @@ void text_append(char **text, const char *format, ...) {
     va_end(arguments);
     AUTO_FREE char *before = *text;
     *text = xasprintf("%s%s", before ? before : "", more);
+}
+
+char *path_of_url(const char *url) {
+    char *path = xstrdup(url), *out = path;
+    if (!starts_with(url, "file:///"))
+        return path;
+    for (const char *at = url + strlen("file://"); *at; at++) {
+        bool escaped = *at == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]);
+        *out++ = (char)(escaped ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
+        at += escaped ? 2 : 0;
+    }
+    *out = '\0';
+    return path;
 }
 
 // The size of the character that `text` starts with, or 0 if it is not valid UTF-8.

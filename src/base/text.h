@@ -6,8 +6,16 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
+
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// The path of a file:/// URL, as script runtimes name their files. Any other text is copied.
+char *path_of_url(const char *url);
 
 // Replaces a text that was allocated, or null, with a longer one. Each call copies it all.
 void text_append(char **text, const char *format, ...) PRINTF_LIKE(2);

@@ -19,10 +19,6 @@ bool word_line_error(const struct word_line *line, struct error *error, const ch
     return error_set(error, "%s:%u: %s", line->path, line->number, cause.message);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 // Text that is copied from a web page often has no-break spaces, which look like any other.
 static size_t blank_size(const char *at) {
     if (starts_with(at, NO_BREAK_SPACE))

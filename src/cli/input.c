@@ -151,13 +151,6 @@ static struct profile *read_and_sum(const char *path, struct digest *sums, struc
     return input_read(path, error);
 }
 
-static bool has_zones(const struct profile *profile) {
-    array_each (&profile->tracks, track)
-        if (track->zones)
-            return true;
-    return false;
-}
-
 static void warn_of_missing_metric(const struct input *input) {
     const struct profile *profile = input->profile;
     enum metric metric = input->filter.metric;
@@ -166,7 +159,7 @@ static void warn_of_missing_metric(const struct input *input) {
         !profile_has_waiting(profile)) {
         missing = "waiting time, so this shows CPU time alone";
         remedy = "; `hotwick record --wall` records both";
-    } else if (metric == METRIC_ZONES && !has_zones(profile)) {
+    } else if (metric == METRIC_ZONES && !profile_has_zones(profile)) {
         missing = "zones";
         remedy = "; a program marks them with <hotwick/zones.h>";
     } else if (metric_unit(metric) != UNIT_NS && !profile->allocations.count) {

@@ -37,7 +37,7 @@ static void describe_unknown(const char *argument, const struct option *options,
 
 // The long option that getopt_long has just stepped over and refused, if it was a known one.
 static const struct option *refused_option(const char *argument, const struct option *options) {
-    if (strncmp(argument, "--", 2) != 0)
+    if (!starts_with(argument, "--"))
         return NULL;
     for (; options->name; options++)
         if (options->val == optopt &&

@@ -54,7 +54,7 @@ static bool is_free_for_page(const char *path) {
 // the temporary folder is reserved with an empty file.
 static char *choose_path(const char *input, bool *is_reserved, struct error *error) {
     struct stat status;
-    if (strcmp(input, "-") != 0 && strncmp(input, "/dev/", 5) != 0 && stat(input, &status) == 0 &&
+    if (strcmp(input, "-") != 0 && !starts_with(input, "/dev/") && stat(input, &status) == 0 &&
         S_ISREG(status.st_mode)) {
         char *beside = xasprintf("%s.html", input);
         AUTO_FREE char *folder = xasprintf("%.*s.", (int)(path_basename(input) - input), input);

@@ -1,5 +1,7 @@
 #include "collect/allocation_stack.h"
 
+#include "base/text.h"
+
 enum { ROLE_SITE = 1, ROLE_ALLOCATOR };
 
 enum { KNOWN_SET_BITS = 8, KNOWN_WAYS = 4 };
@@ -33,7 +35,7 @@ static bool names_allocator(const char *symbol) {
                                         "strdup",           "strndup",      "wcsdup",
                                         "rust_alloc",       "rdl_alloc",    "rust_alloc_zeroed",
                                         "rdl_alloc_zeroed", "rust_realloc", "rdl_realloc"};
-    if (strncmp(symbol, "_Znwm", 5) == 0 || strncmp(symbol, "_Znam", 5) == 0)
+    if (starts_with(symbol, "_Znwm") || starts_with(symbol, "_Znam"))
         return true;
     symbol += strspn(symbol, "_");
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "profile/profile.h"
 
 void module_cache_deinit(struct module_cache *cache) {
@@ -24,7 +25,7 @@ void module_cache_deinit(struct module_cache *cache) {
 uint32_t module_cache_add(struct module_cache *cache, struct module *module) {
     struct cached_module *entry = xcalloc(1, sizeof *entry);
     entry->module = module;
-    entry->is_runtime = strncmp(path_basename(module_path(module)), "libhotwick-", 11) == 0;
+    entry->is_runtime = starts_with(path_basename(module_path(module)), "libhotwick-");
     rule_table_init(&entry->rules, module);
     array_push(&cache->modules, entry);
     return (uint32_t)cache->modules.count;
@@ -41,12 +42,12 @@ static uint32_t find_vdso(struct module_cache *cache) {
 }
 
 bool is_memory_file(const char *path) {
-    return strncmp(path, "/memfd:", 7) == 0;
+    return starts_with(path, "/memfd:");
 }
 
 bool is_generated_code(const char *path) {
-    return *path != '/' || strncmp(path, "//", 2) == 0 || strncmp(path, "/dev/zero", 9) == 0 ||
-           strncmp(path, "/anon_hugepage", 14) == 0;
+    return *path != '/' || starts_with(path, "//") || starts_with(path, "/dev/zero") ||
+           starts_with(path, "/anon_hugepage");
 }
 
 static char *without_deleted_mark(const char *path) {

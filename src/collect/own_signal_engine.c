@@ -241,9 +241,7 @@ static void drain(struct engine *engine) {
 }
 
 static void release_samples(struct engine *engine) {
-    struct stream_context *context = &from_engine(engine)->context;
-    array_each (&context->tracker->threads, thread)
-        signal_thread_release(context, *thread, INT64_MAX);
+    signal_threads_release(&from_engine(engine)->context);
 }
 
 static void catch_up(struct engine *engine) {

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/cursor.h"
+#include "base/text.h"
 #include "collect/tick_window.h"
 #include "profile/profile.h"
 #include "symbols/elf_file.h"
@@ -35,6 +36,11 @@ void signal_thread_release(struct stream_context *context, struct thread *thread
     notice_silence(context, thread, tick_window_release(window, thread, context->period_ns));
     if (window->unsampled_ns > thread->accounted_ns / 10)
         notice_silence(context, thread, window->unsampled_ns);
+}
+
+void signal_threads_release(struct stream_context *context) {
+    array_each (&context->tracker->threads, thread)
+        signal_thread_release(context, *thread, INT64_MAX);
 }
 
 void signal_thread_settle(struct stream_context *context, struct thread *thread, int64_t cpu_ns,
@@ -92,7 +98,7 @@ static bool is_in_libc(const struct process *process, uint64_t address) {
         return false;
     const char *path =
         module_path(module_cache_get(&process->tracker->modules, region->module)->module);
-    return strncmp(path_basename(path), "libc.so", strlen("libc.so")) == 0;
+    return starts_with(path_basename(path), "libc.so");
 }
 
 // The time for which the signal was blocked. The place where it arrived says nothing about that.

@@ -65,6 +65,9 @@ struct thread *signal_stream_thread(struct signal_stream *stream, pid_t inner_ti
 // Gives out the samples that the thread holds back, if the oldest was taken by `time_ns`.
 void signal_thread_release(struct stream_context *context, struct thread *thread, int64_t time_ns);
 
+// Gives out all that any thread holds back.
+void signal_threads_release(struct stream_context *context);
+
 // Gives out all its samples, and the rest of its CPU time up to `cpu_ns` as unsampled.
 void signal_thread_settle(struct stream_context *context, struct thread *thread, int64_t cpu_ns,
                           int64_t time_ns);

@@ -6,7 +6,7 @@
 static bool has_limit(const char *folder) {
     char text[64];
     if (read_small_file(text, sizeof text, "%s/cpu.max", folder))
-        return strncmp(text, "max", 3) != 0;
+        return !starts_with(text, "max");
     return read_small_file(text, sizeof text, "%s/cpu.cfs_quota_us", folder) && *text != '-';
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "profile/profile.h"
 
 #define WINDOW_AGE (400 * NS_PER_MS)
@@ -99,8 +100,8 @@ static bool has_not_run(const struct thread *thread, const struct thread_times *
 static bool is_in_libc(const struct tracker *tracker, const struct unwound_frame *frame) {
     const struct cached_module *entry =
         frame->module ? module_cache_get(&tracker->modules, frame->module) : NULL;
-    return entry && (entry->is_runtime ||
-                     strncmp(path_basename(module_path(entry->module)), "libc.so", 7) == 0);
+    return entry &&
+           (entry->is_runtime || starts_with(path_basename(module_path(entry->module)), "libc.so"));
 }
 
 // All waits end in the same few helpers of libc. What tells them apart is the call that was made.

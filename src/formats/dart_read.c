@@ -1,8 +1,8 @@
 #include "formats/dart_read.h"
 
-#include <ctype.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "profile/times.h"
 
 enum { US_DIGITS = 3, MAX_OWNERS = 16 };
@@ -65,58 +65,31 @@ void dart_reader_observe(struct dart_reader *reader, dart_function_observer *obs
     reader->observer_context = context;
 }
 
-static const char *text_of(const struct json_value *object, const char *key) {
-    return json_as_string(json_get(object, key), "");
-}
-
-static uint32_t number_of(const struct json_value *object, const char *key) {
-    int64_t number = json_as_integer(json_get(object, key), 0);
-    return number > 0 && number <= INT32_MAX ? (uint32_t)number : 0;
-}
-
 // "Class.method.<anonymous closure>". A library is no part of a name.
 static char *qualified_name(const struct json_value *function) {
-    char *name = xstrdup(text_of(function, "name"));
+    char *name = xstrdup(json_get_string(function, "name"));
     const struct json_value *owner = json_get(function, "owner");
     for (int depth = 0; owner && depth < MAX_OWNERS; owner = json_get(owner, "owner"), depth++) {
-        if (strstr(text_of(owner, "type"), "Library") || !*text_of(owner, "name"))
+        if (strstr(json_get_string(owner, "type"), "Library") || !*json_get_string(owner, "name"))
             break;
         AUTO_FREE char *inner = name;
-        name = xasprintf("%s.%s", text_of(owner, "name"), inner);
+        name = xasprintf("%s.%s", json_get_string(owner, "name"), inner);
     }
     return name;
-}
-
-// A file: URI becomes a path, so that its source can be shown.
-static char *file_of(const char *uri) {
-    if (strncmp(uri, "file:///", strlen("file:///")) != 0)
-        return xstrdup(uri);
-    char *path = xstrdup(uri), *out = path;
-    for (const char *at = uri + strlen("file://"); *at; at++) {
-        bool escaped = *at == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]);
-        if (escaped) {
-            *out++ = (char)strtol((char[]){at[1], at[2], 0}, NULL, 16);
-            at += 2;
-        } else {
-            *out++ = *at;
-        }
-    }
-    *out = '\0';
-    return path;
 }
 
 // For a function or a class.
 static uint32_t add_definition(struct event_builder *builder, const struct json_value *definition,
                                const char *resolved_uri) {
     const struct json_value *place = json_get(definition, "location");
-    const char *script_uri = text_of(json_get(place, "script"), "uri");
-    bool is_local = strncmp(resolved_uri, "file:", strlen("file:")) == 0;
+    const char *script_uri = json_get_string(json_get(place, "script"), "uri");
+    bool is_local = starts_with(resolved_uri, "file:");
     AUTO_FREE char *name = qualified_name(definition);
-    AUTO_FREE char *file = file_of(is_local || !*script_uri ? resolved_uri : script_uri);
+    AUTO_FREE char *file = path_of_url(is_local || !*script_uri ? resolved_uri : script_uri);
     struct function function = {.name = name,
                                 .file = file,
-                                .line = number_of(place, "line"),
-                                .column = number_of(place, "column")};
+                                .line = json_get_positive(place, "line"),
+                                .column = json_get_positive(place, "column")};
     return builder_function(builder, function, 0);
 }
 
@@ -134,7 +107,8 @@ static uint32_t location_of(struct dart_reader *reader, function_table *function
     if (listed->location)
         return listed->location;
     const struct json_value *function = json_get(listed->entry, "function");
-    listed->location = add_definition(builder, function, text_of(listed->entry, "resolvedUrl"));
+    listed->location =
+        add_definition(builder, function, json_get_string(listed->entry, "resolvedUrl"));
     if (reader->observer)
         reader->observer(reader->observer_context, listed->location, function);
     return listed->location;
@@ -175,14 +149,14 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
         return error_set(error, "the CpuSamples reply has no list of samples");
     if (period_ns <= 0 && json_count(samples))
         return error_set(error, "the CpuSamples reply has no samplePeriod above 0");
-    if (number_of(reply, "sampleCount") > json_count(samples))
+    if (json_get_positive(reply, "sampleCount") > json_count(samples))
         builder_flaw(builder, "samples are counted but not listed",
-                     number_of(reply, "sampleCount") - json_count(samples));
+                     json_get_positive(reply, "sampleCount") - json_count(samples));
 
     function_table functions = {0};
     json_each (json_get(reply, "functions"), entry)
         array_push(&functions, (struct listed_function){entry, 0});
-    int32_t pid = (int32_t)number_of(reply, "pid");
+    int32_t pid = (int32_t)json_get_positive(reply, "pid");
     uint32_t process = builder_process(builder, pid, NULL);
     array_extend(&reader->unseen_from_ns, (size_t)isolate + 1);
     int64_t *unseen_from_ns = &reader->unseen_from_ns.items[isolate], from_ns = *unseen_from_ns;
@@ -195,13 +169,13 @@ bool dart_reader_add_samples(struct dart_reader *reader, const struct json_value
         *unseen_from_ns = MAX(*unseen_from_ns, time_ns + 1);
         struct held_sample held = {.sample = {.time_ns = time_ns, .weight_ns = period_ns},
                                    .pid = pid,
-                                   .tid = (int32_t)number_of(sample, "tid"),
+                                   .tid = (int32_t)json_get_positive(sample, "tid"),
                                    .order = reader->held.count};
         held.sample.stack = stack_of(reader, &functions, sample);
         held.sample.thread = builder_thread(builder, process, held.tid, NULL);
         held.context.isolate = isolate;
-        held.context.vm_tag = site_named(builder, SITE_TAG, text_of(sample, "vmTag"));
-        held.context.user_tag = site_named(builder, SITE_TAG, text_of(sample, "userTag"));
+        held.context.vm_tag = site_named(builder, SITE_TAG, json_get_string(sample, "vmTag"));
+        held.context.user_tag = site_named(builder, SITE_TAG, json_get_string(sample, "userTag"));
         array_push(&reader->held, held);
     }
     array_deinit(&functions);
@@ -212,8 +186,8 @@ void dart_reader_add_presence(struct dart_reader *reader, const struct json_valu
                               int64_t time_ns, uint32_t isolate) {
     struct held_sample held = {.sample.time_ns = time_ns,
                                .context.isolate = isolate,
-                               .pid = (int32_t)number_of(event, "pid"),
-                               .tid = (int32_t)number_of(event, "tid"),
+                               .pid = (int32_t)json_get_positive(event, "pid"),
+                               .tid = (int32_t)json_get_positive(event, "tid"),
                                .order = reader->held.count};
     uint32_t process = builder_process(reader->builder, held.pid, NULL);
     held.sample.thread = builder_thread(reader->builder, process, held.tid, NULL);
@@ -294,7 +268,7 @@ void dart_reader_add_heap(struct dart_reader *reader, const struct json_value *r
         if (objects.bytes < 0 || objects.count < 0) {
             builder_flaw(builder, "classes without their current figures were skipped", 1);
         } else if (objects.bytes > 0 || objects.count > 0) {
-            const char *name = text_of(class, "name");
+            const char *name = json_get_string(class, "name");
             objects.stack = builder_stack(builder, 0, add_definition(builder, class, ""));
             objects.class_site = site_named(builder, SITE_CLASS, *name ? name : "(anonymous)");
             builder_allocation(builder, objects, false);

@@ -45,8 +45,8 @@ static size_t fill(struct import_source *source, struct source_layer *layer, siz
     return layer->end;
 }
 
-static bool starts_with(struct import_source *source, struct source_layer *layer, const char *bytes,
-                        size_t size) {
+static bool has_magic(struct import_source *source, struct source_layer *layer, const char *bytes,
+                      size_t size) {
     return fill(source, layer, size) >= size && memcmp(layer->buffer + layer->at, bytes, size) == 0;
 }
 
@@ -74,9 +74,9 @@ static void fail_gzip(struct import_source *source, const struct source_layer *l
 
 // Another member may follow, or the zeros with which some tools pad a file.
 static void end_gzip_member(struct import_source *source, struct source_layer *layer) {
-    while (starts_with(source, layer->below, "", 1))
+    while (has_magic(source, layer->below, "", 1))
         layer->below->at++;
-    if (starts_with(source, layer->below, "\x1f\x8b", 2))
+    if (has_magic(source, layer->below, "\x1f\x8b", 2))
         inflateReset(&layer->zlib);
     else if (held(layer->below))
         fail_gzip(source, layer, "other data follows it");
@@ -164,7 +164,7 @@ static void find_encoding(struct import_source *source) {
         {"\xef\xbb\xbf", NULL, 3},
     };
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        if (!starts_with(source, source->top, marks[i].mark, marks[i].size))
+        if (!has_magic(source, source->top, marks[i].mark, marks[i].size))
             continue;
         source->top->at += marks[i].size;
         if (marks[i].encoding)
@@ -180,7 +180,7 @@ static void find_encoding(struct import_source *source) {
 void import_source_init(struct import_source *source, FILE *stream, const char *name) {
     *source = (struct import_source){.stream = stream, .name = name};
     add_layer(source, produce_from_stream);
-    for (int i = 0; i < MAX_GZIP_LAYERS && starts_with(source, source->top, "\x1f\x8b", 2); i++) {
+    for (int i = 0; i < MAX_GZIP_LAYERS && has_magic(source, source->top, "\x1f\x8b", 2); i++) {
         if (inflateInit2(&add_layer(source, produce_unpacked)->zlib, 16 + MAX_WBITS) != Z_OK)
             out_of_memory();
         source->unpacked = true;

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/id_map.h"
+#include "base/text.h"
 #include "formats/event_builder.h"
 #include "formats/time_unit.h"
 #include "pprof.pb-c.h"
@@ -342,7 +343,7 @@ static void add_sample(struct reader *reader, const Pprof__Sample *sample) {
 // The rest of a comment that Hotwick wrote under this heading, or null.
 static const char *comment_after(const struct reader *reader, size_t index, const char *heading) {
     const char *comment = string(reader, reader->profile->comments[index]);
-    return strncmp(comment, heading, strlen(heading)) == 0 ? comment + strlen(heading) : NULL;
+    return starts_with(comment, heading) ? comment + strlen(heading) : NULL;
 }
 
 static void start(struct reader *reader, struct sink *sink) {

@@ -28,15 +28,6 @@ bool speedscope_recognise(const struct json_value *document) {
            (json_get(document, "shared") && json_get(document, "profiles"));
 }
 
-static const char *text_of(const struct json_value *object, const char *key) {
-    return json_as_string(json_get(object, key), "");
-}
-
-static uint32_t number_of(const struct json_value *object, const char *key) {
-    int64_t number = json_as_integer(json_get(object, key), 0);
-    return number > 0 && number <= INT32_MAX ? (uint32_t)number : 0;
-}
-
 // The last frame stands for all that are missing.
 static struct shared_frame *frame_at(struct reader *reader, const struct json_value *index) {
     uint64_t at = (uint64_t)json_as_integer(index, -1);
@@ -47,15 +38,15 @@ static struct shared_frame *frame_at(struct reader *reader, const struct json_va
 }
 
 static const char *name_of(const struct shared_frame *frame) {
-    return frame->value ? text_of(frame->value, "name") : MARKER_UNKNOWN;
+    return frame->value ? json_get_string(frame->value, "name") : MARKER_UNKNOWN;
 }
 
 static uint32_t call(struct reader *reader, uint32_t caller, struct shared_frame *frame) {
     if (!frame->location) {
         struct function function = {.name = name_of(frame),
-                                    .file = text_of(frame->value, "file"),
-                                    .line = number_of(frame->value, "line"),
-                                    .column = number_of(frame->value, "col")};
+                                    .file = json_get_string(frame->value, "file"),
+                                    .line = json_get_positive(frame->value, "line"),
+                                    .column = json_get_positive(frame->value, "col")};
         frame->location = builder_function(reader->builder, function, 0);
     }
     return builder_stack(reader->builder, caller, frame->location);
@@ -63,10 +54,10 @@ static uint32_t call(struct reader *reader, uint32_t caller, struct shared_frame
 
 static uint32_t site_of(struct reader *reader, struct shared_frame *frame) {
     if (!frame->site)
-        frame->site = builder_site(reader->builder,
-                                   (struct event_site){.name = name_of(frame),
-                                                       .file = text_of(frame->value, "file"),
-                                                       .line = number_of(frame->value, "line")});
+        frame->site = builder_site(
+            reader->builder, (struct event_site){.name = name_of(frame),
+                                                 .file = json_get_string(frame->value, "file"),
+                                                 .line = json_get_positive(frame->value, "line")});
     return frame->site;
 }
 
@@ -148,7 +139,7 @@ static void read_events(struct reader *reader, struct part part, bool timed, int
 }
 
 static int digits_of(const struct json_value *profile) {
-    int64_t factor = time_unit_ns(text_of(profile, "unit"));
+    int64_t factor = time_unit_ns(json_get_string(profile, "unit"));
     int digits = 0;
     for (factor = factor ? factor : PLAIN_WEIGHT; factor > 1; factor /= 10)
         digits++;
@@ -157,17 +148,17 @@ static int digits_of(const struct json_value *profile) {
 
 static bool has_zones(const struct json_value *profile) {
     return json_equals(json_get(profile, "type"), "evented") &&
-           time_unit_ns(text_of(profile, "unit"));
+           time_unit_ns(json_get_string(profile, "unit"));
 }
 
 // Hotwick's export names the thread. Of other files, each profile is a thread, numbered from 1.
 static uint32_t thread_of(struct reader *reader, const struct json_value *profile, int32_t number) {
     bool named = json_get(profile, "tid");
-    uint32_t process = builder_process(reader->builder, (int32_t)number_of(profile, "pid"),
-                                       text_of(profile, "process"));
+    uint32_t process = builder_process(reader->builder, (int32_t)json_get_positive(profile, "pid"),
+                                       json_get_string(profile, "process"));
     return builder_thread(reader->builder, process,
-                          named ? (int32_t)number_of(profile, "tid") : number,
-                          text_of(profile, named ? "thread" : "name"));
+                          named ? (int32_t)json_get_positive(profile, "tid") : number,
+                          json_get_string(profile, named ? "thread" : "name"));
 }
 
 static void read_profile(struct reader *reader, const struct json_value *profile, int32_t number,
@@ -207,12 +198,14 @@ bool speedscope_read(const struct json_value *document, const char *name, struct
     if (!json_is_array(frames) || !json_is_array(profiles))
         return error_set(error, "%s is a speedscope file without a list of %s", name,
                          json_is_array(frames) ? "profiles" : "shared frames");
-    struct reader reader = {builder_create(sink, name), .metric = text_of(document, "metric")};
+    struct reader reader = {builder_create(sink, name),
+                            .metric = json_get_string(document, "metric")};
     json_each (frames, frame)
         array_push(&reader.frames, (struct shared_frame){.value = frame});
     array_push(&reader.frames, (struct shared_frame){0});
-    builder_start(reader.builder, (struct event_start){.engine = "speedscope",
-                                                       .command = text_of(document, "command")});
+    builder_start(reader.builder,
+                  (struct event_start){.engine = "speedscope",
+                                       .command = json_get_string(document, "command")});
     int64_t origin_ns = origin_of(profiles);
     int32_t number = 0;
     json_each (profiles, profile)

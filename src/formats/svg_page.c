@@ -23,8 +23,7 @@ enum {
 // The text must be safe: text_for_terminal removes all else that XML forbids.
 static void write_escaped(FILE *stream, const char *text) {
     for (; *text; text++) {
-        bool noncharacter =
-            strncmp(text, "\xef\xbf\xbe", 3) == 0 || strncmp(text, "\xef\xbf\xbf", 3) == 0;
+        bool noncharacter = starts_with(text, "\xef\xbf\xbe") || starts_with(text, "\xef\xbf\xbf");
         if (noncharacter) {
             fputs("&#xfffd;", stream);
             text += 2;
@@ -175,7 +174,7 @@ void svg_page_box(const struct svg_page *page, const struct svg_box *box) {
     fprintf(stream, "<svg class=\"%s s%u%s%s\"", box->style, hash % SHADES,
             pixels < MIN_LABEL_WIDTH ? " narrow" : "", pixels < MIN_OUTLINE_WIDTH ? " hair" : "");
     // From pink through yellow to teal: blue is for markers, and purple for matches.
-    if (strncmp(box->style, "zone", 4) == 0)
+    if (starts_with(box->style, "zone"))
         fprintf(stream, " color=\"hsl(%u,%u%%,%u%%)\"", (335 + hash % 200) % 360,
                 55 + (hash >> 16) % 25, 68 + (hash >> 24) % 12);
     fprintf(stream,

@@ -219,6 +219,13 @@ bool profile_watched_allocations(const struct profile *profile) {
     return profile->allocations.count > 0;
 }
 
+bool profile_has_zones(const struct profile *profile) {
+    array_each (&profile->tracks, track)
+        if (track->zones)
+            return true;
+    return false;
+}
+
 bool profile_has_waiting(const struct profile *profile) {
     array_each (&profile->samples, sample)
         if (sample->kind == SAMPLE_WAIT)

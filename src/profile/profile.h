@@ -94,6 +94,7 @@ void profile_forget_stacks(struct profile *profile);
 bool profile_is_imported(const struct profile *profile);
 
 bool profile_has_waiting(const struct profile *profile);
+bool profile_has_zones(const struct profile *profile);
 
 // Also if none was sampled.
 bool profile_watched_allocations(const struct profile *profile);

@@ -5,6 +5,7 @@
 
 #include "base/sort.h"
 #include "base/statistics.h"
+#include "base/text.h"
 #include "profile/heap_site.h"
 
 // Only the innermost frames are looked at, which bounds the work for a stack.
@@ -185,10 +186,10 @@ bool slow_is_own(const struct profile *profile, uint32_t id) {
     const struct function *function = &profile->functions.items[id];
     const char *module = path_basename(profile->modules.items[function->module].path);
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (strncmp(module, libraries[i], strlen(libraries[i])) == 0)
+        if (starts_with(module, libraries[i]))
             return false;
     for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (strncmp(function->file, files[i], strlen(files[i])) == 0)
+        if (starts_with(function->file, files[i]))
             return false;
     return function->kind == FUNCTION_NAMED && !function_is_standard(function) &&
            (function->module || *function->file);

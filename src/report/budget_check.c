@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "base/text.h"
 #include "report/budget_flaws.h"
 #include "report/budget_measure.h"
 #include "report/budget_names.h"
@@ -43,7 +44,7 @@ void outcome_fail(struct check *check, struct outcome *outcome, const char *form
 
 static void apply_flaw(struct check *check, const struct flaw *flaw, enum diff_side side,
                        const char *path) {
-    bool names_file = strncmp(flaw->text, path, strlen(path)) == 0;
+    bool names_file = starts_with(flaw->text, path);
     AUTO_FREE char *text = names_file ? xstrdup(flaw->text) : xasprintf("%s: %s", path, flaw->text);
     unsigned spoils = budgets_allow(check->budgets, flaw->code) ? 0 : flaw->spoils;
     bool fatal = false;

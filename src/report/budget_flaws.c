@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 enum { EVERYTHING = EVIDENCE_SAMPLES | EVIDENCE_MARKS | EVIDENCE_HEAP };
 
 // By the start of a warning's code. One that is not listed spoils everything, so that a new
@@ -49,7 +51,7 @@ static const struct {
 
 static unsigned reach_of(const char *code) {
     for (size_t i = 0; i < COUNT_OF(reaches); i++)
-        if (strncmp(code, reaches[i].code, strlen(reaches[i].code)) == 0)
+        if (starts_with(code, reaches[i].code))
             return reaches[i].spoils;
     return EVERYTHING;
 }

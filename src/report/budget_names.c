@@ -1,6 +1,7 @@
 #include "report/budget_names.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "symbols/plain_name.h"
@@ -67,14 +68,10 @@ const char *budget_fit_function(const struct budget *budget, const struct profil
     return function->kind == FUNCTION_MARKER && fit != budget->name ? NULL : fit;
 }
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 // The edits between the starts of two names, whatever their case.
 static size_t distance(const char *a, size_t a_size, const char *b, size_t b_size) {
-    a_size = smaller(a_size, LONGEST_COMPARED);
-    b_size = smaller(b_size, LONGEST_COMPARED);
+    a_size = MIN(a_size, LONGEST_COMPARED);
+    b_size = MIN(b_size, LONGEST_COMPARED);
     size_t row[LONGEST_COMPARED + 1];
     for (size_t j = 0; j <= b_size; j++)
         row[j] = j;
@@ -83,7 +80,7 @@ static size_t distance(const char *a, size_t a_size, const char *b, size_t b_siz
         for (size_t j = 0; j < b_size; j++) {
             size_t replaced = diagonal + (strncasecmp(a + i, b + j, 1) != 0);
             diagonal = row[j + 1];
-            row[j + 1] = smaller(replaced, 1 + smaller(row[j], diagonal));
+            row[j + 1] = MIN(replaced, 1 + MIN(row[j], diagonal));
         }
     }
     return row[b_size];
@@ -93,8 +90,8 @@ static size_t distance(const char *a, size_t a_size, const char *b, size_t b_siz
 static size_t remoteness(const char *typed, const char *name) {
     size_t typed_size = strlen(typed);
     size_t size = strchr(typed, '(') ? strlen(name) : strcspn(name, "(");
-    size_t gap = size + typed_size - 2 * smaller(size, typed_size);
-    size_t slips = smaller(4, (typed_size + 2) / 3);
+    size_t gap = size + typed_size - 2 * MIN(size, typed_size);
+    size_t slips = MIN(4, (typed_size + 2) / 3);
     size_t edits = gap <= slips ? distance(typed, typed_size, name, size) : SIZE_MAX;
     if (edits <= slips)
         return edits;

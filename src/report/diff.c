@@ -49,10 +49,7 @@ static bool has_subject(const struct profile *profile, enum diff_subject subject
         return profile->samples.count;
     if (subject == SUBJECT_ALLOCATIONS)
         return profile_watched_allocations(profile);
-    array_each (&profile->tracks, track)
-        if (track->zones)
-            return true;
-    return false;
+    return profile_has_zones(profile);
 }
 
 // Why a profile's amounts have no known uncertainty, or null.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "formats/export.h"
 #include "profile/heap.h"
 #include "profile/heap_site.h"
@@ -71,7 +72,7 @@ static char *stable_name(const struct function *function) {
         *clone = '\0';
     enum { RUST_HASH = 16 };
     size_t size = strlen(name);
-    if (size > RUST_HASH + 3 && strncmp(name + size - RUST_HASH - 3, "::h", 3) == 0 &&
+    if (size > RUST_HASH + 3 && starts_with(name + size - RUST_HASH - 3, "::h") &&
         strspn(name + size - RUST_HASH, "0123456789abcdef") == RUST_HASH)
         name[size - RUST_HASH - 3] = '\0';
     return name;

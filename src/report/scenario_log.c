@@ -1,5 +1,7 @@
 #include "report/scenario_log.h"
 
+#include "base/text.h"
+
 void scenario_log_deinit(struct scenario_log *log) {
     array_deinit(&log->windows);
     array_deinit(&log->isolates);
@@ -20,8 +22,8 @@ static int64_t amount_of(const struct json_value *member, const char *key) {
 
 // Libraries may have classes of one name.
 static struct logged_class *find_class(struct scenario_log *log, const struct json_value *class) {
-    const char *name = json_as_string(json_get(class, "name"), "");
-    AUTO_FREE char *key = xasprintf("%s\n%s", json_as_string(json_get(class, "id"), ""), name);
+    const char *name = json_get_string(class, "name");
+    AUTO_FREE char *key = xasprintf("%s\n%s", json_get_string(class, "id"), name);
     uint32_t id = intern_string(&log->heap.class_ids, key);
     array_extend(&log->heap.classes, id);
     struct logged_class *found = &log->heap.classes.items[id - 1];
@@ -78,7 +80,7 @@ void scenario_log_label(struct scenario_log *log, uint32_t location,
     const struct json_value *owner = json_get(function, "owner");
     const char *prefix = name_of(owner, name_of(json_get(owner, "class"), ""));
     const char *uri = script_of(function, script_of(owner, ""));
-    if (strncmp(uri, "package:", strlen("package:")) == 0)
+    if (starts_with(uri, "package:"))
         uri += strlen("package:");
     AUTO_FREE char *label =
         xasprintf("%s%s%s  [%s]", prefix, *prefix ? "." : "", name_of(function, ""), uri);

@@ -62,7 +62,7 @@ static void add_instance(struct finder *finder, uint32_t site, enum kind kind,
     // Our own servers send frames as zones, and pauses, isolates and tags as spans.
     const char *stream = profile->sites.items[site].stream;
     phase->kind = strcmp(stream, "hotwick.frame") == 0 ? KIND_FRAME : kind;
-    if (kind == KIND_SPAN && strncmp(stream, "hotwick.", strlen("hotwick.")) == 0)
+    if (kind == KIND_SPAN && starts_with(stream, "hotwick."))
         return;
     phase->total_ns += (double)ns;
     array_push(&phase->instances,

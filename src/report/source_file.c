@@ -1,6 +1,5 @@
 #include "report/source_file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -8,23 +7,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 
 enum { LARGEST_SOURCE = 64 << 20 };
-
-// Script runtimes name their files by URL.
-static char *path_of_url(const char *url) {
-    static const char scheme[] = "file://";
-    if (strncmp(url, scheme, strlen(scheme)) != 0)
-        return xstrdup(url);
-    char *path = xstrdup(url), *out = path;
-    for (const char *at = url + strlen(scheme); *at; at++) {
-        bool escaped = *at == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]);
-        *out++ = (char)(escaped ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
-        at += escaped ? 2 : 0;
-    }
-    *out = '\0';
-    return path;
-}
 
 static char *map_path(const char *recorded_path, const source_maps *maps) {
     AUTO_FREE char *path = path_of_url(recorded_path);
@@ -56,7 +41,7 @@ static void split_lines(struct source_file *source, size_t size) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     char *end = source->bytes + size;
     char *line = source->bytes;
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
+    if (starts_with(line, byte_order_mark))
         line += strlen(byte_order_mark);
     while (line < end) {
         char *stop = memchr(line, '\n', (size_t)(end - line));

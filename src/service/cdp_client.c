@@ -203,9 +203,9 @@ static void attach(struct cdp_client *client, enum route route, const struct jso
     if (!json_as_string(session, NULL) || find_target(client, session) ||
         client->targets.count == MOST_TARGETS)
         return;
-    const char *title = json_as_string(json_get(info, "title"), "");
+    const char *title = json_get_string(info, "title");
     if (!*title)
-        title = json_as_string(json_get(info, "type"), "");
+        title = json_get_string(info, "type");
     // A page without a title has its URL for one, whose query or fragment may hold a secret.
     bool may_be_url = strchr(title, '/') || !strchr(title, ' ');
     int length = may_be_url ? (int)strcspn(title, "?#") : 200;
@@ -382,7 +382,7 @@ static void take(void *context, const struct json_value *message) {
     const struct json_value *method = json_get(message, "method");
     const struct json_value *params = json_get(message, "params");
     if (json_equals(method, "NodeWorker.receivedMessageFromWorker")) {
-        const char *text = json_as_string(json_get(params, "message"), "");
+        const char *text = json_get_string(params, "message");
         struct error error;
         AUTO_FREE struct json_value *inner = json_parse(text, strlen(text), &error);
         take_from(client, find_target(client, json_get(params, "sessionId")), inner);

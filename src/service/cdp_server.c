@@ -124,7 +124,7 @@ static void take_message(void *session, const struct json_value *message, const 
         cdp_fail(&request, CDP_INVALID_REQUEST, fault);
         return;
     }
-    const char *method = json_as_string(json_get(message, "method"), "");
+    const char *method = json_get_string(message, "method");
     const struct cdp_command *command = find_command(method);
     if (command) {
         command->run(&request);

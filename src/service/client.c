@@ -25,9 +25,9 @@ struct client {
 };
 
 bool client_url_parse(const char *text, struct client_url *url, struct error *error) {
-    *url = (struct client_url){.is_websocket = strncmp(text, "ws://", strlen("ws://")) == 0};
+    *url = (struct client_url){.is_websocket = starts_with(text, "ws://")};
     const char *separator = strstr(text, "://"), *start = separator ? separator + 3 : text;
-    if (separator && !url->is_websocket && strncmp(text, "http://", strlen("http://")) != 0)
+    if (separator && !url->is_websocket && !starts_with(text, "http://"))
         return error_set(error, "the address must start with ws:// or http://, or be HOST:PORT");
     const char *path = start + strcspn(start, "/?#");
     if (!address_parse(start, (size_t)(path - start), &url->address) || !*url->address.host ||

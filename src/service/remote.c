@@ -156,7 +156,7 @@ void remote_saw_clock(struct remote *remote, int64_t time_ns) {
 }
 
 static void tell_of_zone(struct remote_listener *listener, const struct json_value *event) {
-    char phase = *json_as_string(json_get(event, "ph"), "");
+    char phase = *json_get_string(event, "ph");
     const char *name = json_as_string(json_get(event, "name"), NULL);
     if (!phase || !strchr("EXeFiInR", phase) || !name)
         return;

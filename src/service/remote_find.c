@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/json_reader.h"
+#include "base/text.h"
 #include "service/remote_private.h"
 
 // False if there is no reply. One that is not JSON leaves `value` alone.
@@ -22,7 +23,7 @@ static bool get_json(struct remote *remote, const char *path, struct json_value 
 // Only the path is taken. The peer may not know the address by which we reach it, and must not
 // send us to another.
 static bool take_path(struct client_url *url, const struct json_value *target) {
-    const char *text = json_as_string(json_get(target, "webSocketDebuggerUrl"), "");
+    const char *text = json_get_string(target, "webSocketDebuggerUrl");
     const char *host = strstr(text, "://"), *path = host ? strchr(host + 3, '/') : NULL;
     if (!path || strlen(path) >= sizeof url->path)
         return false;
@@ -58,7 +59,7 @@ static void add_vm_suffix(struct client_url *url) {
 }
 
 static bool open_socket(struct remote *remote, struct client_url *url, struct error *error) {
-    bool is_bare = strcmp(url->path, "/") == 0 || strncmp(url->path, "/json", strlen("/json")) == 0;
+    bool is_bare = strcmp(url->path, "/") == 0 || starts_with(url->path, "/json");
     bool found = false;
     if (is_bare && !discover(remote, url, &found, error))
         return false;

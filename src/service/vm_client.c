@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "base/text.h"
+
 #define FIRST_WAIT (200 * NS_PER_MS)
 
 enum { MOST_ISOLATES = 4096 }; // At one time.
@@ -100,10 +102,10 @@ static void take_details(struct vm_client *client, struct vm_isolate *isolate,
                          const struct json_value *answer) {
     const struct json_value *result = json_get(answer, "result");
     const struct json_value *pause = json_get(result, "pauseEvent");
-    const char *kind = json_as_string(json_get(pause, "kind"), "");
+    const char *kind = json_get_string(pause, "kind");
     isolate->details_id = 0;
     note_pause(isolate, pause);
-    if (strncmp(kind, "Pause", strlen("Pause")) == 0 && !isolate->at_start && !isolate->at_exit)
+    if (starts_with(kind, "Pause") && !isolate->at_start && !isolate->at_exit)
         remote_notice(client->remote, "isolate %s is paused in a debugger", isolate->name);
     // The flag is applied when an isolate becomes runnable. A late answer may show our own doing.
     if (json_as_bool(json_get(result, "runnable"), false) && !client->holds_exits)

@@ -10,7 +10,7 @@ void vm_log_start(struct vm_client *client, const struct json_value *vm) {
     if (!log)
         return;
     log->is_vm_service = true;
-    log->is_dart = !strstr(json_as_string(json_get(vm, "version"), ""), "(Hotwick)");
+    log->is_dart = !strstr(json_get_string(vm, "version"), "(Hotwick)");
     if (log->is_dart)
         dart_reader_observe(client->reader, log_label, log);
     struct error ignored; // Old events only take room in the ring.

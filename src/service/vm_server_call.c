@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "service/vm_server_private.h"
 
 enum { VERSION_MAJOR = 4, VERSION_MINOR = 21 };
@@ -171,8 +172,7 @@ static bool run_in_isolate(struct vm_call *call, vm_method *run) {
     static const char prefix[] = "isolates/";
     const char *text = vm_text(call, "isolateId");
     int64_t id;
-    if (!text || strncmp(text, prefix, strlen(prefix)) != 0 ||
-        !vm_parse_integer(text + strlen(prefix), &id))
+    if (!text || !starts_with(text, prefix) || !vm_parse_integer(text + strlen(prefix), &id))
         return vm_fail_parameter(call, "isolateId");
     struct vm_server *server = call->client->server;
     vm_refresh_targets(server);

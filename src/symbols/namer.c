@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "profile/profile.h"
 #include "symbols/plain_name.h"
 #include "symbols/stubs.h"
@@ -86,8 +87,8 @@ static struct symbol_table *symbols_of(struct namer *namer) {
 static const char *plain(struct namer *namer, const char *stored) {
     uint32_t id = id_map_get(&namer->plain_by_stored, (uintptr_t)stored);
     if (!id) {
-        AUTO_FREE char *name = namer->is_go && strncmp(stored, "_Z", 2) != 0 ? plain_go_name(stored)
-                                                                             : plain_name(stored);
+        AUTO_FREE char *name =
+            namer->is_go && !starts_with(stored, "_Z") ? plain_go_name(stored) : plain_name(stored);
         id = intern_string(&namer->names, name);
         if (id)
             id_map_put(&namer->plain_by_stored, (uintptr_t)stored, id);
@@ -159,7 +160,7 @@ static const char *outer_name(struct namer *namer, const struct function *functi
         return function->name;
     struct symbol symbol;
     bool use_symbol = find_symbol(namer, address, &symbol) &&
-                      (!complete || (symbol.exported && strncmp(symbol.name, "_Z", 2) != 0));
+                      (!complete || (symbol.exported && !starts_with(symbol.name, "_Z")));
     const char *name = use_symbol ? plain(namer, symbol.name) : function->name;
     return name && !(use_symbol && symbol.exported) ? public_name(namer, name) : name;
 }

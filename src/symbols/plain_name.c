@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 // The demangler's header brings in all of libiberty.h, whose allocators clash with ours.
 #define LIBIBERTY_H
@@ -14,10 +15,6 @@
 
 // The demangler's stack grows with its input, and its output can grow exponentially.
 enum { MANGLED_MAX = 4096, DEMANGLED_MAX = 16384 };
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_number(const char *text) {
     return *text && !text[strspn(text, "0123456789")];

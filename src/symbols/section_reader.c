@@ -6,6 +6,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/text.h"
+
 enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2, HUGE_PAGE = 2 << 20, PLAUSIBLE_SIZE = 64 << 20 };
 static const uint64_t INFLATED_MAX_SIZE = UINT64_C(4) << 30;
 
@@ -81,7 +83,7 @@ uint64_t section_size(struct section_reader *reader) {
     reader->size = header->sh_size;
     if (header->sh_offset > file_size || header->sh_size > file_size - header->sh_offset)
         reader->damaged = true;
-    else if (header->sh_flags & SHF_COMPRESSED || !strncmp(reader->section->name, ".zdebug", 7))
+    else if (header->sh_flags & SHF_COMPRESSED || starts_with(reader->section->name, ".zdebug"))
         reader->damaged = !inflate_section(reader);
     if (reader->damaged)
         reader->size = 0;

@@ -1,5 +1,7 @@
 #include "symbols/stubs.h"
 
+#include "base/text.h"
+
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define BND "\xf2"
 #define MOVE_TO_R11D "\x41\xbb"
@@ -19,7 +21,7 @@ static const struct elf_section *stub_section(const struct elf_file *file, uint6
         return NULL;
     array_each (&file->sections, section)
         if (address - section->header.sh_addr < section->header.sh_size &&
-            (strncmp(section->name, ".plt", 4) == 0 || strcmp(section->name, ".iplt") == 0))
+            (starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0))
             return section;
     return NULL;
 }

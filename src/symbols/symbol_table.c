@@ -3,6 +3,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "base/text.h"
+
 enum { VERSION_HIDDEN = 0x8000 };
 
 // Sizes from hand-written assembly can be a little off: musl's _init has 5 in a section of 3 bytes.
@@ -122,7 +124,7 @@ static uint64_t alias_rank(const struct symbol_entry *entry, const char *name) {
     if (!*name)
         return UINT64_MAX;
     // Keep the vDSO's functions apart from libc's wrappers, whose names they also have.
-    uint64_t underscores = strncmp(name, "__vdso_", 7) == 0 ? 0 : 1 + (uint8_t)strspn(name, "_");
+    uint64_t underscores = starts_with(name, "__vdso_") ? 0 : 1 + (uint8_t)strspn(name, "_");
     return (uint64_t)!entry->exported << 62 | (uint64_t)entry->old_version << 61 |
            (uint64_t)!entry->global << 60 | (uint64_t)!entry->indirect << 59 | underscores << 32 |
            (uint32_t)strcspn(name, "@");

@@ -1,9 +1,10 @@
 #include "unwind/runtimes.h"
 
+#include "base/text.h"
 #include "unwind/inference.h"
 
-static bool starts_with(const char *text, const char *prefix) {
-    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+static bool name_starts_with(const char *text, const char *prefix) {
+    return text && starts_with(text, prefix);
 }
 
 bool go_rule(struct module *module, struct place place, struct rule *rule) {
@@ -11,13 +12,15 @@ bool go_rule(struct module *module, struct place place, struct rule *rule) {
     if (!module_go_frame(module, place_address(place), &frame))
         return false;
     // These call the vDSO on the system stack, and keep their own stack pointer in a register.
-    if (starts_with(frame.name, "runtime.nanotime1") ||
-        starts_with(frame.name, "runtime.walltime") ||
-        starts_with(frame.name, "runtime.vgetrandom1") || strcmp(frame.name, "time.now") == 0) {
+    if (name_starts_with(frame.name, "runtime.nanotime1") ||
+        name_starts_with(frame.name, "runtime.walltime") ||
+        name_starts_with(frame.name, "runtime.vgetrandom1") ||
+        strcmp(frame.name, "time.now") == 0) {
         *rule = infer_from_exit(module, place, false);
         return true;
     }
-    if (frame.switches_stack || (frame.outermost && !starts_with(frame.name, "runtime.sigtramp"))) {
+    if (frame.switches_stack ||
+        (frame.outermost && !name_starts_with(frame.name, "runtime.sigtramp"))) {
         *rule = (struct rule){.kind = RULE_ROOT};
         return true;
     }
@@ -25,7 +28,7 @@ bool go_rule(struct module *module, struct place place, struct rule *rule) {
     memset(rule->saved, SAVED_NOWHERE, sizeof rule->saved);
     // A signal handler makes it look as if the interrupted code had called these.
     if (strcmp(frame.name, "runtime.asyncPreempt") == 0 ||
-        starts_with(frame.name, "runtime.sigpanic"))
+        name_starts_with(frame.name, "runtime.sigpanic"))
         rule->flags = RULE_INTERRUPTS;
     return true;
 }
@@ -37,7 +40,7 @@ bool v8_rule(struct module *module, struct place place, bool has_rule, struct ru
     if (has_rule &&
         (!module_function_range(module, address, &start, &end) || end - start < SMALLEST_BLOB))
         return false;
-    if (!starts_with(module_symbol_name(module, address), "Builtins_"))
+    if (!name_starts_with(module_symbol_name(module, address), "Builtins_"))
         return false;
     // A builtin has a frame whenever it calls, except that the interpreter's handlers borrow one.
     *rule = place.interrupted ? infer_from_symbol(module, place) : frame_pointer_rule;

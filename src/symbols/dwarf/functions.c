@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/text.h"
 #include "symbols/dwarf/lines.h"
 #include "symbols/dwarf/scopes.h"
 #include "symbols/plain_name.h"
@@ -62,7 +63,7 @@ static bool is_mangled(const char *name) {
 static const char *unnamed_scope(uint32_t tag, const char *member) {
     if (tag == DW_TAG_namespace)
         return "(anonymous namespace)";
-    bool is_lambda = !strncmp(member, "operator()", 10) || !strncmp(member, "_FUN", 4);
+    bool is_lambda = starts_with(member, "operator()") || starts_with(member, "_FUN");
     return is_lambda ? "{lambda}" : "{unnamed type}";
 }
 
@@ -111,8 +112,7 @@ static char *name_of(struct description *description) {
 
 // gcc gives a lambda's place to its type alone.
 static void borrow_place(struct description *description) {
-    if (description->line || !description->name ||
-        strncmp(description->name, "operator()", 10) != 0)
+    if (description->line || !description->name || !starts_with(description->name, "operator()"))
         return;
     struct description type = describe(entry_enclosing_scope(description->declaration));
     description->file = type.file;
