@@ -44,7 +44,7 @@ enum {
     "  --zone-cpu            also record each zone's CPU time; costs system calls\n" \
     "  --duration TIME       stop recording after 10, 500ms, 2m; the program runs on\n" \
     "  -p, --pid PID         attach to a running process, until Ctrl-C; needs\n" \
-    "                        perf events, and gives no --alloc\n" \
+    "                        perf events, and gives no zones and no --alloc\n" \
     "  --signal NUMBER       the signal engine's signal, if SIGURG will not do\n" SYMBOL_HELP
 
 struct record_flags {

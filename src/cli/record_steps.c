@@ -7,7 +7,7 @@ bool run_recording(struct recording *recording, const struct recording_options *
                    struct summary *summary) {
     struct error error;
     if (options->collector.pid)
-        print_message("attached to process %d%s. Attaching gives no --alloc.",
+        print_message("attached to process %d%s. Attaching gives no zones and no --alloc.",
                       options->collector.pid, options->duration_ns ? "" : " until Ctrl-C");
     bool written = recording_run(recording, &error);
     summary_print(summary, written ? options->path : NULL, recording_size(recording), stderr);

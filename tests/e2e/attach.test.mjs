@@ -40,7 +40,7 @@ for (const user of ['root', 'unprivileged']) {
       assert.equal((await target.finished).status, 0);
 
       assert.equal(status, 0, stderr);
-      assert.match(stderr, /Attaching gives no --alloc/);
+      assert.match(stderr, /Attaching gives no zones and no --alloc/);
       assertTimeUnder(folded(recorder.file, ['--thread', 'late']), 'late_crunch', 200_000);
       assert.ok(timeUnder(folded(recorder.file, ['--thread', 'busy']), 'busy_crunch') > 0);
       const report = reportJson(recorder.file);
