@@ -1,6 +1,6 @@
 // A game's frame loop with a stutter now and then. It uses only the header, and links nothing:
 //
-//     cc -O2 -g frame_loop.c -o frame_loop
+//     cc -O2 -g -I../include frame_loop.c -o frame_loop
 //     hotwick record -- ./frame_loop [FRAMES]
 //     hotwick report
 #include <hotwick/zones.h>
