@@ -15,6 +15,17 @@ target_compile_options(hotwick_warnings INTERFACE
     -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wformat=2
     -Wno-format-nonliteral $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 
+# Skylake and its successors run a loop slowly if a jump in it touches a 32-byte boundary.
+include(CheckCCompilerFlag)
+set(jump_padding -mbranches-within-32B-boundaries)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set(jump_padding -Wa,${jump_padding})
+endif()
+check_c_compiler_flag(${jump_padding} HOTWICK_CAN_PAD_JUMPS)
+if(HOTWICK_CAN_PAD_JUMPS AND NOT HOTWICK_SANITIZE)
+    target_compile_options(hotwick_warnings INTERFACE $<$<COMPILE_LANGUAGE:C>:${jump_padding}>)
+endif()
+
 add_library(hotwick_options INTERFACE)
 target_link_libraries(hotwick_options INTERFACE hotwick_warnings)
 if(HOTWICK_SANITIZE)

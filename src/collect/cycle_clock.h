@@ -43,6 +43,17 @@ static inline int64_t cycle_line_ns(const struct cycle_line *line, uint64_t cycl
     return (int64_t)((uint64_t)line->ns + (uint64_t)offset);
 }
 
+// Cuts the line to the part where short_line_ns holds. Fails for a counter below 250 MHz.
+static inline bool cycle_line_shorten(struct cycle_line *line) {
+    line->length = line->length < 1 << 30 ? line->length : 1 << 30;
+    return (uint64_t)line->scale >> 34 == 0;
+}
+
+// The same as cycle_line_ns, with a narrower product.
+static inline int64_t short_line_ns(const struct cycle_line *line, uint64_t cycles) {
+    return (int64_t)((uint64_t)line->ns + ((cycles - line->cycles) * (uint64_t)line->scale >> 32));
+}
+
 static inline int64_t cycle_clock_ns(struct cycle_clock *clock, uint64_t cycles) {
     if (cycles - clock->line.cycles >= clock->line.length)
         cycle_clock_seek(clock, cycles);

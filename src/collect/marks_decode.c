@@ -326,9 +326,10 @@ static inline bool take_end(struct marks_reader *reader, struct marks_stream *st
 static void take_plain_zones(struct marks_reader *reader, struct marks_stream *stream,
                              const struct marks_chunk *chunk, int64_t until_ns) {
     struct marks_context *context = reader->context;
-    if (stream->clock != CLOCK_CYCLES || !stream->thread || stream->cpu_ns)
+    struct cycle_line line = context->clock.line;
+    if (stream->clock != CLOCK_CYCLES || !stream->thread || stream->cpu_ns ||
+        !cycle_line_shorten(&line))
         return;
-    const struct cycle_line line = context->clock.line;
     const struct event_site *sites = reader->sites.items;
     size_t site_count = reader->sites.count, depth = stream->zones.count;
     size_t most_depth =
@@ -342,7 +343,7 @@ static void take_plain_zones(struct marks_reader *reader, struct marks_stream *s
     for (const struct mark *end = first + (words < room ? words : room); mark < end; mark++) {
         uint64_t word = marks_load(at++), next_time = marks_word_time(word, time);
         uint32_t argument = marks_word_argument(word);
-        int64_t next_ns = cycle_line_ns(&line, next_time);
+        int64_t next_ns = short_line_ns(&line, next_time);
         if (next_time - line.cycles >= line.length || next_ns > until_ns || next_ns < time_ns)
             break;
         if (word % 4 == WORD_BEGIN && depth < most_depth && argument < site_count &&

@@ -2,7 +2,8 @@
 #include "formats/hwk_encode_private.h"
 
 enum { MAX_VARINT_SIZE = 10 };
-enum { LEAST_SEAM = 1024 }; // A shorter column does not repay an entropy code of its own.
+enum { PREFETCH_BYTES = 1024 }; // Marks come from another core.
+enum { LEAST_SEAM = 1024 };     // A shorter column does not repay an entropy code of its own.
 
 void hwk_add_site(struct hwk_encoder *encoder, const struct event_site *site) {
     buffer_add_varint(&encoder->fields, site->kind);
@@ -91,24 +92,12 @@ static uint8_t *grow_column(struct hwk_encoder *encoder, struct buffer *column, 
     return column->items + column->count - size;
 }
 
-// Returns the last time. Steps under 16 us take no branch.
-static uint64_t add_times(struct hwk_encoder *encoder, const struct mark *marks, size_t count,
-                          uint64_t time_ns) {
-    uint8_t *lows = grow_column(encoder, &encoder->marks.columns[MARKS_TIME_LOW], count);
-    struct buffer *highs = &encoder->marks.columns[MARKS_TIME_HIGH];
-    array_reserve(highs, highs->count + count * MAX_VARINT_SIZE);
-    uint8_t *start = highs->items + highs->count, *at = start;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t step = (uint64_t)marks[i].time_ns - time_ns, high = step >> TIME_LOW_BITS;
-        time_ns += step;
-        lows[i] = (uint8_t)(step | (high ? TIME_HAS_HIGH : 0));
-        for (; high >= 0x80; high >>= 7)
-            *at++ = (uint8_t)(high | 0x80);
-        *at = (uint8_t)high;
-        at += high != 0;
-    }
-    grow_column(encoder, highs, (size_t)(at - start));
-    return time_ns;
+// Returns the end of what it wrote, which is nothing for 0. Steps under 16 us take no branch.
+static inline uint8_t *put_high_bits(uint8_t *at, uint64_t high) {
+    for (; __builtin_expect(high >= 0x80, 0); high >>= 7)
+        *at++ = (uint8_t)(high | 0x80);
+    *at = (uint8_t)high;
+    return at + (high != 0);
 }
 
 void hwk_add_marks(struct hwk_encoder *encoder, const struct event_marks *marks) {
@@ -123,17 +112,27 @@ void hwk_add_marks(struct hwk_encoder *encoder, const struct event_marks *marks)
     struct hwk_marking_history *thread =
         &encoder->mark_history.threads[marks->thread % HWK_THREAD_SLOTS];
     uint8_t *codes = grow_column(encoder, &encoder->marks.columns[MARKS_CODE], count);
-    thread->mark_ns = add_times(encoder, marks->marks, count, thread->mark_ns);
+    uint8_t *lows = grow_column(encoder, &encoder->marks.columns[MARKS_TIME_LOW], count);
+    struct buffer *highs = &encoder->marks.columns[MARKS_TIME_HIGH];
+    array_reserve(highs, highs->count + count * MAX_VARINT_SIZE);
+    uint8_t *high_end = highs->items + highs->count;
+    uint64_t time_ns = thread->mark_ns;
     const struct mark *mark = marks->marks;
     for (size_t i = 0; i < count; i++, mark++) {
+        __builtin_prefetch((const char *)mark + PREFETCH_BYTES);
+        uint64_t step = (uint64_t)mark->time_ns - time_ns, high = step >> TIME_LOW_BITS;
+        time_ns += step;
         // No branch tells a beginning from an end: their order may be unpredictable.
-        uint32_t begins = mark->kind == MARK_ZONE_BEGIN;
-        bool plain =
-            !mark->integer & (mark->kind != MARK_TEXT) & (mark->site <= begins * CODE_ZONE_SITES);
-        codes[i] = __builtin_expect(plain, 1)
-                       ? (uint8_t)(mark->kind + mark->site + begins * (CODE_FIRST_ZONE - 1))
-                       : add_details(encoder, mark, marks->texts, thread);
+        uint64_t code = mark->kind == MARK_ZONE_BEGIN ? CODE_FIRST_ZONE - 1 + (uint64_t)mark->site
+                                                      : (uint64_t)mark->site << 8 | mark->kind;
+        if (__builtin_expect(mark->integer || code > UINT8_MAX || code == MARK_TEXT, 0))
+            code = add_details(encoder, mark, marks->texts, thread);
+        codes[i] = (uint8_t)code;
+        lows[i] = (uint8_t)(step | (high ? TIME_HAS_HIGH : 0));
+        high_end = put_high_bits(high_end, high);
     }
+    thread->mark_ns = time_ns;
+    grow_column(encoder, highs, (size_t)(high_end - highs->items) - highs->count);
 }
 
 void hwk_add_allocation(struct hwk_encoder *encoder, const struct event_allocation *allocation) {
