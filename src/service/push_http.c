@@ -158,10 +158,15 @@ static CURLcode perform(struct push_http *http, const _Atomic int64_t *deadline_
 
 static struct push_reply judge_failure(const struct push_http *http, CURLcode result) {
     bool is_untrusted = result == CURLE_PEER_FAILED_VERIFICATION;
-    bool is_lasting =
-        is_untrusted || result == CURLE_SSL_CACERT_BADFILE || result == CURLE_UNSUPPORTED_PROTOCOL;
+    // libcurl quotes a proxy's URL that it cannot use, with the password in it.
+    bool is_bad_proxy = strstr(http->failure, "Unsupported proxy") || strchr(http->failure, '@');
+    bool is_lasting = is_untrusted || is_bad_proxy || result == CURLE_SSL_CACERT_BADFILE ||
+                      result == CURLE_UNSUPPORTED_PROTOCOL;
     struct push_reply reply = {.outcome = is_lasting ? PUSH_REFUSED : PUSH_FAILED};
-    error_set(&reply.reason, "%s%s", *http->failure ? http->failure : curl.easy_strerror(result),
+    const char *words = *http->failure ? http->failure : curl.easy_strerror(result);
+    if (is_bad_proxy)
+        words = "the proxy in http_proxy, https_proxy or all_proxy cannot be used";
+    error_set(&reply.reason, "%s%s", words,
               is_untrusted && !http->target->ca_file ? "; see --push-ca-file" : "");
     return reply;
 }

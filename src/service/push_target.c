@@ -1,6 +1,7 @@
 #include "service/push_target.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -116,11 +117,22 @@ static bool set_series(struct push_target *target, const struct push_settings *s
 
 static bool set_secret(struct push_target *target, const char *text, size_t size,
                        const char *source, struct error *error) {
-    while (size && (text[size - 1] == '\n' || text[size - 1] == '\r'))
-        size--;
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *end = text + size;
+    if (size >= strlen(byte_order_mark) && !memcmp(text, byte_order_mark, strlen(byte_order_mark)))
+        text += strlen(byte_order_mark);
+    while (text < end && isspace((uint8_t)*text))
+        text++;
+    while (text < end && isspace((uint8_t)end[-1]))
+        end--;
+    bool is_too_long = size > LONGEST_SECRET;
+    size = (size_t)(end - text);
     AUTO_FREE char *secret = xasprintf("%.*s", (int)size, text);
-    if (!size || size > LONGEST_SECRET || strlen(secret) != size || has_controls(secret) ||
-        (!strchr(secret, ':') && strchr(secret, ' ')))
+    if (!size)
+        return error_set(error, "%s is empty", source);
+    const char *colon = strchr(secret, ':'); // With a space after it, this is a whole header.
+    if (is_too_long || strlen(secret) != size || has_controls(secret) ||
+        (colon ? colon[1] == ' ' : strchr(secret, ' ') != NULL))
         return error_set(error, "%s must hold one line: USER:PASSWORD, or a token alone", source);
     free(target->secret);
     target->secret = xstrdup(secret);
@@ -129,7 +141,7 @@ static bool set_secret(struct push_target *target, const char *text, size_t size
 
 // No message names the file, since a password is easily given in its place.
 static bool read_secret(struct push_target *target, const char *path, struct error *error) {
-    char text[LONGEST_SECRET + sizeof "\r\n"];
+    char text[LONGEST_SECRET + 1];
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     size_t size = 0;
     ssize_t got = -1;
@@ -185,15 +197,33 @@ void push_target_refresh(struct push_target *target) {
         read_secret(target, target->auth_file, &ignored);
 }
 
-bool push_target_is_betrayed_by(const struct push_target *target, const char *text) {
-    enum { TELLING_RUN = 6 }; // The text may have been cut within the secret.
-    if (!target->secret)
-        return false;
-    const char *colon = strchr(target->secret, ':');
-    const char *secret = colon && colon[1] ? colon + 1 : target->secret;
+// The text may have been cut within the secret.
+static bool shows_part(const char *text, const char *secret) {
+    enum { TELLING_RUN = 6 };
     size_t run = MIN(strlen(secret), TELLING_RUN), size = strlen(text);
     for (; secret[run - 1]; secret++)
         if (memmem(text, size, secret, run))
             return true;
-    return strcasestr(text, "basic") != NULL; // Its base64 may follow.
+    return false;
+}
+
+// Without the last, padded digits.
+static char *base64_of(const char *text) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    size_t count = strlen(text) * 8 / 6;
+    char *encoded = xcalloc(count + 1, 1);
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *pair = (const uint8_t *)text + i * 6 / 8;
+        encoded[i] = digits[(pair[0] << 8 | pair[1]) >> (10 - i * 6 % 8) & 63];
+    }
+    return encoded;
+}
+
+bool push_target_is_betrayed_by(const struct push_target *target, const char *text) {
+    if (!target->secret)
+        return false;
+    const char *colon = strchr(target->secret, ':');
+    AUTO_FREE char *encoded = base64_of(target->secret);
+    return shows_part(text, colon && colon[1] ? colon + 1 : target->secret) ||
+           shows_part(text, encoded);
 }
