@@ -31,9 +31,6 @@ enum { MOST_SAMPLES = 1 << 20 };
 #define CONTEXT_PATIENCE (2 * NS_PER_S) // How long a dump waits for typical instances.
 #define MARKS_PATIENCE (500 * NS_PER_MS)
 
-// Time without a sample would else be summed up until its thread ends, and fall in one window.
-#define RELEASE_INTERVAL NS_PER_S
-
 struct trigger {
     char *text; // Null for none.
     int64_t time_ns, from_ns;
@@ -47,7 +44,7 @@ struct flight {
     int signals;
 
     // The draining thread's. The last three are read at a ticket, or at the end.
-    int64_t next_release_ns, behind_since_ns;
+    int64_t behind_since_ns;
     int64_t ticket_ns;
     bool ticket_is_early; // It went ahead of a backlog of marks.
     char *ending;
@@ -284,11 +281,8 @@ void flight_after_drain(struct flight *flight, struct collector *collector, stru
     // A trigger among the marks has been read, and the backlog would only crowd it out.
     is_due &= !is_behind || time_ns >= flight->due_ns ||
               time_ns >= flight->behind_since_ns + MARKS_PATIENCE;
-    if (is_due || time_ns >= flight->next_release_ns) {
-        collector_release_samples(collector);
-        flight->next_release_ns = time_ns + RELEASE_INTERVAL;
-    }
     if (is_due) {
+        collector_settle(collector);
         collector_release_waits(collector);
         flight->ticket_ns = time_ns;
         flight->ticket_is_early = is_behind;
@@ -339,7 +333,6 @@ struct flight *flight_create(const struct flight_options *options, const char *p
     flight->output = output;
     flight->signals = signals;
     flight->due_ns = INT64_MAX;
-    flight->next_release_ns = now_ns() + RELEASE_INTERVAL;
     flight->history =
         history_create(&(struct history_options){MOST_SAMPLES, false, thread_is_alive});
     flight->watch = flight_watch_create(&options->limits, flight->history, &flight->listener);

@@ -18,6 +18,11 @@
 // The signal that ended a recording can come twice. Only a later one gives up on completing it.
 #define PATIENCE NS_PER_S
 
+// Time without a sample would else be summed up until its thread or the run ends, and then fall in
+// one window or one pushed profile.
+#define RELEASE_INTERVAL (250 * NS_PER_MS)
+enum { RELEASES_PER_SETTLING = 4 }; // That reads a file for each process.
+
 struct recording {
     const struct recording_options *options;
     struct sink named_events, kept_events;
@@ -31,6 +36,8 @@ struct recording {
     struct event_queue *queue;
     struct collector *collector;
     int exit_status; // -1 until the program is reaped.
+    int64_t next_release_ns;
+    unsigned releases;
     bool published;
     struct error publishing_error;
 };
@@ -164,6 +171,16 @@ static bool wait_until(const struct recording *recording, int64_t wake_ns) {
     return watched[0].revents || !recording->program.is_child;
 }
 
+static void keep_account_current(struct recording *recording) {
+    if ((!recording->flight && !recording->options->tap) || now_ns() < recording->next_release_ns)
+        return;
+    if (++recording->releases % RELEASES_PER_SETTLING)
+        collector_release_samples(recording->collector);
+    else
+        collector_settle(recording->collector);
+    recording->next_release_ns = now_ns() + RELEASE_INTERVAL;
+}
+
 // Returns whether the program has ended. One that we started owns the terminal meanwhile.
 static bool collect(struct recording *recording) {
     int64_t start_ns = now_ns(), duration_ns = recording->options->duration_ns;
@@ -177,6 +194,7 @@ static bool collect(struct recording *recording) {
     while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
         int64_t wake_ns = live ? live_recording_drain(live, recording->collector, queue)
                                : collector_drain(recording->collector);
+        keep_account_current(recording);
         if (recording->flight)
             flight_after_drain(recording->flight, recording->collector, queue);
         if (guide && !guide->go_on(guide, recording->collector, queue))

@@ -1,6 +1,7 @@
 #include "collect/collector.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@
 
 // Above this, a thread would do little but take timer interrupts.
 enum { MOST_RATE = 20000 };
+
+enum { REMAINDER_SLICES = 20, UNFINISHED_PERIODS = 3 };
 
 // Waiting is sampled at a tenth of the rate, within these bounds.
 #define SHORTEST_WAIT_PERIOD (5 * NS_PER_MS)
@@ -37,6 +40,8 @@ struct collector {
     struct marks_source *marks;
     uint32_t zone_clock;
     struct kernel_figures figures;
+    int64_t settled_ns, early_remainder_ns; // These three are collector_settle's.
+    size_t turnover;
     struct throttling throttling;
     struct wait_sampler waits; // Has no tracker unless it was asked for.
 };
@@ -250,7 +255,72 @@ void collector_stop(struct collector *collector, bool program_ended) {
 }
 
 // What the kernel counted beyond our account. Under perf that is mostly the starting and ending of
-// processes, which its events do not cover.
+// processes, which its events do not cover. It has no instant, so it is spread between the two.
+static void give_out_remainder(struct collector *collector, struct process_times total,
+                               int64_t rest_ns, int64_t from_ns, int64_t to_ns) {
+    struct tracker *tracker = &collector->tracker;
+    const struct {
+        enum marker marker;
+        int64_t most_ns;
+    } parts[] = {
+        {MARK_KERNEL,
+         collector->engine->misses_kernel_time ? total.system_ns - tracker->kernel_ns : 0},
+        {MARK_UNSAMPLED, INT64_MAX},
+    };
+    int64_t slices = to_ns > from_ns ? REMAINDER_SLICES : 1;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        int64_t part_ns = MAX(0, MIN(rest_ns, parts[i].most_ns));
+        for (int64_t left = slices; left-- > 0;)
+            tracker_add_unattributed(tracker, parts[i].marker,
+                                     to_ns - (to_ns - from_ns) / slices * left, part_ns / slices);
+        rest_ns -= part_ns;
+    }
+}
+
+// CPU time that the engine has yet to give out, or more.
+static int64_t pending_ns(const struct collector *collector) {
+    int64_t sum_ns = MAX(collector->tracker.unattributed_lost_ns, 0);
+    int64_t period_ns = collector->engine->period_ns;
+    int64_t unfinished_ns =
+        collector->uses_runtime ? MAX(period_ns, kernel_tick_ns()) : UNFINISHED_PERIODS * period_ns;
+    array_each (&collector->tracker.threads, thread)
+        sum_ns += MAX((*thread)->observed_ns - (*thread)->accounted_ns, 0) +
+                  ((*thread)->end_ns ? 0 : unfinished_ns);
+    return sum_ns;
+}
+
+static int64_t remainder_so_far(const struct collector *collector, struct process_times *total) {
+    struct kernel_figures figures = collector->figures;
+    kernel_figures_add_survivors(&figures, &collector->tracker, collector->pid, false);
+    if (!kernel_figures_total(&figures, total))
+        return 0;
+    return total->user_ns + total->system_ns - collector->tracker.accounted_ns -
+           pending_ns(collector);
+}
+
+// How many threads have started, plus how many have ended.
+static size_t turnover(const struct tracker *tracker) {
+    return 2 * (size_t)tracker->thread_count - tracker->threads.count;
+}
+
+void collector_settle(struct collector *collector) {
+    struct tracker *tracker = &collector->tracker;
+    int64_t from_ns = MAX(collector->settled_ns, collector->start_ns);
+    bool has_turnover = turnover(tracker) != collector->turnover && tracker->several_tids;
+    collector->settled_ns = tracker->now_ns;
+    collector_release_samples(collector);
+    struct process_times total;
+    int64_t rest_ns = has_turnover ? remainder_so_far(collector, &total) : 0;
+    if (rest_ns > 0) {
+        // A child that is reaped during a reading may count twice in it.
+        int64_t again_ns = remainder_so_far(collector, &total);
+        rest_ns = MIN(rest_ns, again_ns);
+        give_out_remainder(collector, total, rest_ns, from_ns, tracker->now_ns);
+        collector->early_remainder_ns += MAX(rest_ns, 0);
+    }
+    collector->turnover = turnover(tracker);
+}
+
 static void settle_remainder(struct collector *collector, struct process_times total) {
     struct tracker *tracker = &collector->tracker;
     int64_t rest_ns = total.user_ns + total.system_ns - tracker->accounted_ns;
@@ -258,7 +328,8 @@ static void settle_remainder(struct collector *collector, struct process_times t
         tracker_note(
             tracker, NOTE_INFO, "uncounted-processes",
             "The kernel's figure leaves out processes that ended without being waited for.");
-    int64_t unseen_ns = rest_ns - tracker->unattributed_lost_ns;
+    int64_t lost_ns = MAX(0, MIN(rest_ns, tracker->unattributed_lost_ns));
+    int64_t unseen_ns = collector->early_remainder_ns + rest_ns - lost_ns;
     if (collector->uses_runtime && !tracker->has_unseen_processes &&
         unseen_ns > tracker->accounted_ns / 4 + 40 * NS_PER_MS && unseen_ns > total.system_ns)
         tracker_note(
@@ -266,20 +337,8 @@ static void settle_remainder(struct collector *collector, struct process_times t
             "%s of CPU time belongs to threads or processes that the signal engine did not "
             "see, such as those started past libc. The perf engine sees them.",
             format_duration(unseen_ns).text);
-    const struct {
-        enum marker marker;
-        int64_t most_ns;
-    } parts[] = {
-        {MARK_LOST, tracker->unattributed_lost_ns},
-        {MARK_KERNEL,
-         collector->engine->misses_kernel_time ? total.system_ns - tracker->kernel_ns : 0},
-        {MARK_UNSAMPLED, INT64_MAX},
-    };
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        int64_t part_ns = rest_ns < parts[i].most_ns ? rest_ns : parts[i].most_ns;
-        tracker_add_unattributed(tracker, parts[i].marker, collector->stop_ns, part_ns);
-        rest_ns -= part_ns > 0 ? part_ns : 0;
-    }
+    tracker_add_unattributed(tracker, MARK_LOST, collector->stop_ns, lost_ns);
+    give_out_remainder(collector, total, rest_ns - lost_ns, collector->stop_ns, collector->stop_ns);
 }
 
 static void explain_cut_stacks(struct collector *collector) {

@@ -28,6 +28,7 @@ struct perf_engine {
     bool changes_overflowed;
     pid_t own_pid; // If that is all it follows; else 0.
     int64_t next_repair_ns;
+    size_t next_to_catch_up;
     char too_deep_advice[256];
     uint8_t scratch[RECORD_LIMIT];
 };
@@ -335,7 +336,7 @@ static void drain(struct engine *engine) {
 }
 
 // Other processes' clocks are slow to read, and the rings must not wait. Threads that are passed
-// over get their time with their next sample.
+// over come first the next time.
 static int64_t running_cpu_ns(const struct thread *thread, int64_t deadline_ns) {
     struct thread_times times;
     if (thread->process->pid == getpid())
@@ -349,9 +350,13 @@ static int64_t running_cpu_ns(const struct thread *thread, int64_t deadline_ns) 
 static void catch_up(struct engine *engine) {
     struct perf_engine *perf = container_of(engine, struct perf_engine, engine);
     int64_t time_ns = perf->tracker->now_ns, deadline_ns = now_ns() + NS_PER_MS;
-    array_each (&perf->tracker->threads, thread) {
-        int64_t cpu_ns = (*thread)->end_ns ? -1 : running_cpu_ns(*thread, deadline_ns);
-        perf_account_catch_up(&perf->account, *thread, cpu_ns - (now_ns() - time_ns), time_ns);
+    size_t count = perf->tracker->threads.count, first = perf->next_to_catch_up;
+    for (size_t i = 0; i < count; i++) {
+        struct thread *thread = perf->tracker->threads.items[(first + i) % count];
+        int64_t cpu_ns = thread->end_ns ? -1 : running_cpu_ns(thread, deadline_ns);
+        if (cpu_ns >= 0)
+            perf->next_to_catch_up = (first + i) % count + 1;
+        perf_account_catch_up(&perf->account, thread, cpu_ns - (now_ns() - time_ns), time_ns);
     }
 }
 

@@ -15,6 +15,7 @@
 #define SWEEP_INTERVAL (250 * NS_PER_MS)
 #define ORPHAN_PATIENCE (100 * NS_PER_MS) // For the hello of a child whose parent has ended.
 #define HELLO_PATIENCE (5 * NS_PER_S)
+#define LONGEST_SILENCE (500 * NS_PER_MS) // Less may be a system call, whose sample is to come.
 
 enum { RECENT_HELLOS = 1024 };
 
@@ -212,6 +213,17 @@ static void release_samples(struct engine *engine) {
     signal_threads_release(&from_engine(engine)->context);
 }
 
+// A thread that the signal never reaches would else get all its time at its end.
+static void catch_up(struct engine *engine) {
+    struct stream_context *context = &from_engine(engine)->context;
+    struct tracker *tracker = context->tracker;
+    release_samples(engine);
+    array_each (&tracker->threads, thread)
+        if ((*thread)->observed_ns - (*thread)->accounted_ns > LONGEST_SILENCE)
+            signal_thread_settle(context, *thread, (*thread)->observed_ns, tracker->now_ns);
+    tracker->unattributed_lost_ns = context->lost_ns;
+}
+
 static void note_names(struct signal_engine *self, const char *code, const struct name_list *names,
                        const char *before, const char *after) {
     AUTO_FREE char *list = name_list_text(names);
@@ -297,6 +309,7 @@ struct engine *signal_engine_create(struct tracker *tracker, int64_t period_ns, 
             "the signal engine copies the innermost 4 MiB, or 64 KiB of a coroutine's",
         .drain = drain,
         .release_samples = release_samples,
+        .catch_up = catch_up,
         .finish = finish,
         .destroy = destroy,
     };

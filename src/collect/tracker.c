@@ -160,6 +160,8 @@ static struct process *add_process(struct tracker *tracker, struct process field
     process->code_map.find = find_code;
     process->tracker = tracker;
     process->id = ++tracker->process_count;
+    if (process->id == 2) // It can no longer be a thread of the first.
+        tracker->unattributed_thread = 0;
     copy_name(process->name, name);
     struct process *earlier = tracker_find_process(tracker, process->pid);
     if (earlier)

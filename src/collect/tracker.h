@@ -150,7 +150,7 @@ void thread_add_sample(struct thread *thread, uint32_t stack, enum sample_kind k
 void thread_add_unseen(struct thread *thread, enum marker marker, int64_t time_ns,
                        int64_t weight_ns);
 
-// The same for time whose thread is unknown. Only for the end of the recording.
+// The same for time whose thread is unknown. Before the end, it needs `several_tids`.
 void tracker_add_unattributed(struct tracker *tracker, enum marker marker, int64_t time_ns,
                               int64_t weight_ns);
 
