@@ -24,6 +24,9 @@ uint32_t intern_bytes(struct intern_table *table, const void *bytes, size_t size
 // Null counts as the empty string.
 uint32_t intern_string(struct intern_table *table, const char *text);
 
+// Adds nothing. 0 if the table lacks it.
+uint32_t intern_find(const struct intern_table *table, const char *text);
+
 // The copy lasts as long as the table, so equal strings have equal pointers.
 static inline const char *interned_text(const struct intern_table *table, uint32_t id) {
     return id ? table->entries.items[id - 1].bytes : "";

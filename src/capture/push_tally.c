@@ -76,6 +76,9 @@ void push_tally_add(struct push_tally *tally, const struct event *event) {
     case EVENT_FREE:
         heap_tally_free(&tally->heap, event->freed.block);
         break;
+    case EVENT_HEAP_END:
+        heap_tally_end_heap(&tally->heap, event->ended_heap);
+        break;
     default:
         break;
     }
@@ -94,6 +97,9 @@ pprof_sum_list push_tally_take_times(struct push_tally *tally) {
 
 pprof_sum_list push_tally_take_heap(struct push_tally *tally) {
     pprof_sum_list sums = {0};
+    heap_tally_sweep(&tally->heap);
+    array_each (&tally->heap.locations, row)
+        row->live = (struct amount){0}; // It went with its process.
     heap_rows rows = heap_tally_by_location(&tally->heap);
     for (uint32_t stack = 0; stack < rows.count; stack++) {
         struct amount made = rows.items[stack].allocated, live = rows.items[stack].live;

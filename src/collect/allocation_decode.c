@@ -13,7 +13,14 @@ static bool is_serial(uint64_t serial) {
 }
 
 static uint64_t block_id(const struct marks_reader *reader, uint64_t serial) {
-    return (uint64_t)(reader->number - 1) << ALLOCATION_SERIAL_BITS | serial;
+    _Static_assert((int)ALLOCATION_SERIAL_BITS <= HEAP_SHIFT, "a serial must fit below the heap");
+    return (uint64_t)(reader->number - 1) << HEAP_SHIFT | serial;
+}
+
+void allocation_end_heap(const struct marks_reader *reader) {
+    if (reader->has_allocations)
+        sink_emit(reader->context->tracker->sink, EVENT_HEAP_END,
+                  .ended_heap = heap_of_block(block_id(reader, 0)));
 }
 
 static uint32_t find_thread(struct marks_reader *reader, const struct marks_stream *stream,

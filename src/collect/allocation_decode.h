@@ -26,6 +26,9 @@ void allocation_context_deinit(struct allocation_context *context);
 bool decode_allocation(struct marks_reader *reader, struct marks_stream *stream,
                        enum record_kind kind, struct cursor blob);
 
+// After the last record of a process that has gone, while the program goes on.
+void allocation_end_heap(const struct marks_reader *reader);
+
 // For a program whose hooks stay off under `ulimit -v`. The process may be null.
 void allocation_note_standing_aside(struct allocation_context *context, struct process *process,
                                     const char *name);

@@ -30,11 +30,28 @@ static bool site_kind_of(unsigned name_kind, enum site_kind *kind) {
     return of_header || (name_kind >= NAME_ISOLATE && name_kind <= NAME_CLASS);
 }
 
+static char *site_key(const struct event_site *site, const char *name) {
+    return xasprintf("%u %u %zu %zu %s%s%s", site->kind, site->line, strlen(name),
+                     strlen(site->stream), name, site->stream, site->file);
+}
+
+// All processes together get about as many names as one does. After that, a place in the code that
+// has had a name gets no new one.
+static const char *allowed_name(struct intern_table *keys, const struct event_site *site) {
+    AUTO_FREE char *own = site_key(site, site->name);
+    AUTO_FREE char *place = site_key(site, MARKS_OVERFLOW_NAME);
+    if (intern_count(keys) >= MARKS_MAX_NAMES && !intern_find(keys, own) &&
+        intern_find(keys, place))
+        return MARKS_OVERFLOW_NAME;
+    intern_string(keys, place);
+    return site->name;
+}
+
 // Equal sites of all processes are one.
 static uint32_t publish_site(struct marks_context *context, struct event_site site) {
-    AUTO_FREE char *text =
-        xasprintf("%u %u %zu %zu %s%s%s", site.kind, site.line, strlen(site.name),
-                  strlen(site.stream), site.name, site.stream, site.file);
+    if (site.kind == SITE_SECTION)
+        site.name = allowed_name(&context->site_keys, &site);
+    AUTO_FREE char *text = site_key(&site, site.name);
     uint32_t key = site.kind == SITE_ISOLATE ? 0 : intern_string(&context->site_keys, text);
     site.id = id_map_get(&context->sites_by_key, key);
     if (!site.id) {

@@ -81,7 +81,7 @@ struct marks_reader {
     uint64_t counters[COUNTER_COUNT];
     uint64_t dropped_zones, dropped_marks;
     size_t next_slot;
-    bool has_allocations;
+    bool has_allocations, ends_heap;
 };
 
 void marks_context_init(struct marks_context *context, struct tracker *tracker);

@@ -48,6 +48,7 @@ static void outlive(struct marks_source *source, const struct process *process) 
     array_each (&source->readers, reader)
         if ((*reader)->process == process) {
             (*reader)->end_ns = end_of(process);
+            (*reader)->ends_heap = process->exec_ns || process->pid != process->tracker->first_tid;
             marks_reader_outlive(*reader);
         }
 }
@@ -141,6 +142,8 @@ void marks_source_drain_code(struct marks_source *source) {
 
 static void finish_reader(struct marks_source *source, size_t index, int64_t end_ns) {
     marks_reader_finish(source->readers.items[index], end_ns);
+    if (source->readers.items[index]->ends_heap)
+        allocation_end_heap(source->readers.items[index]);
     remove_reader(source, index);
 }
 

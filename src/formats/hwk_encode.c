@@ -216,6 +216,7 @@ void hwk_encoder_add(struct hwk_encoder *encoder, const struct event *event) {
     case EVENT_MARK_LOSS:
         hwk_add_mark_loss(encoder, &event->mark_loss);
         break;
+    case EVENT_HEAP_END:
     case EVENT_FLUSH:
         break;
     case EVENT_END:

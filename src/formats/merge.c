@@ -276,6 +276,7 @@ static bool move_event(struct merger *merger, struct event *event) {
     case EVENT_STACK_RESET:
     case EVENT_LOSS:
     case EVENT_MARK_LOSS:
+    case EVENT_HEAP_END:
     case EVENT_FLUSH:
         break;
     }

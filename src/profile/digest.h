@@ -23,6 +23,7 @@ struct digest {
     uint64_t samples; // Those that saw a thread run: neither waiting nor known from a clock alone.
     int64_t sampled_ns;      // The CPU time that they stand for.
     bool has_kernel_callers; // Some of them fell in the kernel, and have a stack.
+    bool lacks_tasks;        // There were more threads or processes than the profile lists.
     ARRAY(struct times) stacks;
     ARRAY(struct thread_time) threads;
     ARRAY(struct cost) functions;

@@ -154,7 +154,8 @@ enum event_type {
     EVENT_ALLOCATION,
     EVENT_FREE,
     EVENT_MARK_LOSS,
-    EVENT_FLUSH, // A sink that writes should write out what it holds. Not stored.
+    EVENT_HEAP_END, // A child ended, or a process ran another program. Not stored.
+    EVENT_FLUSH,    // A sink that writes should write out what it holds. Not stored.
     EVENT_END,
 };
 
@@ -175,6 +176,7 @@ struct event {
         struct event_allocation allocation;
         struct event_free freed;
         struct event_mark_loss mark_loss;
+        uint32_t ended_heap;   // See heap_of_block. Nothing will free the blocks that are left.
         uint64_t flush_ticket; // Not 0 in a flush that only tells one sink how far it has got.
         struct event_end end;
     };

@@ -16,6 +16,8 @@ struct excerpt *excerpt_create(const struct profile *definitions) {
     copy_array(&copy->frames, &definitions->frames);
     copy_array(&copy->stacks, &definitions->stacks);
     copy_array(&copy->processes, &definitions->processes);
+    array_each (&copy->processes, process) // The history may forget it meanwhile.
+        process->name = intern_copy(&copy->strings, process->name);
     copy_array(&copy->sites, &definitions->sites);
     copy_array(&copy->notes, &definitions->notes);
     return excerpt;
@@ -33,6 +35,7 @@ void excerpt_destroy(struct excerpt *excerpt) {
     array_deinit(&copy->processes);
     array_deinit(&copy->sites);
     array_deinit(&copy->notes);
+    intern_table_deinit(&copy->strings);
     array_each (&excerpt->threads, thread) {
         free((char *)thread->thread.name);
         mark_state_deinit(&thread->oldest);

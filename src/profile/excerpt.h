@@ -44,7 +44,7 @@ struct excerpt {
     bool overwritten, lacks_samples;
     int64_t marks_lost_until_ns, others_lost_until_ns; // 0 if none is gone.
     struct clip_omissions omits;                       // For the clip.
-    struct profile definitions; // Has only what an importer reads. Borrows its strings.
+    struct profile definitions; // Has only what an importer reads. Borrows most strings.
     ARRAY(struct excerpt_thread) threads;
     struct id_map thread_slots;
 

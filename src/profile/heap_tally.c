@@ -5,7 +5,7 @@
 // Far more than the collector can have read ahead of their allocations.
 enum { REMEMBERED_FREES = 1 << 20 };
 
-enum { YOUNG_BLOCKS = 1 << 16 };
+enum { YOUNG_BLOCKS = 1 << 16, ENDED_HEAPS_PER_SWEEP = 256 };
 
 struct live_block {
     uint64_t block;
@@ -35,6 +35,14 @@ void heap_tally_add(struct heap_tally *tally, const struct event_allocation *all
     *place = (struct live_block){block, amount, location, true};
 }
 
+static void remove_live(struct heap_tally *tally, uint32_t number) {
+    uint64_t block = tally->live.items[number - 1].block;
+    struct live_block moved = tally->live.items[--tally->live.count];
+    tally->live.items[number - 1] = moved;
+    id_map_put(&tally->number_of_block, moved.block, number);
+    id_map_remove(&tally->number_of_block, block);
+}
+
 void heap_tally_free(struct heap_tally *tally, uint64_t block) {
     struct live_block *place = block % YOUNG_BLOCKS < tally->young.count
                                    ? &tally->young.items[block % YOUNG_BLOCKS]
@@ -45,10 +53,7 @@ void heap_tally_free(struct heap_tally *tally, uint64_t block) {
     }
     uint32_t number = id_map_get(&tally->number_of_block, block);
     if (number) {
-        struct live_block moved = tally->live.items[--tally->live.count];
-        tally->live.items[number - 1] = moved;
-        id_map_put(&tally->number_of_block, moved.block, number);
-        id_map_remove(&tally->number_of_block, block);
+        remove_live(tally, number);
         return;
     }
     if (tally->early_frees.count == REMEMBERED_FREES) {
@@ -57,6 +62,30 @@ void heap_tally_free(struct heap_tally *tally, uint64_t block) {
         tally->early_frees = (struct id_map){0};
     }
     id_map_put(&tally->early_frees, block, 1);
+}
+
+static bool sum_if_ended(struct heap_tally *tally, const struct live_block *block) {
+    bool ended = id_map_get(&tally->ended_heaps, heap_of_block(block->block));
+    if (ended)
+        amount_add(&tally->locations.items[block->location].live, block->amount);
+    return ended;
+}
+
+void heap_tally_sweep(struct heap_tally *tally) {
+    if (!tally->ended_heaps.count)
+        return;
+    array_each (&tally->young, young)
+        young->is_live = young->is_live && !sum_if_ended(tally, young);
+    for (uint32_t number = (uint32_t)tally->live.count; number > 0; number--)
+        if (sum_if_ended(tally, &tally->live.items[number - 1]))
+            remove_live(tally, number);
+    id_map_clear(&tally->ended_heaps);
+}
+
+void heap_tally_end_heap(struct heap_tally *tally, uint32_t heap) {
+    id_map_put(&tally->ended_heaps, heap, 1);
+    if (tally->ended_heaps.count >= ENDED_HEAPS_PER_SWEEP + tally->live.count / 256)
+        heap_tally_sweep(tally);
 }
 
 heap_rows heap_tally_by_location(const struct heap_tally *tally) {
@@ -125,4 +154,5 @@ void heap_tally_deinit(struct heap_tally *tally) {
     id_map_deinit(&tally->number_of_block);
     id_map_deinit(&tally->early_frees);
     id_map_deinit(&tally->older_frees);
+    id_map_deinit(&tally->ended_heaps);
 }

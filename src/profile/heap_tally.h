@@ -15,11 +15,17 @@ struct heap_tally {
     struct id_map number_of_block; // In `live`, from 1.
     // Frees that await their allocation. Some never get one, so the older ones are forgotten.
     struct id_map early_frees, older_frees;
+    struct id_map ended_heaps; // Those whose blocks are still listed.
 };
 
 void heap_tally_add(struct heap_tally *tally, const struct event_allocation *allocation,
                     uint32_t location);
 void heap_tally_free(struct heap_tally *tally, uint64_t block);
+
+// The blocks of an ended heap stay live. But a sweep, which also happens by itself now and then,
+// forgets them, and keeps only their sums as the live amounts of `locations`.
+void heap_tally_end_heap(struct heap_tally *tally, uint32_t heap);
+void heap_tally_sweep(struct heap_tally *tally);
 
 // The same rows as `locations`, with their live amounts. The caller releases them.
 heap_rows heap_tally_by_location(const struct heap_tally *tally);

@@ -53,7 +53,7 @@ void history_set_period(struct history *history, int64_t period_ns);
 void history_keep_from(struct history *history, int64_t time_ns);
 
 // Now and then drops the processes that have ended and left nothing. This changes the ids of the
-// others, so it is only for a history without running clips, whose owner keeps no such id.
+// others, so it is only for a history without running clips, whose owner keeps no such id or name.
 void history_forget_processes(struct history *history);
 
 // For the calls below, the history should have been given all that happened before.

@@ -30,6 +30,8 @@ struct history_thread {
     size_t trim_at;
 };
 
+typedef ARRAY(struct history_thread *) history_threads;
+
 struct history_thread *history_thread_create(const struct event_thread *thread);
 void history_thread_destroy(struct history_thread *thread);
 void history_thread_rename(struct history_thread *thread, const char *name);

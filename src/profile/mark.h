@@ -89,6 +89,13 @@ struct event_allocation {
     uint32_t class_site; // 0 for the malloc family.
 };
 
+// In a running collector's events, the blocks of one process share the high bits of their ids.
+enum { HEAP_SHIFT = 40 };
+
+static inline uint32_t heap_of_block(uint64_t block) {
+    return (uint32_t)(block >> HEAP_SHIFT);
+}
+
 // May come before its allocation, from another thread, or without one.
 struct event_free {
     int64_t time_ns;

@@ -315,6 +315,7 @@ __attribute__((noinline)) static void take_any(struct profile *profile, const st
     case EVENT_MARK_LOSS:
         add_mark_loss(&profile->mark_loss, &event->mark_loss);
         break;
+    case EVENT_HEAP_END:
     case EVENT_FLUSH:
         break;
     case EVENT_END:

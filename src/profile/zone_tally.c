@@ -16,6 +16,7 @@ struct open_zone {
 };
 
 struct tallied_thread {
+    uint32_t id;
     ARRAY(struct open_zone) open;
     size_t pauses;
     int64_t pause_began_ns, paused_ns;
@@ -80,12 +81,27 @@ static inline void take_other(struct tallied_thread *thread, const struct mark *
     }
 }
 
+static struct tallied_thread *find_thread(struct zone_tally *tally, uint32_t id) {
+    if (!id_map_get(&tally->thread_slots, id)) {
+        array_push(&tally->threads, (struct tallied_thread){.id = id});
+        id_map_put(&tally->thread_slots, id, (uint32_t)tally->threads.count);
+    }
+    return &tally->threads.items[id_map_get(&tally->thread_slots, id) - 1];
+}
+
+static void forget_thread(struct zone_tally *tally, struct tallied_thread *thread) {
+    uint32_t id = thread->id;
+    array_deinit(&thread->open);
+    *thread = tally->threads.items[--tally->threads.count];
+    id_map_put(&tally->thread_slots, thread->id, (uint32_t)(thread - tally->threads.items) + 1);
+    id_map_remove(&tally->thread_slots, id);
+}
+
 void zone_tally_add(struct zone_tally *tally, const struct profile *profile,
                     const struct event_marks *marks) {
     array_extend(&tally->names, profile->sites.count);
-    array_extend(&tally->threads, profile->threads.count);
     struct tallied_name *names = tally->names.items;
-    struct tallied_thread *stored = &tally->threads.items[marks->thread];
+    struct tallied_thread *stored = find_thread(tally, marks->thread);
     struct tallied_thread copy = *stored; // So that it can stay in registers.
     struct tallied_thread *thread = &copy;
     const uint32_t *namesakes = profile->namesakes.items;
@@ -113,6 +129,8 @@ void zone_tally_add(struct zone_tally *tally, const struct profile *profile,
     *stored = copy;
     array_each (&thread->open, zone)
         names[zone->name].innermost = 0;
+    if (!thread->open.count && !thread->pauses && !thread->in_gap)
+        forget_thread(tally, stored);
 }
 
 zone_list zone_tally_finish(struct zone_tally *tally, const struct profile *profile) {
@@ -149,5 +167,6 @@ void zone_tally_deinit(struct zone_tally *tally) {
     array_each (&tally->threads, thread)
         array_deinit(&thread->open);
     array_deinit(&tally->threads);
+    id_map_deinit(&tally->thread_slots);
     array_deinit(&tally->names);
 }

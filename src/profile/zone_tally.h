@@ -3,10 +3,11 @@
 
 #include "profile/mark_stats.h"
 
-// A zeroed one is empty. Every call takes the same profile, which must know the sites and threads.
+// A zeroed one is empty. Every call takes the same profile, which must know the sites.
 struct zone_tally {
     ARRAY(struct tallied_name) names;
-    ARRAY(struct tallied_thread) threads;
+    ARRAY(struct tallied_thread) threads; // Only those that are in a zone, a pause or a gap.
+    struct id_map thread_slots;
 };
 
 void zone_tally_add(struct zone_tally *tally, const struct profile *profile,

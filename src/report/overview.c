@@ -38,7 +38,9 @@ static void print_command(const struct page *page, const char *command) {
 }
 
 // An exec keeps the pid and the tid, so they are counted rather than the profile's ids.
-static void print_population(FILE *stream, const struct profile *profile) {
+static void print_population(FILE *stream, const struct digest *whole) {
+    const struct profile *profile = whole->profile;
+    const char *bound = whole->lacks_tasks ? "at least " : "";
     struct id_map tids = {0};
     struct id_map pids = {0};
     array_each (&profile->threads, thread) {
@@ -49,17 +51,19 @@ static void print_population(FILE *stream, const struct profile *profile) {
             id_map_put(&pids, pid, 1);
     }
     if (tids.count)
-        fprintf(stream, ", %s thread%s", format_count(tids.count).text, plural(tids.count));
+        fprintf(stream, ", %s%s thread%s", bound, format_count(tids.count).text,
+                plural(tids.count));
     if (pids.count > 1)
-        fprintf(stream, " in %s processes", format_count(pids.count).text);
+        fprintf(stream, " in %s%s processes", bound, format_count(pids.count).text);
     id_map_deinit(&tids);
     id_map_deinit(&pids);
 }
 
-static void print_run(const struct page *page, const struct profile *profile) {
+static void print_run(const struct page *page, const struct digest *whole) {
+    const struct profile *profile = whole->profile;
     print_key(page, "Run");
     fputs(format_duration(profile->end.time_ns - profile->start.time_ns).text, page->stream);
-    print_population(page->stream, profile);
+    print_population(page->stream, whole);
     if (profile->end.exit_status >= 0)
         fprintf(page->stream, ", exit status %d", profile->end.exit_status);
     fputs(profile->complete ? "\n" : ", recording cut short\n", page->stream);
@@ -115,7 +119,7 @@ static void print_imported(const struct page *page, const struct digest *whole) 
     text_print(page->stream, profile->start.engine);
     if (profile_duration_ns(profile) >= 0)
         fprintf(page->stream, ", %s", format_duration(profile_duration_ns(profile)).text);
-    print_population(page->stream, profile);
+    print_population(page->stream, whole);
     fputs(profile->complete ? "\n" : ", cut short\n", page->stream);
     if (!times_any(whole->all))
         return;
@@ -139,7 +143,7 @@ void print_header(const struct page *page, const struct digest *whole) {
         print_imported(page, whole);
         return;
     }
-    print_run(page, whole->profile);
+    print_run(page, whole);
     print_cpu(page, whole);
     print_waiting(page, whole);
     print_sampling(page, whole);

@@ -1,5 +1,7 @@
 #include "report/summary.h"
 
+#include <sys/param.h>
+
 #include "base/text.h"
 #include "profile/heap_site.h"
 #include "profile/heap_tally.h"
@@ -8,6 +10,9 @@
 #include "report/text_marks.h"
 
 enum { TOP_FUNCTIONS = 10, TOP_ZONES = 5, TOP_SITES = 5 };
+
+// A server may start threads and processes without end. Later ones share the last entry.
+enum { MOST_TASKS = 10000 };
 
 // The profile gets everything but the samples, marks and allocations, which are only summed.
 struct summary {
@@ -24,11 +29,26 @@ static void settle_stacks(struct summary *summary) {
     summary->digest.stacks.count = 0;
 }
 
+// No name of a thread or process is shown, and a program may keep making them up.
+static void take_task(struct summary *summary, const struct event *event) {
+    struct sink *sink = &summary->profile->sink;
+    bool is_thread = event->type == EVENT_THREAD;
+    if ((is_thread ? event->thread.id : event->process.id) > MOST_TASKS)
+        summary->digest.lacks_tasks = true;
+    else if (is_thread)
+        sink_emit(sink, EVENT_THREAD,
+                  .thread = {event->thread.id, MIN(event->thread.process, MOST_TASKS),
+                             event->thread.tid, NULL});
+    else
+        sink_emit(sink, EVENT_PROCESS, .process = {event->process.id, 0, event->process.pid, NULL});
+}
+
 static void take(struct sink *sink, const struct event *event) {
     struct summary *summary = container_of(sink, struct summary, sink);
     struct profile *profile = summary->profile;
     if (event->type == EVENT_SAMPLE) {
         struct sample sample = profile_pass_sample(profile, event->sample);
+        sample.thread = MIN(event->sample.thread, MOST_TASKS);
         digest_add_sample(&summary->digest, &sample);
     } else if (event->type == EVENT_MARKS) {
         summary->has_marks = true;
@@ -39,6 +59,10 @@ static void take(struct sink *sink, const struct event *event) {
         heap_tally_add(&summary->heap, &event->allocation, heap_site_location(profile, stack));
     } else if (event->type == EVENT_FREE) {
         heap_tally_free(&summary->heap, event->freed.block);
+    } else if (event->type == EVENT_HEAP_END) {
+        heap_tally_end_heap(&summary->heap, event->ended_heap);
+    } else if (event->type == EVENT_THREAD || event->type == EVENT_PROCESS) {
+        take_task(summary, event);
     } else {
         profile->sink.take(&profile->sink, event);
     }

@@ -5,7 +5,8 @@
 
 #include "profile/event.h"
 
-// Takes events as they are recorded. Its memory does not grow with the number of samples or marks.
+// Takes events as they are recorded. Its memory does not grow with the number of samples, marks or
+// threads.
 struct summary;
 
 struct summary *summary_create(void);

@@ -54,6 +54,7 @@ enum name_kind {
 
 // The name that stands in once the table is full.
 enum { NAME_OVERFLOW = 1 };
+#define MARKS_OVERFLOW_NAME "[too many names]"
 
 struct marks_name {
     uint16_t kind, stream;

@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 
 import {
   buildDir, engines, folded, hotwick, hotwickCommand, program, record, recordCommand, reportJson,
-  run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder, until,
+  run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder, timeWhere, until,
 } from './support/index.mjs';
 
 const plainOnly = sanitized && 'too slow, or not linkable, under a sanitizer';
@@ -58,6 +58,25 @@ describe('the flight recorder', { concurrency: 3 }, () => {
           JSON.stringify([report.notes, report.frames, finding]));
         assert.ok(timeUnder(folded(flight.dump(1)), 'rebuild_index') > 150e3);
       });
+
+    test(`the kernel's work for brief threads is in a dump: ${engine}`, { skip }, async () => {
+      const folder = tempDir(), dump = path.join(folder, 'out.1.hwk');
+      const running = start(recordCommand([program('equal_threads'), '10000000', '0', 'serial'],
+        { output: path.join(folder, 'out.hwk'), engine, flags: ['--last', '5'] }));
+      const children = `/proc/${running.child.pid}/task/${running.child.pid}/children`;
+      await until(() => /keeping/.test(running.output.stderr));
+      const stat = `/proc/${parseInt(fs.readFileSync(children, 'utf8'))}/stat`;
+      const cpuUs = () => fs.readFileSync(stat, 'utf8').split(' ').slice(13, 15)
+        .reduce((sum, ticks) => sum + ticks * 1e4, 0);
+      await until(() => cpuUs() >= 400e3);
+      const usedUs = cpuUs();
+      running.child.kill('SIGURG');
+      await until(() => fs.existsSync(dump));
+      running.child.kill();
+      await running.finished;
+      const dumpedUs = timeWhere(folded(dump));
+      assert.ok(dumpedUs > usedUs - 40e3, `${dumpedUs} of ${usedUs}`);
+    });
 
     test(`SIGURG dumps, and the program runs on: ${engine}`, { skip }, async () => {
       const flight = begin('--last 10 --wall', 'usual 100 sleep 60000', { engine });
@@ -131,6 +150,11 @@ describe('the flight recorder', { concurrency: 3 }, () => {
     const report = reportJson(file);
     assert.match(noteOf(report, 'dump-short-marks'), /^Zones and other marks cover only the last/);
     assert.ok(timeUnder(folded(file), 'early_work') > 0);
+  });
+
+  test('processes cannot make up names without end', { skip: plainOnly }, () => {
+    const { stderr } = record([program('lasting_server'), 'names'], { flags: ['--last', '1m'] });
+    assert.match(stderr, /\b131,0\d\d more/); // Of 132,000.
   });
 
   test('a running process can be watched', { skip: engines()[0].skip }, async () => {

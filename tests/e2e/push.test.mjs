@@ -13,6 +13,7 @@ import { mergedByPprof, pushCounts, selfSigned, startPyroscope } from './support
 const withPprof = { skip: missingPprof() };
 const often = ['--push-interval', '50ms'];
 const spin = (ms) => ['--', program('spin'), `${ms}`];
+const lasting = (name) => ['--', program('lasting_server'), name];
 // Uses a little CPU time again and again, until its input ends.
 const service = ['--', 'bash', '-c', 'until read -t 0; do :; read -t 0.005; done; true'];
 
@@ -82,6 +83,24 @@ test('each interval has its own allocations, and all live ones', withPprof, asyn
     idle.totals.inuse_space);
 });
 
+test('what an ended child left behind is no longer in use', async () => {
+  const server = await startPyroscope();
+  const running = startPushing(server.url, ['--alloc=1', ...often, ...lasting('child')]);
+  const totals = () => ofKind(server, 'memory').map((profile) => profile.totals);
+  await until(() => totals().some((each) => each.alloc_space >= 50e6)
+    && totals().at(-1).inuse_space === 1000);
+  running.child.kill();
+  await settled(server, running, 143);
+});
+
+test('a thread that gives no samples does not get all its time at its end', async () => {
+  const server = await startPyroscope();
+  const running = startPushing(server.url, ['--engine', 'signal', ...often, ...lasting('deaf')]);
+  await until(() => server.accepted.some(({ totals }) => totals.cpu > 400e6));
+  running.child.kill();
+  assert.match((await settled(server, running, 143)).stderr, /missed part or all/);
+});
+
 test('it sends the name, labels and tenant, keeps the status, and leaves no file', async () => {
   const server = await startPyroscope({ prefix: '/behind/proxy', tenant: 'team-a' });
   const cwd = tempDir();
@@ -140,10 +159,10 @@ describe('credentials', () => {
     const expected = { authorization: 'Bearer first' };
     const server = await startPyroscope(expected);
     const file = tempFile('token');
-    fs.writeFileSync(file, 'first\n');
+    fs.writeFileSync(file, '\ufeff\n first \n \n');
     server.behave = () => {
       if (server.accepted.length) expected.authorization = authorization;
-      fs.writeFileSync(file, `me:${password}\r\n`);
+      fs.writeFileSync(file, `me:${password} \r\n`);
       return {};
     };
     const { delivered }
@@ -152,11 +171,22 @@ describe('credentials', () => {
   });
 
   test('stay out of messages when a server repeats them', async () => {
-    for (const text of [`bad: ${authorization}`, `bad: ${password.slice(0, 8)}`]) {
+    for (const text of [`bad: ${authorization.slice(-12)}`, `bad: ${password.slice(0, 8)}`]) {
       const server = await startPyroscope();
       server.behave = () => ({ status: 400, text });
       assert.match((await push(server, spin(5), { env })).stderr, /answered 400\n/);
     }
+  });
+
+  test('of a proxy stay out of messages too', async () => {
+    const server = await startPyroscope();
+    // Spelled so, the stand-in's address does not count as loopback, which would skip the proxy.
+    const proxy = ['no_proxy=', 'NO_PROXY=', `http_proxy=${server.url.replace('://', 'x://a:hush@')}`];
+    const running = startPushing(server.url.replace('127.0.0.1', '127.1'), [...often, ...spin(5)],
+      { env: proxy });
+    const { stderr } = await settled(server, running);
+    assert.match(stderr, /the proxy in http_proxy/);
+    assert.doesNotMatch(stderr, /hush/);
   });
 
   test('follow no redirect', async () => {
@@ -235,7 +265,8 @@ describe('a failing server', { concurrency: true }, () => {
 test('bad options are refused before the program starts, and repeat no secret', async () => {
   const server = await startPyroscope();
   const to = (...flags) => ['--push', server.url, ...flags];
-  const twoLines = tempFile('auth');
+  const [twoLines, header] = [tempFile('auth'), tempFile('header')];
+  fs.writeFileSync(header, 'Authorization: Bearer hush\n');
   fs.writeFileSync(twoLines, 'me:hush\nX-Other: 1\n');
   for (const [flags, message] of [
     [['--push', server.url.replace('//', '//me:hush@')], /must hold no credentials/],
@@ -252,6 +283,8 @@ test('bad options are refused before the program starts, and repeat no secret', 
     [to('--push-tenant', 'a\r\nb: c'), /--push-tenant takes/],
     [to('--push-auth-file', 'me:hush'), /cannot read the file of --push-auth-file/],
     [to('--push-auth-file', twoLines), /must hold one line/],
+    [to('--push-auth-file', header), /must hold one line/],
+    [to('--push-auth-file', '/dev/null'), /is empty/],
     [to('--push-ca-file', twoLines), /needs an https/],
     [to('--push-interval', '0'), /from 10ms to 10m/],
   ]) {

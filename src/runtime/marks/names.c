@@ -151,7 +151,7 @@ uint32_t define_name(enum name_kind kind, const char *text) {
 void names_init(struct marks_memory *memory) {
     memory->name_bytes_used = sizeof(struct marks_name); // An offset of 0 means no name.
     store(memory, &(struct definition){.kind = NAME_SECTION,
-                                       .name = text_part("[too many names]", SIZE_MAX)});
+                                       .name = text_part(MARKS_OVERFLOW_NAME, SIZE_MAX)});
 }
 
 // The source may be growing, but all that this process knows of was whole at the fork.

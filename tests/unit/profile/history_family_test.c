@@ -125,7 +125,8 @@ static void test_a_moving_window_is_whole_and_nothing_piles_up(void **state) {
     for (uint32_t id = 1; id <= STEPS; id++) {
         int32_t pid = PID + (int32_t)id - 1;
         time_ns += id < STEPS - WINDOW_NS / 2 ? 4 : 1;
-        sink_emit(sink, EVENT_PROCESS, .process = {id, id > 1, pid, id > 1 ? "brief" : "main"});
+        AUTO_FREE char *name = xasprintf("brief %d", pid);
+        sink_emit(sink, EVENT_PROCESS, .process = {id, id > 1, pid, id > 1 ? name : "main"});
         sink_emit(sink, EVENT_THREAD, .thread = {id, id, pid, ""});
         sink_emit(sink, EVENT_SAMPLE, .sample = {time_ns, 1, 1, id, SAMPLE_CPU});
         send_mark(sink, id, time_ns, MARK_ZONE_BEGIN, 1);
@@ -138,6 +139,7 @@ static void test_a_moving_window_is_whole_and_nothing_piles_up(void **state) {
     }
     history_settle(history);
     assert_in_range(history_definitions(history)->processes.count, 1, STEPS / 10);
+    assert_in_range(intern_count(&history_definitions(history)->strings), 1, 10);
     struct excerpt *all = history_excerpt(history, 0, time_ns);
     assert_in_range(all->samples.count, 1, STEPS / 10);
     assert_in_range(all->chunks.count, 1, STEPS / 10);
@@ -151,6 +153,8 @@ static void test_a_moving_window_is_whole_and_nothing_piles_up(void **state) {
     array_each (&profile->samples, sample) {
         struct event_process process =
             profile->processes.items[profile->threads.items[sample->thread].process];
+        AUTO_FREE char *name = xasprintf("brief %d", pid);
+        assert_string_equal(process.name, name);
         assert_int_equal(process.pid, pid++);
         assert_string_equal(profile->processes.items[process.parent].name, "main");
         assert_int_equal(profile->tracks.items[sample->thread].zones, 1);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/mark_state.h"
 #include "report/summary.h"
 #include "support/sketch.h"
 
@@ -173,6 +174,35 @@ static void memory_does_not_grow_with_the_run(void **state) {
     assert_says(text, "Samples 100,001 at");
 }
 
+static void memory_does_not_grow_with_threads_or_their_heaps(void **state) {
+    (void)state;
+    enum { TASKS = 30000 };
+    struct run run = start_run("perf");
+    struct sink *sink = run.sketch.sink;
+    add(&run, SAMPLE_CPU, "main", 1);
+    sink_emit(sink, EVENT_SITE, .site = {.id = 1, .kind = SITE_SECTION, .name = "request"});
+    size_t early = 0;
+    for (uint32_t id = 4; id <= TASKS; id++) {
+        AUTO_FREE char *name = xasprintf("worker %u", id);
+        int32_t pid = 1000 + (int32_t)id;
+        sink_emit(sink, EVENT_PROCESS, .process = {id - 1, 1, pid, name});
+        sink_emit(sink, EVENT_THREAD, .thread = {id, id - 1, pid, name});
+        sink_emit(sink, EVENT_SAMPLE, .sample = {0, NS_PER_MS, 1, id, SAMPLE_CPU});
+        send_mark(sink, id, 0, MARK_ZONE_BEGIN, 1);
+        send_mark(sink, id, 1, MARK_ZONE_END, 0);
+        sink_emit(sink, EVENT_ALLOCATION,
+                  .allocation = {0, (uint64_t)id << HEAP_SHIFT | 1, 1024, 1024, 1, id, 1, 0});
+        sink_emit(sink, EVENT_HEAP_END, .ended_heap = id);
+        early = id == TASKS / 2 ? heap_in_use() : early;
+    }
+    assert_in_range(heap_in_use(), 1, early + 4096);
+    AUTO_FREE char *text = finish_run(&run, NULL);
+    assert_says(text, "at least 10,000 threads");
+    assert_says(text, "Samples 29,998 at");
+    assert_says(text, "29,997 30.0 us");
+    assert_says(text, "29.3 MiB 29,997 29.3 MiB (all)");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_clean_run_is_short),
@@ -181,6 +211,7 @@ int main(void) {
         cmocka_unit_test(the_real_rate_comes_from_real_samples),
         cmocka_unit_test(a_run_without_samples_says_why),
         cmocka_unit_test(memory_does_not_grow_with_the_run),
+        cmocka_unit_test(memory_does_not_grow_with_threads_or_their_heaps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
