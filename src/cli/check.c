@@ -130,9 +130,7 @@ static bool add_runs(struct request *request, struct check *check, struct error 
         input->path = run->path;
         bool ok = input_load(input, error) &&
                   check_add(check, run->side, &input->selection, run->path, error);
-        selection_deinit(&input->selection);
-        profile_destroy(input->profile);
-        input->profile = NULL;
+        input_unload(input);
         if (!ok)
             return false;
     }

@@ -68,6 +68,16 @@ static bool take_option(struct request *request, int option, struct error *error
     }
 }
 
+// A run that is given twice would pass for a repeat without noise.
+static bool check_repeats(const struct request *request, struct error *error) {
+    const char *const *paths = request->paths.items;
+    for (size_t i = 0; i < request->paths.count; i++)
+        for (size_t j = i < request->first_after ? 0 : request->first_after; j < i; j++)
+            if (is_same_file(paths[i], paths[j]))
+                return error_set(error, "%s is given twice on one side", paths[i]);
+    return true;
+}
+
 static bool check_request(struct request *request, struct error *error) {
     if (request->json && request->markdown)
         return error_set(error, "choose one of --json and --markdown");
@@ -102,7 +112,7 @@ static bool parse_request(struct request *request, int argc, char **argv, struct
             return false;
     while (optind < argc)
         array_push(&request->paths, argv[optind++]);
-    return check_request(request, error);
+    return check_request(request, error) && check_repeats(request, error);
 }
 
 // One profile is in memory at a time.
@@ -118,8 +128,7 @@ static bool add_file(struct diff *diff, struct request *request, size_t index,
         array_each (&input.profile->notes, note)
             if (note->level == NOTE_WARNING)
                 print_message("warning: %s: %s", input.path, note->text);
-    selection_deinit(&input.selection);
-    profile_destroy(input.profile);
+    input_unload(&input);
     return done;
 }
 

@@ -141,9 +141,12 @@ static void examine(void) {
 
 int doctor_command(int argc, char **argv) {
     struct error error;
-    if (options_next(argc, argv, "", &(struct option){0}, &error) != OPTIONS_END ||
-        (optind < argc && !error_set(&error, "unexpected argument '%s'", argv[optind])))
-        return answer_usage("doctor", help, &error, STATUS_BAD_INPUT);
-    examine();
-    return 0;
+    if (options_next(argc, argv, "", &(struct option){0}, &error) == OPTIONS_END) {
+        if (optind == argc) {
+            examine();
+            return 0;
+        }
+        error_set(&error, "unexpected argument '%s'", argv[optind]);
+    }
+    return answer_usage("doctor", help, &error, STATUS_BAD_INPUT);
 }

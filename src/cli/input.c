@@ -10,11 +10,15 @@
 #include "formats/import.h"
 #include "symbols/rename.h"
 
-void input_deinit(struct input *input) {
+void input_unload(struct input *input) {
     selection_deinit(&input->selection);
     digest_deinit(&input->sums);
     profile_destroy(input->profile);
     input->profile = NULL;
+}
+
+void input_deinit(struct input *input) {
+    input_unload(input);
     symbol_flags_deinit(&input->symbols);
 }
 

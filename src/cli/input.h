@@ -76,6 +76,10 @@ bool input_take_path(struct input *input, int argc, char **argv, struct error *e
 // Reads the file with progress, prints its warnings, and fills `profile` and `selection`.
 bool input_load(struct input *input, struct error *error);
 
-// Its two halves, for a command that makes `profile` itself. The first gives null on failure.
+// Releases what that made, so that another file can be loaded with the same options.
+void input_unload(struct input *input);
+
+// input_load's two halves, for a command that makes `profile` itself. The first gives null on
+// failure.
 struct profile *input_read(const char *path, struct error *error);
 bool input_select(struct input *input, struct error *error);

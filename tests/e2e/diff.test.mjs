@@ -179,7 +179,8 @@ test('a run in which no allocation was sampled counts as none', () => {
 
 test('repeats that disagree widen the margin', () => {
   const [low, high, higher] = [350, 850, 1200].map((parse) => profile({ ...usual, parse }));
-  assert.deepEqual(verdicts(compare(base(), base(), '--vs', slower(), high)), [['parse'], [], []]);
+  const again = exported(base(), 'hwk');
+  assert.deepEqual(verdicts(compare(base(), again, '--vs', slower(), high)), [['parse'], [], []]);
   const result = compare(low, base(), high, '--vs', base(), slower(), higher);
   assert.deepEqual([verdicts(result), result.before.length, result.after.length],
     [[[], [], []], 3, 3]);
@@ -247,6 +248,7 @@ test('bad usage is explained, and no file is damaged', () => {
     [[file, file, file], /put --vs between/],
     [[file, '--vs'], /at least one file on each side/],
     [[file, '--vs', file, '--vs', file], /only once/],
+    [[file, '--vs', file, file], /is given twice on one side/],
     [['-', '-'], /standard input can be read only once/],
     [[file, file, '--json', '--markdown'], /choose one/],
     [[file, file, '--svg', file], /is the recording being read/],
