@@ -46,27 +46,29 @@ static int compare_candidates(const void *left, const void *right) {
     return a_ns != b_ns ? (a_ns > b_ns ? -1 : 1) : compare_ascending(a->site, b->site);
 }
 
-struct pause_finder {
-    struct zone_visitor visitor;
-    struct subjects *subjects;
-    uint32_t thread;
-    int64_t total_ns;
-};
-
-static void find_pause(struct zone_visitor *visitor, const struct stretch *stretch) {
-    struct pause_finder *finder = container_of(visitor, struct pause_finder, visitor);
-    if (!stretch->paused)
+static void add_pause(struct subjects *subjects, struct pause *pause, int64_t to_ns) {
+    pause->to_ns = to_ns;
+    if (to_ns <= pause->from_ns)
         return;
-    array_push(&finder->subjects->pauses,
-               (struct pause){finder->thread, stretch->from_ns, stretch->to_ns, finder->total_ns});
-    add_capped(&finder->total_ns, stretch->to_ns - stretch->from_ns);
+    array_push(&subjects->pauses, *pause);
+    add_capped(&pause->earlier_ns, to_ns - pause->from_ns);
 }
 
-static void find_pauses(struct subjects *subjects, const struct selection *whole) {
-    struct pause_finder finder = {.visitor.stretch = find_pause, .subjects = subjects};
-    for (finder.thread = 1; finder.thread < whole->profile->threads.count; finder.thread++)
-        if (whole->profile->tracks.items[finder.thread].kinds >> MARK_PAUSE & 1)
-            walk_zones(whole, finder.thread, &finder.visitor);
+static void find_pauses(struct subjects *subjects, const struct profile *profile) {
+    struct pause pause = {0};
+    for (pause.thread = 1; pause.thread < profile->threads.count; pause.thread++) {
+        const struct track *track = &profile->tracks.items[pause.thread];
+        if (!(track->kinds >> MARK_PAUSE & 1))
+            continue;
+        size_t depth = 0;
+        for (struct track_reader reader = track_read(track); track_next(&reader);)
+            if (reader.mark.kind == MARK_PAUSE && !depth++)
+                pause.from_ns = reader.mark.time_ns;
+            else if (reader.mark.kind == MARK_RESUME && depth && !--depth)
+                add_pause(subjects, &pause, reader.mark.time_ns);
+        if (depth)
+            add_pause(subjects, &pause, profile->end.time_ns);
+    }
 }
 
 // The last one in the list that does not begin after this thread and time, or null.
@@ -296,7 +298,7 @@ const struct pace_step *subject_step(struct subject *subject, uint32_t thread, i
 void subjects_init(struct subjects *subjects, const struct selection *selection,
                    const struct selection *whole, const struct mark_stats *stats) {
     *subjects = (struct subjects){0};
-    find_pauses(subjects, whole);
+    find_pauses(subjects, whole->profile);
     intervals frames = list_frames(selection);
     candidates list = {0};
     consider_frames(&list, subjects, whole->profile, &frames);
