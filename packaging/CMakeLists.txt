@@ -41,7 +41,11 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # CPack's own shlibs file would come with a warning for each preloaded library.
 get_target_property(soversion hotwick_shared SOVERSION)
 file(CONFIGURE OUTPUT shlibs CONTENT "libhotwick ${soversion} hotwick (>= ${PROJECT_VERSION})\n")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/shlibs)
+# Debian wants a trigger, in place of the calls to ldconfig in CPack's own scripts.
+file(CONFIGURE OUTPUT triggers CONTENT "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_BINARY_DIR}/shlibs
+    ${CMAKE_CURRENT_BINARY_DIR}/triggers ${CMAKE_CURRENT_SOURCE_DIR}/postinst
+    ${CMAKE_CURRENT_SOURCE_DIR}/postrm)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1 | libdebuginfod1t64")
 

@@ -2,7 +2,7 @@
 # Turns an installed Hotwick into the content of a package. CPack calls it. It needs dpkg.
 #
 #   stage.sh depends SONAME...          prints the Debian packages of these libraries
-#   stage.sh deb PREFIX                 lays the files out as Debian wants them
+#   stage.sh deb PREFIX VERSION CONTACT lays the files out as Debian wants them
 #   stage.sh tarball PREFIX SONAME...   adds the command's libraries, and these, with their licences
 set -euo pipefail
 shopt -s inherit_errexit
@@ -38,6 +38,11 @@ stage_depends() {
 stage_deb() {
     cd "$1"
     gzip -9n share/man/man1/hotwick.1
+    local date
+    date=$(date --rfc-email --utc --date="@${SOURCE_DATE_EPOCH:-$(date +%s)}")
+    printf 'hotwick (%s) unstable; urgency=medium\n\n  * %s\n\n -- %s  %s\n' "$2" \
+        "Built from source. The git history lists the changes." "$3" "$date" |
+        gzip -9n >share/doc/hotwick/changelog.gz
     mv share/zsh/{site-functions,vendor-completions}
     find . -name libhotwick.a -exec strip --strip-debug --enable-deterministic-archives {} +
 }
