@@ -21,7 +21,7 @@ enum { DUMP_SIGNAL = SIGURG };
 enum { MOST_SAMPLES = 1 << 20 };
 
 #define TICKET UINT64_MAX
-#define STOP_TICKET (UINT64_MAX - 1)
+#define STOP_TICKET LOWEST_FLIGHT_TICKET
 
 // From one trigger to the next: the window, within these bounds. A signal needs only the first.
 #define SHORTEST_GAP NS_PER_S

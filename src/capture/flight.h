@@ -11,6 +11,9 @@
 
 #define LONGEST_FLIGHT_WINDOW (3600 * NS_PER_S)
 
+// The tickets below this are free for others.
+#define LOWEST_FLIGHT_TICKET (UINT64_MAX - 1)
+
 struct flight_options {
     int64_t window_ns; // 0 for no flight recorder.
     flight_limits limits;

@@ -125,6 +125,8 @@ struct sink *push_sink(struct push *push) {
 }
 
 void push_finish(struct push *push) {
+    if (!push)
+        return;
     struct error failure;
     struct push_counts counts = push_queue_finish(push->queue, &failure);
     uint64_t dropped = counts.overflowed + counts.refused + counts.abandoned;

@@ -21,4 +21,5 @@ void push_destroy(struct push *push);
 struct sink *push_sink(struct push *push);
 
 // After the last event: waits a few seconds at most for the server, and says how it all went.
+// Takes null too.
 void push_finish(struct push *push);

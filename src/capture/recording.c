@@ -59,7 +59,7 @@ static void take_named_event(struct sink *sink, const struct event *event) {
     bool is_ticket = event->type == EVENT_FLUSH && event->flush_ticket;
     if (tap && !is_ticket)
         tap->take(tap, event);
-    if (recording->options->live)
+    if (recording->options->live && !(is_ticket && event->flush_ticket >= LOWEST_FLIGHT_TICKET))
         live_recording_take(recording->options->live, event);
     if (recording->flight)
         flight_take(recording->flight, event);
@@ -232,6 +232,10 @@ bool recording_run(struct recording *recording, struct error *error) {
     if (recording->flight)
         flight_announce(recording->flight);
     bool ended = collect(recording);
+    if (recording->flight) { // It cannot place what comes after the stop.
+        collector_drain(recording->collector);
+        collector_settle(recording->collector);
+    }
     collector_stop(recording->collector, ended);
     if (ended && recording->program.is_child)
         recording->exit_status = program_reap(&recording->program);

@@ -9,6 +9,7 @@
 #define LONGEST_INTERVAL (600 * NS_PER_S) // Pyroscope refuses what is an hour old.
 
 void push_flags_deinit(struct push_flags *flags) {
+    push_destroy(flags->push);
     array_deinit(&flags->options.settings.labels);
 }
 
@@ -55,4 +56,14 @@ bool push_flags_finish(struct push_flags *flags, const struct recording_options 
         read_small_file(name, sizeof flags->process_name, "/proc/%d/comm", pid);
     options->program = pid ? name : path_basename(recording->arguments[0] ?: "");
     return true;
+}
+
+bool push_flags_start(struct push_flags *flags, struct recording_options *recording,
+                      struct error *error) {
+    if (!flags->options.settings.url)
+        return true;
+    flags->options.say = print_text;
+    flags->push = push_create(&flags->options, error);
+    recording->tap = flags->push ? push_sink(flags->push) : NULL;
+    return flags->push;
 }

@@ -1,4 +1,4 @@
-// The flags of `record --push`.
+// The flags of `--push`.
 #pragma once
 
 #include "capture/push.h"
@@ -41,6 +41,7 @@ enum {
 // A zeroed one has no flags.
 struct push_flags {
     struct push_options options;
+    struct push *push; // Null unless it has been started.
     bool has_any;
     char process_name[64];
 };
@@ -56,3 +57,7 @@ bool push_flags_take(struct push_flags *flags, int option, struct error *error);
 // After the last option, and after the recording's own have been checked.
 bool push_flags_finish(struct push_flags *flags, const struct recording_options *recording,
                        struct error *error);
+
+// With --push, taps the recording, which must not have been created yet.
+bool push_flags_start(struct push_flags *flags, struct recording_options *recording,
+                      struct error *error);

@@ -59,13 +59,6 @@ static bool check_remote(const struct request *request, bool has_command, struct
            error_set(error, "with --connect, -F is at most %d", MOST_REMOTE_RATE);
 }
 
-static bool take_option(struct request *request, int option, struct error *error) {
-    if (is_last_flag(option))
-        return last_flags_take(&request->flags.recording.flight, option, error);
-    return is_push_option(option) ? push_flags_take(&request->push, option, error)
-                                  : record_flags_take(&request->flags, option, error);
-}
-
 static bool parse(struct request *request, int argc, char **argv, struct error *error) {
     static const struct option known[] = {RECORD_OPTIONS,
                                           LAST_OPTIONS,
@@ -78,7 +71,7 @@ static bool parse(struct request *request, int argc, char **argv, struct error *
             request->uri = optarg;
             continue;
         }
-        if (!take_option(request, option, error))
+        if (!take_recording_option(&request->flags, &request->push, option, error))
             return false;
         request->has_rate |= option == 'F';
         request->has_output |= option == 'o' || option == 'f';
@@ -118,28 +111,19 @@ static int record_remote(const struct request *request, struct summary *summary)
 
 static int record(struct request *request, struct summary *summary) {
     struct recording_options *options = &request->flags.recording;
-    struct push_options *pushing = &request->push.options;
     struct error error;
-    options->flight.say = pushing->say = print_text;
-    struct push *push = NULL;
-    if (pushing->settings.url && !(push = push_create(pushing, &error))) {
-        print_error(&error);
-        return STATUS_OWN_FAILURE;
-    }
+    int status = STATUS_OWN_FAILURE;
     options->observer = summary_sink(summary);
-    options->tap = push ? push_sink(push) : NULL;
-    int status;
-    struct recording *recording = recording_create(options, &status, &error);
-    if (recording) {
-        bool written = run_recording(recording, options, summary);
-        if (push)
-            push_finish(push);
-        status = end_recording(recording, written);
-    } else {
+    struct recording *recording = push_flags_start(&request->push, options, &error)
+                                      ? recording_create(options, &status, &error)
+                                      : NULL;
+    if (!recording) {
         print_error(&error);
+        return status;
     }
-    push_destroy(push);
-    return status;
+    bool written = run_recording(recording, options, summary);
+    push_finish(request->push.push);
+    return end_recording(recording, written);
 }
 
 int record_command(int argc, char **argv) {

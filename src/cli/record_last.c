@@ -3,6 +3,7 @@
 #include <string.h>
 
 bool last_flags_take(struct flight_options *flight, int option, struct error *error) {
+    flight->say = print_text;
     if (option == OPTION_LAST)
         return parse_duration("--last", optarg, &flight->window_ns, error) &&
                ((flight->window_ns && flight->window_ns <= LONGEST_FLIGHT_WINDOW) ||

@@ -2,7 +2,13 @@
 #pragma once
 
 #include "capture/recording.h"
+#include "cli/push_flags.h"
+#include "cli/record_flags.h"
 #include "report/summary.h"
+
+// Any of RECORD_OPTIONS, LAST_OPTIONS and PUSH_OPTIONS.
+bool take_recording_option(struct record_flags *flags, struct push_flags *push, int option,
+                           struct error *error);
 
 // Records to the end, and prints the summary. False if the file could not be written.
 bool run_recording(struct recording *recording, const struct recording_options *options,

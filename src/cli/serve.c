@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/push_flags.h"
 #include "cli/record_flags.h"
+#include "cli/record_last.h"
 #include "cli/record_steps.h"
 #include "service/service.h"
 
@@ -18,7 +20,8 @@ static const char help[] =
     "Options:\n"
     "  --listen HOST:PORT    default: " DEFAULT_ADDRESS ", or a free port if that is\n"
     "                        taken; port 0 picks a free one\n"
-    "  -o, --output FILE     also record the whole run, as `hotwick record` does\n" RECORD_HELP "\n"
+    "  -o, --output FILE     also record the whole run, as `hotwick record` does\n" RECORD_HELP
+        LAST_HELP PUSH_HELP "\n"
     "The exit status is the program's, as for `hotwick record`.\n"
     "\n"
     "Examples:\n"
@@ -33,26 +36,33 @@ enum { STOP_PATIENCE_S = 30, RESULT_PATIENCE_MS = 1000, CHECK_INTERVAL_MS = 50 }
 struct serving {
     struct program_gate gate;
     struct record_flags flags;
+    struct push_flags push;
     const char *address; // Null for the default.
     struct live_recording *live;
     struct service *service;
 };
 
 static bool parse(struct serving *serving, int argc, char **argv, struct error *error) {
-    static const struct option known[] = {
-        RECORD_OPTIONS, {"listen", required_argument, NULL, OPTION_LISTEN}, {0}};
+    static const struct option known[] = {RECORD_OPTIONS,
+                                          LAST_OPTIONS,
+                                          PUSH_OPTIONS,
+                                          {"listen", required_argument, NULL, OPTION_LISTEN},
+                                          {0}};
     for (int option;
          (option = options_next(argc, argv, RECORD_LETTERS, known, error)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN)
             serving->address = optarg;
-        else if (!record_flags_take(&serving->flags, option, error))
+        else if (!take_recording_option(&serving->flags, &serving->push, option, error))
             return false;
     }
-    const struct recording_options *options = &serving->flags.recording;
+    struct recording_options *options = &serving->flags.recording;
+    if (!options->path && options->flight.window_ns)
+        options->path = DEFAULT_RECORDING;
     if (!options->path && (serving->flags.has_format || options->collector.wall))
         return error_set(error, "%s applies only to a file; give one with -o",
                          options->collector.wall ? "--wall" : "-f");
-    return record_flags_finish(&serving->flags, argc, argv, error);
+    return record_flags_finish(&serving->flags, argc, argv, error) &&
+           last_flags_check(options, error) && push_flags_finish(&serving->push, options, error);
 }
 
 static bool start_service(struct program_gate *gate, pid_t pid, struct error *error) {
@@ -94,8 +104,9 @@ static int serve(struct serving *serving, struct summary *summary) {
     int status = STATUS_OWN_FAILURE;
     options->observer = summary_sink(summary);
     options->gate = &serving->gate;
-    options->live = serving->live =
-        live_recording_create(options->collector.allocation_interval, &error);
+    if (push_flags_start(&serving->push, options, &error))
+        options->live = serving->live =
+            live_recording_create(options->collector.allocation_interval, &error);
     struct recording *recording = serving->live ? recording_create(options, &status, &error) : NULL;
     if (!recording) {
         print_error(&error);
@@ -103,6 +114,7 @@ static int serve(struct serving *serving, struct summary *summary) {
         return status;
     }
     bool written = run_recording(recording, options, summary);
+    push_finish(serving->push.push);
     wait_for_clients(serving, recording);
     service_destroy(serving->service);
     return end_recording(recording, written);
@@ -121,6 +133,8 @@ int serve_command(int argc, char **argv) {
         live_recording_destroy(serving.live);
         summary_destroy(summary);
     }
+    last_flags_deinit(&serving.flags.recording.flight);
     record_flags_deinit(&serving.flags);
+    push_flags_deinit(&serving.push);
     return status;
 }

@@ -30,9 +30,11 @@ test('the .deb names its libraries, and has what Debian expects', {
   for (const name of ['libc.so.6', 'libdw.so.1', ...loadedLibraries()]) {
     assert.match(fields, new RegExp(` ${name.replace(/(-.*)?\.so\..*/, '')}\\d`));
   }
+  assert.match(run(['dpkg-deb', '--info', deb, 'triggers']).stdout, /ldconfig/);
   const listing = run(['dpkg-deb', '--contents', deb]).stdout;
   for (const file of ['bin/hotwick', 'lib/hotwick/libhotwick-runtime.so', 'lib/libhotwick.so.0',
-    'include/hotwick/zones.h', 'share/doc/hotwick/copyright', 'share/man/man1/hotwick.1.gz',
+    'include/hotwick/zones.h', 'share/doc/hotwick/copyright', 'share/doc/hotwick/changelog.gz',
+    'share/man/man1/hotwick.1.gz',
     'share/bash-completion/completions/hotwick', 'share/zsh/vendor-completions/_hotwick']) {
     assert.ok(listing.includes(` ./usr/${file}`), file);
   }

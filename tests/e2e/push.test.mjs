@@ -9,6 +9,7 @@ import {
   tempFile, timeWhere, until,
 } from './support/index.mjs';
 import { mergedByPprof, pushCounts, selfSigned, startPyroscope } from './support/pyroscope.mjs';
+import { startServing } from './support/serving.mjs';
 
 const withPprof = { skip: missingPprof() };
 const often = ['--push-interval', '50ms'];
@@ -119,6 +120,21 @@ test('beside --last it pushes the whole run, and the file keeps the end', async 
   await push(server, ['--last', '100ms', ...often, ...spin(400)], { cwd });
   assert.ok(server.accepted.reduce((sum, { totals }) => sum + totals.cpu, 0) > 350e6);
   assert.ok(timeWhere(folded(`${cwd}/profile.hwk`)) < 200e3);
+});
+
+test('serve pushes and dumps too, and still answers clients', async () => {
+  const server = await startPyroscope();
+  const [file, served] = [tempFile('out.hwk'), tempFile('served.hwk')];
+  const running = await startServing(['--push', server.url, ...often, '--last', '1', '-o', file,
+    '--', program('spin'), '20000']);
+  await until(() => server.accepted.length);
+  running.child.kill('SIGURG');
+  await until(() => /wrote .*out\.1\.hwk/.test(running.output.stderr));
+  await start([...hotwickCommand(), 'record', '-o', served, '--duration', '200ms', '--connect',
+    running.devToolsUrl]).finished;
+  running.child.kill();
+  await settled(server, running, 143);
+  for (const each of [file, served]) assert.ok(timeWhere(folded(each)) > 0);
 });
 
 test('it pushes a process that it attached to',
