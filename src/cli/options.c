@@ -68,19 +68,19 @@ static void describe_refusal(const char *argument, bool lacks_value, const struc
         describe_unknown(argument, options, error);
 }
 
-int options_next(int argc, char **argv, const char *letters, const struct option *own,
+int options_next(int argc, char **argv, const char *letters, const struct option *options,
                  struct error *error) {
-    AUTO_FREE struct option *options = with_help(own);
+    AUTO_FREE struct option *all = with_help(options);
     // The colon makes getopt_long silent, and tells a missing value from an unknown option.
     int order = (int)strspn(letters, "+-"), index = -1;
     AUTO_FREE char *quiet = xasprintf("%.*s:h%s", order, letters, letters + order);
-    int found = getopt_long(argc, argv, quiet, options, &index);
+    int found = getopt_long(argc, argv, quiet, all, &index);
     const char *argument = argv[optind - 1 - (index >= 0 && optarg == argv[optind - 1])];
     if (found == '?' || found == ':')
-        describe_refusal(argument, found == ':', options, error);
-    else if (index >= 0 && strcspn(argument + 2, "=") != strlen(options[index].name))
+        describe_refusal(argument, found == ':', all, error);
+    else if (index >= 0 && strcspn(argument + 2, "=") != strlen(all[index].name))
         error_set(error, "unknown option '%.*s'; did you mean --%s?", (int)strcspn(argument, "="),
-                  argument, options[index].name);
+                  argument, all[index].name);
     else if (found == 'h')
         *error = (struct error){""};
     else
