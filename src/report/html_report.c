@@ -34,9 +34,9 @@ static void write_packed(FILE *stream, const char *id, const void *bytes, size_t
     AUTO_FREE uint8_t *packed = xmalloc(room);
     size_t packed_size = libdeflate_gzip_compress(compressor, bytes, size, packed, room);
     libdeflate_free_compressor(compressor);
-    fprintf(stream, "<script type=\"application/gzip\" id=\"%s\">", id);
+    fprintf(stream, "<p hidden id=\"%s\">", id); // Chromium parses a script's text more slowly.
     write_base64(stream, packed, packed_size);
-    fputs("</script>\n", stream);
+    fputs("</p>\n", stream);
 }
 
 bool html_write(struct export_job *job, struct error *error) {
