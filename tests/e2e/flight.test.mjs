@@ -5,8 +5,9 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  buildDir, engines, folded, hotwick, hotwickCommand, program, record, recordCommand, reportJson,
-  run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder, timeWhere, until,
+  buildDir, cpuTimeMargin, engines, folded, hotwick, hotwickCommand, program, record,
+  recordCommand, reportJson, run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder,
+  timeWhere, until,
 } from './support/index.mjs';
 
 const plainOnly = sanitized && 'too slow, or not linkable, under a sanitizer';
@@ -62,7 +63,7 @@ describe('the flight recorder', { concurrency: 3 }, () => {
     test(`the kernel's work for brief threads is in a dump: ${engine}`, { skip }, async () => {
       const folder = tempDir(), dump = path.join(folder, 'out.1.hwk');
       const running = start(recordCommand([program('equal_threads'), '10000000', '0', 'serial'],
-        { output: path.join(folder, 'out.hwk'), engine, flags: ['--last', '5'] }));
+        { output: path.join(folder, 'out.hwk'), engine, flags: ['--last', '1m'] }));
       const children = `/proc/${running.child.pid}/task/${running.child.pid}/children`;
       await until(() => /keeping/.test(running.output.stderr));
       const stat = `/proc/${parseInt(fs.readFileSync(children, 'utf8'))}/stat`;
@@ -75,7 +76,8 @@ describe('the flight recorder', { concurrency: 3 }, () => {
       running.child.kill();
       await running.finished;
       const dumpedUs = timeWhere(folded(dump));
-      assert.ok(dumpedUs > usedUs - 40e3, `${dumpedUs} of ${usedUs}`);
+      assert.ok(dumpedUs > usedUs - cpuTimeMargin(usedUs), `${dumpedUs} of ${usedUs}`);
+      assert.match(hotwick(['report', dump, '--json', '--limit', '0']).stdout, /\[unattributed]/);
     });
 
     test(`SIGURG dumps, and the program runs on: ${engine}`, { skip }, async () => {

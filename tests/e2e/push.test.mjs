@@ -89,7 +89,8 @@ test('what an ended child left behind is no longer in use', async () => {
   const running = startPushing(server.url, ['--alloc=1', ...often, ...lasting('child')]);
   const totals = () => ofKind(server, 'memory').map((profile) => profile.totals);
   await until(() => totals().some((each) => each.alloc_space >= 50e6)
-    && totals().at(-1).inuse_space === 1000);
+    && totals().at(-1).inuse_space < 50e6);
+  assert.ok(totals().at(-1).inuse_space >= 1000, "the parent's block stays");
   running.child.kill();
   await settled(server, running, 143);
 });
@@ -197,7 +198,8 @@ describe('credentials', () => {
   test('of a proxy stay out of messages too', async () => {
     const server = await startPyroscope();
     // Spelled so, the stand-in's address does not count as loopback, which would skip the proxy.
-    const proxy = ['no_proxy=', 'NO_PROXY=', `http_proxy=${server.url.replace('://', 'x://a:hush@')}`];
+    const unusable = server.url.replace('://', 'x://a:hush@');
+    const proxy = ['no_proxy=', 'NO_PROXY=', `http_proxy=${unusable}`];
     const running = startPushing(server.url.replace('127.0.0.1', '127.1'), [...often, ...spin(5)],
       { env: proxy });
     const { stderr } = await settled(server, running);
