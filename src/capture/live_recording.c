@@ -154,7 +154,7 @@ int64_t live_recording_drain(struct live_recording *live, struct collector *coll
     if (!is_asked || (in_full && waits_for_marks(live, collector)))
         return wake_ns;
     if (in_full)
-        collector_release_samples(collector);
+        collector_settle(collector);
     sink_emit(queue, EVENT_FLUSH, .flush_ticket = ticket);
     live->sent = ticket;
     return wake_ns;

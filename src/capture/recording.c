@@ -172,7 +172,9 @@ static bool wait_until(const struct recording *recording, int64_t wake_ns) {
 }
 
 static void keep_account_current(struct recording *recording) {
-    if ((!recording->flight && !recording->options->tap) || now_ns() < recording->next_release_ns)
+    const struct recording_options *options = recording->options;
+    bool has_windows = recording->flight || options->tap || options->live || options->guide;
+    if (!has_windows || now_ns() < recording->next_release_ns)
         return;
     if (++recording->releases % RELEASES_PER_SETTLING)
         collector_release_samples(recording->collector);

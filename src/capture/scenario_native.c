@@ -96,7 +96,7 @@ static bool go_on(struct recording_guide *guide, struct collector *collector, st
     if (size <= 0 || order == ORDER_FINISH)
         return false;
     // Time that is held back is dated when it is given out, which must be on its side of the edge.
-    collector_release_samples(collector);
+    collector_settle(collector);
     collector_release_waits(collector);
     send_time(guide->descriptor);
     return true;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 enum { KEY_WIDTH = 9 };
+enum { MANY_TIDS = 10000 }; // The kernel may well have given some of them out twice.
 
 double real_rate_hz(const struct digest *digest) {
     if (digest->profile->lacks.sample_count || digest->profile->values >= VALUES_COUNTS)
@@ -40,7 +41,6 @@ static void print_command(const struct page *page, const char *command) {
 // An exec keeps the pid and the tid, so they are counted rather than the profile's ids.
 static void print_population(FILE *stream, const struct digest *whole) {
     const struct profile *profile = whole->profile;
-    const char *bound = whole->lacks_tasks ? "at least " : "";
     struct id_map tids = {0};
     struct id_map pids = {0};
     array_each (&profile->threads, thread) {
@@ -50,6 +50,7 @@ static void print_population(FILE *stream, const struct digest *whole) {
         if (pid)
             id_map_put(&pids, pid, 1);
     }
+    const char *bound = whole->lacks_tasks || tids.count > MANY_TIDS ? "at least " : "";
     if (tids.count)
         fprintf(stream, ", %s%s thread%s", bound, format_count(tids.count).text,
                 plural(tids.count));

@@ -9,6 +9,7 @@ import {
   recordCommand, reportJson, run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder,
   timeWhere, until,
 } from './support/index.mjs';
+import { processCpuUs } from './support/serving.mjs';
 
 const plainOnly = sanitized && 'too slow, or not linkable, under a sanitizer';
 const stalls = (steps) => [program('stalls'), ...steps.split(' ')];
@@ -66,11 +67,9 @@ describe('the flight recorder', { concurrency: 3 }, () => {
         { output: path.join(folder, 'out.hwk'), engine, flags: ['--last', '1m'] }));
       const children = `/proc/${running.child.pid}/task/${running.child.pid}/children`;
       await until(() => /keeping/.test(running.output.stderr));
-      const stat = `/proc/${parseInt(fs.readFileSync(children, 'utf8'))}/stat`;
-      const cpuUs = () => fs.readFileSync(stat, 'utf8').split(' ').slice(13, 15)
-        .reduce((sum, ticks) => sum + ticks * 1e4, 0);
-      await until(() => cpuUs() >= 400e3);
-      const usedUs = cpuUs();
+      const pid = parseInt(fs.readFileSync(children, 'utf8'));
+      await until(() => processCpuUs(pid) >= 400e3);
+      const usedUs = processCpuUs(pid);
       running.child.kill('SIGURG');
       await until(() => fs.existsSync(dump));
       running.child.kill();

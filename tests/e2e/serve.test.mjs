@@ -8,10 +8,12 @@ import { test } from 'node:test';
 import { hottest, openCdp, startProfiler, stopProfiler } from './support/cdp.mjs';
 import { runCrowd } from './support/crowd.mjs';
 import {
-  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing, run, start,
-  tempDir, tempFile, timeUnder, timeWhere, until,
+  assertCpuTime, engines, folded, hotwick, hotwickCommand, inNamespaces, missing,
+  program, run, start, tempDir, tempFile, timeUnder, timeWhere, until,
 } from './support/index.mjs';
-import { cpuUsOf, letWork, serve, servedProgram, startServing } from './support/serving.mjs';
+import {
+  cpuUsOf, letWork, processCpuUs, serve, servedProgram, startServing,
+} from './support/serving.mjs';
 
 const onFreePort = ['serve', '--listen', '127.0.0.1:0'];
 const [perf] = engines();
@@ -69,6 +71,19 @@ for (const setup of engines()) {
     assert.equal((await callVm(served, 'getVM')).pid, pid);
   });
 
+  test(`${name}: a window has the kernel's work for brief threads`, { skip }, async (t) => {
+    const served = await startServing(['--', 'sh', '-c', 'echo $$; exec "$0" 10000000 0 serial',
+      program('equal_threads')], setup);
+    t.after(() => served.child.kill());
+    await served.printed(/^\d+\n/);
+    const pid = parseInt(served.output.stdout);
+    const client = await startProfiler(served.devToolsUrl), before = processCpuUs(pid);
+    await until(() => processCpuUs(pid) >= before + 1e6);
+    const spentUs = processCpuUs(pid) - before;
+    const shownUs = timeWhere((await stopProfiler(client)).stacks);
+    assert.ok(shownUs > 0.93 * spentUs, `${shownUs} of ${spentUs}`);
+  });
+
   test(`${name}: a child is served, and its streams are switched`, { skip }, async (t) => {
     const served = await serve({ ...setup, command: ['sh', '-c', '"$0"; exit', servedProgram()] });
     t.after(served.stop);
@@ -102,12 +117,12 @@ for (const setup of engines()) {
 }
 
 test('it attaches, and leaves the program running', { skip: perf.skip }, async (t) => {
-  const program = start([servedProgram()]);
-  t.after(() => program.child.stdin.end());
-  await program.printed(/ready/);
-  const served = await startServing(['--pid', `${program.child.pid}`]);
+  const running = start([servedProgram()]);
+  t.after(() => running.child.stdin.end());
+  await running.printed(/ready/);
+  const served = await startServing(['--pid', `${running.child.pid}`]);
   t.after(() => served.child.kill('SIGINT'));
-  assert.equal(hottest(await profileOf(served, program.child.pid)), 'hot_function');
+  assert.equal(hottest(await profileOf(served, running.child.pid)), 'hot_function');
   await startProfiler(served.devToolsUrl); // Ctrl-C does not wait for it.
   served.child.kill('SIGINT');
   assert.equal((await served.finished).status, 0);

@@ -55,6 +55,12 @@ export function cpuUsOf(pid) {
     sum + parseInt(fs.readFileSync(`${tasks}/${tid}/schedstat`, 'utf8')) / 1000), 0);
 }
 
+/** @param {number} pid @returns {number} The same with its ended threads, in steps of 10 ms. */
+export function processCpuUs(pid) {
+  return fs.readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13, 15)
+    .reduce((sum, ticks) => sum + Number(ticks) * 1e4, 0);
+}
+
 /** Waits until the process has used that much more CPU time. @param {number} pid */
 export function letWork(pid, us = 300e3) {
   const goal = cpuUsOf(pid) + us;
