@@ -127,8 +127,8 @@ test('it attaches, and leaves the program running', { skip: perf.skip }, async (
   served.child.kill('SIGINT');
   assert.equal((await served.finished).status, 0);
   assert.doesNotMatch(served.output.stderr, /still recording/);
-  program.child.stdin.end();
-  assert.match((await program.finished).stdout, /^ok$/m);
+  running.child.stdin.end();
+  assert.match((await running.finished).stdout, /^ok$/m);
 });
 
 test('the streams and the status are the program\'s, and no file is written', () => {

@@ -17,12 +17,14 @@
 #define assert_ok(call) assert_int_equal(call, HWK_OK)
 
 // On a busy machine, reading the CPU clock often can keep a thread from meeting kernel ticks.
+// The inner loop is assembly, since clang leaves some instructions of a C loop without a line.
 #define DEFINE_WORK(name) \
     static __attribute__((noinline)) void name(int64_t ms) { \
         int64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + ms * NS_PER_MS; \
-        while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns) \
-            for (int i = 0; i < 4000000 + __LINE__; i++) \
-                __asm__ volatile("" : "+r"(i)); \
+        while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns) { \
+            int rounds = 4000000 + __LINE__; \
+            __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds)); \
+        } \
     }
 DEFINE_WORK(first_work)
 DEFINE_WORK(second_work)
