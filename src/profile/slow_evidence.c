@@ -93,6 +93,10 @@ struct suspect {
     size_t latest_row;
 };
 
+static double mean_height(const struct suspect *suspect) {
+    return suspect->height / suspect->sums.hits[SLOW];
+}
+
 // What no cause has taken yet.
 struct lineup {
     ARRAY(struct suspect) suspects;
@@ -202,13 +206,28 @@ static double preference(const struct suspect *suspect, const struct cause_searc
     bool marked = length && strncmp(name, search->rare_zone, length) == 0 &&
                   (!name[length] || name[length] == '(');
     return (2 * marked + slow_is_own(search->profile, suspect->function)) * MOST_FRAMES -
-           suspect->height / suspect->sums.hits[SLOW];
+           mean_height(suspect);
+}
+
+static bool is_clearly_more(double hits, double other_hits) {
+    return hits > 1.25 * other_hits + 2;
 }
 
 // A callee of the best that also does much of the usual work for others.
 static bool is_shared_helper(const struct suspect *suspect, const struct suspect *best) {
-    return suspect->height / suspect->sums.hits[SLOW] < best->height / best->sums.hits[SLOW] &&
-           suspect->sums.hits[TYPICAL] > 1.25 * best->sums.hits[TYPICAL] + 2;
+    return mean_height(suspect) < mean_height(best) &&
+           is_clearly_more(suspect->sums.hits[TYPICAL], best->sums.hits[TYPICAL]);
+}
+
+// Stalls bring the usual work's samples into slow instances, one into each. A shared helper then
+// outscores the caller that has all of its later hits.
+static bool leads_by_stalls(const struct suspect *helper, const struct suspect *caller,
+                            const struct cause_search *search) {
+    double later_hits = helper->sums.hits[SLOW] - helper->sums.first_hits;
+    return search->doubts_first_hits && later_hits >= search->least_hits &&
+           mean_height(helper) < mean_height(caller) &&
+           caller->sums.hits[SLOW] - caller->sums.first_hits > TIE * later_hits &&
+           is_clearly_more(helper->sums.first_hits, caller->sums.first_hits);
 }
 
 static const struct suspect *choose(struct lineup *lineup, const struct cause_search *search) {
@@ -227,7 +246,12 @@ static const struct suspect *choose(struct lineup *lineup, const struct cause_se
         if (best && suspect->score > TIE * best->score && !is_shared_helper(suspect, best) &&
             preference(suspect, search) > preference(chosen, search))
             chosen = suspect;
-    return chosen;
+    const struct suspect *caller = NULL;
+    array_each (&lineup->suspects, suspect)
+        if (chosen && suspect->score > 0 && leads_by_stalls(chosen, suspect, search) &&
+            (!caller || preference(suspect, search) > preference(caller, search)))
+            caller = suspect;
+    return caller ? caller : chosen;
 }
 
 // Sums by key, and the key that has most.

@@ -107,6 +107,14 @@ test('a helper is not named in place of the one caller that used it more', () =>
   assert.deepEqual(findingIn(file).causes.map((cause) => cause.function), ['draw']);
 });
 
+test('nor when each sample of the usual work comes with a preemption', () => {
+  const file = frames(200, (frame) => [
+    ...frame % 4 === 1 ? [{ stack: ['main', 'update', 'compute'], ms: 4, stalls: true }] : [],
+    frame % 10 ? { ms: 1 } : { stack: ['main', 'draw', 'compute'], ms: 16 },
+  ], { periodMs: 4 });
+  assert.deepEqual(findingIn(file).causes.map((cause) => cause.function), ['draw']);
+});
+
 test('one long stall among short zones is explained', () => {
   const file = frames(500, (frame) => [frame === 77
     ? { stack: ['main', 'handle', 'flush'], ms: 200, zone: 'request' }
