@@ -201,6 +201,8 @@ static struct slow_finding examine(const struct subjects *subjects, struct subje
         .slowest_end_ns = subject->slowest.end_ns,
         .omits_pauses = subject->paused_ns > NOTABLE_PAUSES * (subject->groups[TYPICAL].sum_ns +
                                                                subject->groups[SLOW].sum_ns),
+        .is_extreme = subject->is_extreme,
+        .rank_ns = subject_extra_ns(subject) * (double)subject->groups[SLOW].count,
         .rest = REST_NO_SAMPLES,
     };
     uint32_t rare = find_rare_child(children, subject);
@@ -222,12 +224,42 @@ static struct slow_finding examine(const struct subjects *subjects, struct subje
     return finding;
 }
 
+static void finding_deinit(struct slow_finding *finding) {
+    array_deinit(&finding->causes);
+    array_deinit(&finding->children);
+    array_deinit(&finding->allocations);
+}
+
+static double explained_ns(const struct slow_finding *finding) {
+    return sum_causes(&finding->causes, 0) * (double)finding->slow;
+}
+
+// All the slow instances have more evidence on which function of a chain is the cause.
+static bool names_only_helper(const struct slow_finding *extreme, const struct slow_finding *all) {
+    return extreme->causes.count && all->causes.count &&
+           extreme->causes.items[0].function == all->causes.items[0].mostly_in;
+}
+
+// The extreme instances go before all the slow ones if they hold most of what has a cause.
+static void add_extreme(slow_findings *findings, struct slow_finding extreme) {
+    array_each (findings, all)
+        if (all->site == extreme.site && slow_names_something(&extreme) &&
+            !names_only_helper(&extreme, all)) {
+            extreme.instances = all->instances;
+            extreme.omits_pauses = all->omits_pauses;
+            if (explained_ns(&extreme) > explained_ns(all) / 2)
+                extreme.rank_ns = nextafter(all->rank_ns, INFINITY);
+            array_push(findings, extreme);
+            return;
+        }
+    finding_deinit(&extreme);
+}
+
 static int compare_findings(const void *left, const void *right, void *context) {
     const struct slow_finding *a = left, *b = right;
     const struct event_site *sites = ((const struct profile *)context)->sites.items;
     bool a_frame = sites[a->site].kind == SITE_FRAME, b_frame = sites[b->site].kind == SITE_FRAME;
-    double a_ns = (double)a->extra_ns * (double)a->slow,
-           b_ns = (double)b->extra_ns * (double)b->slow;
+    double a_ns = a->rank_ns, b_ns = b->rank_ns;
     if (slow_names_something(a) != slow_names_something(b))
         return slow_names_something(a) ? -1 : 1;
     if (a_frame != b_frame)
@@ -249,8 +281,13 @@ slow_findings find_slow(const struct selection *selection, const struct mark_sta
     AUTO_FREE struct child_table *children = measure_children(&subjects, &whole);
     for (size_t i = 0; i < subjects.list.count; i++) {
         struct subject *subject = &subjects.list.items[i];
-        if (subject->groups[SLOW].kept.count && subject->groups[TYPICAL].kept.count)
-            array_push(&findings, examine(&subjects, subject, &children[i], profile));
+        if (subject->groups[SLOW].kept.count && subject->groups[TYPICAL].kept.count) {
+            struct slow_finding finding = examine(&subjects, subject, &children[i], profile);
+            if (finding.is_extreme)
+                add_extreme(&findings, finding);
+            else
+                array_push(&findings, finding);
+        }
         child_table_deinit(&children[i]);
     }
     subjects_deinit(&subjects);
@@ -260,10 +297,7 @@ slow_findings find_slow(const struct selection *selection, const struct mark_sta
 }
 
 void slow_findings_deinit(slow_findings *findings) {
-    array_each (findings, finding) {
-        array_deinit(&finding->causes);
-        array_deinit(&finding->children);
-        array_deinit(&finding->allocations);
-    }
+    array_each (findings, finding)
+        finding_deinit(finding);
     array_deinit(findings);
 }

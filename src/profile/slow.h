@@ -44,6 +44,8 @@ struct slow_finding {
     int64_t typical_ns, extra_ns;
     int64_t slowest_begin_ns, slowest_end_ns;
     bool omits_pauses; // It is a frame whose lengths are shorter here than in other tables.
+    bool is_extreme;   // It is about the longest few of another finding's slow ones.
+    double rank_ns;
 
     slow_causes causes;      // Most first. No time is in two of them.
     slow_children children;  // Most first. Their time is also in the causes, or in the rest.

@@ -11,6 +11,11 @@ enum { FEWEST_INSTANCES = 8, MOST_SUBJECTS = 24, MOST_KEPT = 1 << 16 };
 // Anything shorter may be one interrupt, such as our own.
 #define LEAST_EXCESS (100 * NS_PER_US)
 
+// Extreme instances are within this factor of the longest, and at most this part of the slow ones.
+enum { EXTREME_FACTOR = 4 };
+// A shorter one holds too few samples to be worth a search of its own.
+#define LEAST_EXTREME (20 * NS_PER_MS)
+
 // The spread is read from the fast side, which slow instances cannot widen: the 10th percentile of
 // a normal distribution lies 1.28 deviations below its median.
 static int64_t slow_limit_ns(const struct percentiles *lengths) {
@@ -137,8 +142,8 @@ static void keep(struct pace_group *group, const struct interval *instance) {
     group->kept.count = count;
 }
 
-static void add_instance(struct subject *subject, const struct interval *instance,
-                         int64_t length_ns) {
+static void count_instance(struct subject *subject, const struct interval *instance,
+                           int64_t length_ns) {
     struct pace_group *group = &subject->groups[length_ns > subject->limit_ns ? SLOW : TYPICAL];
     group->count++;
     group->sum_ns += (double)length_ns;
@@ -152,6 +157,13 @@ static void add_instance(struct subject *subject, const struct interval *instanc
         subject->slowest_ns = length_ns;
         subject->slowest = *instance;
     }
+}
+
+static void add_instance(struct subject *subject, const struct interval *instance,
+                         int64_t length_ns) {
+    count_instance(subject, instance, length_ns);
+    if (subject->extreme && length_ns > subject->extreme->limit_ns)
+        count_instance(subject->extreme, instance, length_ns);
 }
 
 struct sorter {
@@ -295,6 +307,40 @@ const struct pace_step *subject_step(struct subject *subject, uint32_t thread, i
     return step->open[TYPICAL] || step->open[SLOW] ? step : NULL;
 }
 
+static struct subject subject_from(const struct candidate *candidate) {
+    const struct percentiles *lengths = &candidate->lengths;
+    struct subject subject = {
+        .site = candidate->site, .median_ns = lengths->p50_ns, .limit_ns = slow_limit_ns(lengths)};
+    if (lengths->max_ns >= LEAST_EXTREME && lengths->max_ns / EXTREME_FACTOR > subject.limit_ns) {
+        subject.extreme = xcalloc(1, sizeof subject);
+        *subject.extreme = (struct subject){.site = subject.site,
+                                            .median_ns = subject.median_ns,
+                                            .limit_ns = lengths->max_ns / EXTREME_FACTOR,
+                                            .is_extreme = true};
+    }
+    return subject;
+}
+
+// On a busy machine, many slightly slow instances would drown the cause of one long stall.
+static void enlist_extremes(struct subjects *subjects) {
+    for (size_t i = 0, count = subjects->list.count; i < count; i++) {
+        struct subject *subject = &subjects->list.items[i];
+        AUTO_FREE struct subject *extreme = subject->extreme;
+        subject->extreme = NULL;
+        if (!extreme)
+            continue;
+        if (extreme->groups[SLOW].count > subject->groups[SLOW].count / EXTREME_FACTOR) {
+            array_deinit(&extreme->groups[SLOW].kept);
+            continue;
+        }
+        extreme->groups[TYPICAL] = subject->groups[TYPICAL];
+        extreme->groups[TYPICAL].kept = (intervals){0};
+        array_each (&subject->groups[TYPICAL].kept, instance)
+            array_push(&extreme->groups[TYPICAL].kept, *instance);
+        array_push(&subjects->list, *extreme);
+    }
+}
+
 void subjects_init(struct subjects *subjects, const struct selection *selection,
                    const struct selection *whole, const struct mark_stats *stats) {
     *subjects = (struct subjects){0};
@@ -308,13 +354,11 @@ void subjects_init(struct subjects *subjects, const struct selection *selection,
         consider(&list, span->site, false, span->lengths);
     array_sort(&list, compare_candidates);
     for (size_t i = 0; i < list.count && i < MOST_SUBJECTS; i++)
-        array_push(&subjects->list,
-                   (struct subject){.site = list.items[i].site,
-                                    .median_ns = list.items[i].lengths.p50_ns,
-                                    .limit_ns = slow_limit_ns(&list.items[i].lengths)});
+        array_push(&subjects->list, subject_from(&list.items[i]));
     array_deinit(&list);
     sort_instances(subjects, selection, &frames);
     array_deinit(&frames);
+    enlist_extremes(subjects);
     array_each (&subjects->list, subject)
         lay_out_steps(subject, whole->profile);
 }

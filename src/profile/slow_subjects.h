@@ -36,6 +36,9 @@ struct subject {
     // Spans overlap or change threads, so that longer ones hold more of any unrelated work.
     bool shares_threads;
     double paused_ns; // Left out of the lengths of frames.
+    // Its slow ones are only the few longest of an earlier subject's, with the same typical ones.
+    bool is_extreme;
+    struct subject *extreme; // Until it joins the list.
 
     ARRAY(struct pace_step) steps; // By thread and time.
     uint32_t *latest_step;         // By thread: 1 + the index found last, or 0 if it has none.

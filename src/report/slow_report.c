@@ -92,6 +92,7 @@ static void write_finding(struct json_writer *json, const struct inquiry *inquir
     json_begin_object(json, NULL);
     json_string(json, "zone", profile->sites.items[finding->site].name);
     json_string(json, "kind", slow_kind(profile, finding));
+    json_bool(json, "extreme", finding->is_extreme);
     json_integer(json, "count", (int64_t)finding->slow);
     json_integer(json, "instances", (int64_t)finding->instances);
     json_integer(json, "limit_us", ns_to_us(finding->limit_ns));

@@ -155,18 +155,30 @@ static char *describe_rest(const struct profile *profile, const struct slow_find
     }
 }
 
+static char *describe_instances(const struct profile *profile, const struct slow_finding *finding) {
+    bool one = finding->slow == 1;
+    const char *name = profile->sites.items[finding->site].name;
+    AUTO_FREE char *all =
+        xasprintf("%s %ss", format_count(finding->instances).text, slow_kind(profile, finding));
+    char *text = xasprintf("%s%s", name, *name ? ": " : "");
+    if (!finding->is_extreme)
+        text_append(&text, "%s of %s %s slow,", format_count(finding->slow).text, all,
+                    one ? "was" : "were");
+    else if (one)
+        text_append(&text, "the slowest of %s took", all);
+    else
+        text_append(&text, "the %s slowest of %s took", format_count(finding->slow).text, all);
+    text_append(&text, " %s%s where a typical one took %s%s.",
+                format_duration(finding->typical_ns + finding->extra_ns).text,
+                one ? "" : " on average", format_duration(finding->typical_ns).text,
+                finding->omits_pauses ? ", without pauses" : "");
+    return text;
+}
+
 void slow_words_init(struct slow_words *words, const struct labels *labels,
                      const struct slow_finding *finding) {
     const struct profile *profile = labels->profile;
-    bool one = finding->slow == 1;
-    const char *name = profile->sites.items[finding->site].name;
-    *words = (struct slow_words){0};
-    words->heading = xasprintf(
-        "%s%s%s of %s %ss %s slow, %s%s where a typical one took %s%s.", name, *name ? ": " : "",
-        format_count(finding->slow).text, format_count(finding->instances).text,
-        slow_kind(profile, finding), one ? "was" : "were",
-        format_duration(finding->typical_ns + finding->extra_ns).text, one ? "" : " on average",
-        format_duration(finding->typical_ns).text, finding->omits_pauses ? ", without pauses" : "");
+    *words = (struct slow_words){.heading = describe_instances(profile, finding)};
     say_causes(words, labels, finding);
     char *rest = describe_rest(profile, finding);
     if (rest)

@@ -88,6 +88,7 @@ test('causes get their exact share, call path and zone', () => {
   assert.deepEqual(findingIn(file), {
     zone: 'frame', kind: 'frame', count: 10, instances: 100, limit_us: 5000, typical_us: 4000,
     extra_us: 12000, slowest_at_us: 0, rest: 'none', not_running_us: 0, allocations: [],
+    extreme: false,
     causes: [
       { ...cause, function: 'rebuild', label: 'rebuild', extra_us: 8000, samples: 80,
         callers: ['draw', 'main'], mostly_in: 'memset' },
@@ -110,9 +111,10 @@ test('a helper is not named in place of the one caller that used it more', () =>
 test('nor when each sample of the usual work comes with a preemption', () => {
   const file = frames(200, (frame) => [
     ...frame % 4 === 1 ? [{ stack: ['main', 'update', 'compute'], ms: 4, stalls: true }] : [],
-    frame % 10 ? { ms: 1 } : { stack: ['main', 'draw', 'compute'], ms: 16 },
+    frame % 20 ? { ms: 1 } : { stack: ['main', 'draw', 'compute'], ms: 32 },
   ], { periodMs: 4 });
-  assert.deepEqual(findingIn(file).causes.map((cause) => cause.function), ['draw']);
+  assert.deepEqual(reportJson(file).slow.flatMap(({ causes }) => causes.map(({ label }) => label)),
+    ['draw']);
 });
 
 test('one long stall among short zones is explained', () => {
@@ -121,6 +123,35 @@ test('one long stall among short zones is explained', () => {
     : { stack: ['main', 'handle'], ms: 0.1, zone: 'request' }]);
   const { count, causes } = findingIn(file, 'request');
   assert.deepEqual([count, causes.map((cause) => cause.function)], [1, ['flush']]);
+});
+
+// Every third frame waits 8 ms for a CPU.
+const onBusyMachine = (rareParts) => frames(600, (frame) => [
+  { stack: ['main', 'update'], ms: 2 }, ...frame % 3 ? rareParts(frame) : [{ ms: 8 }]]);
+const summaryOf = (file) => reportJson(file).slow.map(({ extreme, count, instances, causes }) =>
+  [extreme, count, instances, ...causes.map((cause) => cause.function)]);
+
+for (const kind of [undefined, 'wait']) {
+  test(`many preemptions do not drown one long ${kind ?? 'computation'}`, () => {
+    const file = onBusyMachine((frame) =>
+      (frame === 77 ? [{ stack: ['main', 'load'], ms: 200, kind }] : []));
+    assert.deepEqual(summaryOf(file).map((each) => each.slice(0, 3)),
+      [[true, 1, 600], [false, 201, 600]]);
+    assert.match(wordsOf(file), new RegExp('frame: the slowest of 600 frames took 202 ms where a '
+      + 'typical one took 2.00 ms. - 200 ms of its extra 200 ms is '
+      + `${kind ? 'waiting in ' : ''}load`));
+  });
+}
+
+test('the longest instances come second to a larger cause, and only with a cause', () => {
+  const withStalls = (stall) => onBusyMachine((frame) => (frame % 300 === 2
+    ? [stall]
+    : frame % 15 === 1 ? [{ stack: ['main', 'collect'], ms: 30 }] : []));
+  const file = withStalls({ stack: ['main', 'load'], ms: 150 });
+  assert.deepEqual(summaryOf(file),
+    [[false, 242, 600, 'collect', 'load'], [true, 2, 600, 'load']]);
+  assert.match(wordsOf(file), /the 2 slowest of 600 frames took 152 ms on average where/);
+  assert.deepEqual(summaryOf(withStalls({ ms: 150 })), [[false, 242, 600, 'collect']]);
 });
 
 const innocent = [
