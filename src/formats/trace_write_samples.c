@@ -18,6 +18,8 @@ static int64_t start_us(const struct trace_writer *writer) {
     return writer->definitions->start.time_ns / NS_PER_US;
 }
 
+#define PROFILE_CATEGORY "disabled-by-default-v8.cpu_profiler"
+
 static const struct function *function_of(const struct trace_writer *writer,
                                           const struct trace_node *node) {
     static const struct function idle = {"(idle)", "", "", .kind = FUNCTION_MARKER};
@@ -30,9 +32,9 @@ static struct json_writer *begin_data(struct trace_writer *writer,
                                       int64_t time_us) {
     static const char *const names[2][2] = {{"Profile", "ProfileChunk"},
                                             {"CpuProfile", "CpuProfileChunk"}};
-    struct json_writer *json = trace_begin_event(
-        writer, names[writer->options.legacy][is_chunk], "disabled-by-default-v8.cpu_profiler", "P",
-        trace_place_of(writer, profile->thread, time_us * NS_PER_US));
+    struct json_writer *json =
+        trace_begin_event(writer, names[writer->options.legacy][is_chunk], PROFILE_CATEGORY, "P",
+                          trace_place_of(writer, profile->thread, time_us * NS_PER_US));
     char id[16];
     snprintf(id, sizeof id, "0x%x", profile->id);
     json_string(json, "id", id);
@@ -124,6 +126,14 @@ static uint32_t add_node(struct trace_profile *profile, uint32_t parent, uint32_
     return profile->node_count;
 }
 
+// The DevTools of Chromium 150 leaves out the stacks of a thread that has no ordinary event.
+static void write_first_event(struct trace_writer *writer, uint32_t thread) {
+    struct trace_place place = trace_place_of(writer, thread, start_us(writer) * NS_PER_US);
+    json_string(trace_begin_event(writer, "hotwick_sampling", PROFILE_CATEGORY, "I", place), "s",
+                "t");
+    trace_end_event(writer);
+}
+
 static struct trace_profile *find_profile(struct trace_writer *writer, uint32_t thread) {
     struct trace_place place = trace_place_of(writer, thread, 0);
     uint64_t key = id_pair((uint32_t)place.pid, (uint32_t)place.tid);
@@ -140,6 +150,7 @@ static struct trace_profile *find_profile(struct trace_writer *writer, uint32_t 
     json_integer(begin_data(writer, profile, false, start_us(writer)), "startTime",
                  start_us(writer));
     end_data(writer);
+    write_first_event(writer, thread);
     add_node(profile, 0, ROOT_FUNCTION);
     if (!writer->definitions->lacks.instants)
         add_node(profile, ROOT_NODE, IDLE_FUNCTION);

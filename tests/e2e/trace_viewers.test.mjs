@@ -38,6 +38,13 @@ test("DevTools' engine gives each thread our times and zones", async () => {
   ]);
 });
 
+test('each sampled thread has an ordinary event, as older DevTools needs', () => {
+  const events = JSON.parse(fs.readFileSync(trace(), 'utf8'));
+  const tidsOf = (wanted) => events.filter(wanted).map(({ tid }) => tid);
+  assert.deepEqual(tidsOf(({ name }) => name === 'Profile'), [100, 101]);
+  assert.deepEqual(tidsOf(({ ph, pid }) => ph === 'I' && pid === 100), [100, 101]);
+});
+
 test("DevTools' engine finds every thread and process of a live trace", async () => {
   const output = tempFile('live.json');
   record([program('family'), program('spin'), '50'], { output });
