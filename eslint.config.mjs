@@ -39,6 +39,8 @@ export default [
         [`layout/${rule}`, ['error', ...options]])),
       'array-callback-return': 'error',
       eqeqeq: 'error',
+      'no-restricted-properties': ['error', ...['toReversed', 'toSorted', 'toSpliced', 'with'].map(
+        (property) => ({ property, message: "Debian 12's Node 18 lacks it." }))],
       'no-shadow': 'error',
       'no-throw-literal': 'error',
       'no-var': 'error',

@@ -68,6 +68,7 @@ std::arch::global_asm!(
 type Visitor = unsafe extern "C" fn(*const Object, usize, *mut c_void) -> c_int;
 
 extern "C" {
+    #[allow(improper_ctypes)] // Older compilers object to the end of `Site`, which C never reads.
     static hwk_module_link_: Link;
     fn dl_iterate_phdr(visit: Visitor, context: *mut c_void) -> c_int;
 }

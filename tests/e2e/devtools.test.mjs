@@ -21,11 +21,16 @@ after(() => served.stop());
 
 const work = () => letWork(served.pid);
 
+// The table is of Node 20. Node 18 loses or garbles the id where a message has the wrong shape.
+const suitsThisNode = ({ name = '' }) => parseInt(process.versions.node) >= 20
+  || !/^(params (3|"x"|true)|a sessionId that|a further key|a repeated key)/.test(name);
+
 test('Node gives the answers of the table', async () => {
   const node = start([process.execPath, '--inspect=127.0.0.1:0', '-e', 'process.stdin.resume()']);
   try {
     await until(() => /ws:\S+\n/.test(node.output.stderr));
-    await checkCases(node.output.stderr.match(/ws:\S+/)[0], [...nodeCases, ...pathCases], 'peer');
+    await checkCases(node.output.stderr.match(/ws:\S+/)[0],
+      [...nodeCases, ...pathCases].filter(suitsThisNode), 'peer');
   } finally {
     node.child.kill('SIGKILL');
   }

@@ -57,7 +57,8 @@ test('the tarball', { skip: missing('patchelf', 'dpkg-query', 'zstd') }, async (
     };
     const found = [...run([hotwick], { env }).stdout.matchAll(/(\S+) => (.*)/g)];
     const own = found.filter(([, , file]) => file.startsWith(prefix)).map(([, name]) => name);
-    for (const [, name] of found) assert.ok(own.includes(name) || /^lib(c|m|resolv)\./.test(name), name);
+    const ofGlibc = /^lib(c|m|dl|rt|pthread|resolv)\./;
+    for (const [, name] of found) assert.ok(own.includes(name) || ofGlibc.test(name), name);
     for (const name of loadedLibraries()) assert.ok(own.includes(name), name);
   });
 

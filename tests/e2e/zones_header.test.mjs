@@ -74,9 +74,12 @@ const crate = memoize((feature) => build(['rustc', '-O', '--edition=2021', '-Dwa
 const rust = (file, flags, feature, name) => build(['rustc', '-O', '--edition=2021', '-Dwarnings',
   `--extern=hotwick=${crate(feature)}`, ...flags, source(file)], name);
 
-const mixed = memoize(() => build(['gcc', '-O2', '-no-pie', include, source('mixed.c'),
-  library('current_header'), library('first_header', `-I${source('first_header')}`),
-  rust('rust_library.rs', ['--crate-type=cdylib'], undefined, 'librust.so')]));
+const mixed = memoize(() => {
+  const rustLibrary = rust('rust_library.rs', ['--crate-type=cdylib'], undefined, 'librust.so');
+  return build(['gcc', '-O2', '-no-pie', include, source('mixed.c'), library('current_header'),
+    library('first_header', `-I${source('first_header')}`), rustLibrary,
+    `-Wl,-rpath,${path.dirname(rustLibrary)}`]); // Debian's rustc gives it a soname.
+});
 
 for (const setup of engines()) {
   test(`plugins light up in a host without marks: ${setup.name}`, { skip: setup.skip }, () => {

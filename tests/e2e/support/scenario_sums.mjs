@@ -2,7 +2,7 @@
 
 export const fixed = (value, digits = 2) => Number(value.toFixed(digits));
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
-const rising = (values) => values.toSorted((a, b) => a - b);
+const rising = (values) => [...values].sort((a, b) => a - b);
 
 export const holds = (windows, from, to = from) =>
   windows.some(({ t0, t1 }) => from >= t0 && to <= t1);
@@ -67,7 +67,7 @@ export function dartCpu(proxy, id, windows) {
     .filter(({ params, result, error }) => params.isolateId === id && !error && result.samples)
     .map(({ result }) => result);
   // Of a sample that came twice, the first telling counts.
-  const samples = distinct(replies.toReversed().flatMap(({ samples: own, functions }) => {
+  const samples = distinct(replies.reverse().flatMap(({ samples: own, functions }) => {
     const labels = functions.map((entry) => dartLabel(entry.function));
     return own.map((sample) => ({ ...sample, stack: sample.stack.map((index) => labels[index]) }));
   }), ({ timestamp }) => timestamp)
