@@ -1,7 +1,7 @@
 #include "capture/push_tally.h"
 
 void push_tally_init(struct push_tally *tally) {
-    *tally = (struct push_tally){.profile = profile_create()};
+    *tally = (struct push_tally){.profile = profile_create(), .heap.is_frugal = true};
 }
 
 void push_tally_deinit(struct push_tally *tally) {

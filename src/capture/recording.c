@@ -1,8 +1,10 @@
 #include "capture/recording.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -23,6 +25,12 @@
 #define RELEASE_INTERVAL (250 * NS_PER_MS)
 enum { RELEASES_PER_SETTLING = 4 }; // That reads a file for each process.
 
+// A program keeps showing new stacks for hours. Those of a few windows, within these bounds, will
+// do.
+enum { WINDOWS_PER_SHEDDING = 6 };
+#define SHORTEST_SHEDDING NS_PER_S
+#define LONGEST_SHEDDING (60 * NS_PER_S)
+
 struct recording {
     const struct recording_options *options;
     struct sink named_events, kept_events;
@@ -36,7 +44,7 @@ struct recording {
     struct event_queue *queue;
     struct collector *collector;
     int exit_status; // -1 until the program is reaped.
-    int64_t next_release_ns;
+    int64_t next_release_ns, shed_ns;
     unsigned releases;
     bool published;
     struct error publishing_error;
@@ -183,6 +191,18 @@ static void keep_account_current(struct recording *recording) {
     recording->next_release_ns = now_ns() + RELEASE_INTERVAL;
 }
 
+static void keep_memory_flat(struct recording *recording) {
+    int64_t interval_ns = LONGEST_SHEDDING, window_ns = recording->options->flight.window_ns;
+    if (recording->flight)
+        interval_ns = MIN(MAX(WINDOWS_PER_SHEDDING * window_ns, SHORTEST_SHEDDING), interval_ns);
+    if ((!recording->flight && !recording->options->tap) ||
+        now_ns() < recording->shed_ns + interval_ns)
+        return;
+    collector_forget_stacks(recording->collector);
+    malloc_trim(0); // Or a dump, or a queue that was once full, would stay resident.
+    recording->shed_ns = now_ns();
+}
+
 // Returns whether the program has ended. One that we started owns the terminal meanwhile.
 static bool collect(struct recording *recording) {
     int64_t start_ns = now_ns(), duration_ns = recording->options->duration_ns;
@@ -193,10 +213,12 @@ static bool collect(struct recording *recording) {
     struct progress progress;
     progress_init(&progress);
     enum program_state state = PROGRAM_RUNNING;
+    recording->shed_ns = start_ns;
     while (state == PROGRAM_RUNNING && now_ns() < end_ns) {
         int64_t wake_ns = live ? live_recording_drain(live, recording->collector, queue)
                                : collector_drain(recording->collector);
         keep_account_current(recording);
+        keep_memory_flat(recording);
         if (recording->flight)
             flight_after_drain(recording->flight, recording->collector, queue);
         if (guide && !guide->go_on(guide, recording->collector, queue))

@@ -181,9 +181,7 @@ void collector_release_waits(struct collector *collector) {
         wait_sampler_release(&collector->waits);
 }
 
-static void make_room_for_stacks(struct collector *collector) {
-    if (!stack_table_full(&collector->tracker.stacks))
-        return;
+void collector_forget_stacks(struct collector *collector) {
     if (collector->engine->release_samples)
         collector->engine->release_samples(collector->engine);
     collector_release_waits(collector);
@@ -201,7 +199,8 @@ int64_t collector_drain(struct collector *collector) {
     tracker->previous_ns = tracker->now_ns;
     if (collector->waits.tracker && tracker->now_ns >= collector->waits.next_ns)
         wait_sampler_look(&collector->waits);
-    make_room_for_stacks(collector);
+    if (stack_table_full(&tracker->stacks))
+        collector_forget_stacks(collector);
     tracker_prune_code(tracker);
     if (tracker->now_ns >= collector->next_flush_ns) {
         sink_emit(tracker->sink, EVENT_FLUSH);

@@ -48,6 +48,8 @@ void collector_release_samples(struct collector *collector);
 void collector_settle(struct collector *collector);
 // Gives out the waiting time that is held back.
 void collector_release_waits(struct collector *collector);
+// Starts the table of stacks afresh, so that those who take the events can drop the unused ones.
+void collector_forget_stacks(struct collector *collector);
 // Sets the pending switches. With `survey` it also lists all streams.
 void collector_switch_streams(struct collector *collector, struct stream_switches *switches,
                               bool survey);

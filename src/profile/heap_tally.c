@@ -5,7 +5,7 @@
 // Far more than the collector can have read ahead of their allocations.
 enum { REMEMBERED_FREES = 1 << 20 };
 
-enum { YOUNG_BLOCKS = 1 << 16, ENDED_HEAPS_PER_SWEEP = 256 };
+enum { YOUNG_BLOCKS = 1 << 16, FRUGAL_YOUNG_BLOCKS = 1 << 10, ENDED_HEAPS_PER_SWEEP = 256 };
 
 struct live_block {
     uint64_t block;
@@ -13,6 +13,10 @@ struct live_block {
     uint32_t location;
     bool is_live; // False in a free place of `young`.
 };
+
+static size_t young_index(const struct heap_tally *tally, uint64_t block) {
+    return tally->is_frugal ? block % FRUGAL_YOUNG_BLOCKS : block % YOUNG_BLOCKS;
+}
 
 void heap_tally_add(struct heap_tally *tally, const struct event_allocation *allocation,
                     uint32_t location) {
@@ -26,8 +30,9 @@ void heap_tally_add(struct heap_tally *tally, const struct event_allocation *all
         id_map_remove(&tally->early_frees, block);
         return;
     }
-    array_extend(&tally->young, block % YOUNG_BLOCKS + 1);
-    struct live_block *place = &tally->young.items[block % YOUNG_BLOCKS];
+    size_t index = young_index(tally, block);
+    array_extend(&tally->young, index + 1);
+    struct live_block *place = &tally->young.items[index];
     if (place->is_live) {
         array_push(&tally->live, *place);
         id_map_put(&tally->number_of_block, place->block, (uint32_t)tally->live.count);
@@ -44,9 +49,8 @@ static void remove_live(struct heap_tally *tally, uint32_t number) {
 }
 
 void heap_tally_free(struct heap_tally *tally, uint64_t block) {
-    struct live_block *place = block % YOUNG_BLOCKS < tally->young.count
-                                   ? &tally->young.items[block % YOUNG_BLOCKS]
-                                   : NULL;
+    size_t index = young_index(tally, block);
+    struct live_block *place = index < tally->young.count ? &tally->young.items[index] : NULL;
     if (place && place->is_live && place->block == block) {
         place->is_live = false;
         return;

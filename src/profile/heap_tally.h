@@ -11,6 +11,7 @@ struct heap_tally {
     // Ids count up and most blocks die young, so most never need hashing. These are by the low
     // bits of the id, and move to `live` when another takes their place.
     ARRAY(struct live_block) young;
+    bool is_frugal; // Keeps `young` small, which else takes a long time to reach its full size.
     ARRAY(struct live_block) live;
     struct id_map number_of_block; // In `live`, from 1.
     // Frees that await their allocation. Some never get one, so the older ones are forgotten.

@@ -123,6 +123,24 @@ test('beside --last it pushes the whole run, and the file keeps the end', async 
   assert.ok(timeWhere(folded(`${cwd}/profile.hwk`)) < 200e3);
 });
 
+// With so short a window, the table of stacks starts afresh each second.
+for (const { name, engine, skip } of engines()) {
+  test(`pushes and dumps keep their stacks when old ones are shed: ${name}`,
+    { skip: withPprof.skip || skip }, async () => {
+      const server = await startPyroscope();
+      const cwd = tempDir();
+      await push(server, ['--engine', engine, '--last', '150ms', '--wall', '--alloc',
+        '--push-interval', '700ms', '--', program('stalls'), 'stall', '2200'], { cwd });
+      const pushed = mergedByPprof(ofKind(server, 'process_cpu'), 'cpu');
+      assert.ok(pushed.rebuild_index > 2000e6, JSON.stringify(pushed));
+      const stacks = folded(`${cwd}/profile.hwk`);
+      const working = timeWhere(stacks, (frames) => frames.includes('rebuild_index'));
+      assert.ok(working > 0);
+      assert.equal(timeWhere(stacks, (frames) => /;main;.*rebuild_index/.test(frames.join(';'))),
+        working);
+    });
+}
+
 test('serve pushes and dumps too, and still answers clients', async () => {
   const server = await startPyroscope();
   const [file, served] = [tempFile('out.hwk'), tempFile('served.hwk')];
