@@ -25,8 +25,7 @@
 #define RELEASE_INTERVAL (250 * NS_PER_MS)
 enum { RELEASES_PER_SETTLING = 4 }; // That reads a file for each process.
 
-// A program keeps showing new stacks for hours. Those of a few windows, within these bounds, will
-// do.
+// A program shows new stacks for hours. Keep those of a few windows, within these bounds.
 enum { WINDOWS_PER_SHEDDING = 6 };
 #define SHORTEST_SHEDDING NS_PER_S
 #define LONGEST_SHEDDING (60 * NS_PER_S)

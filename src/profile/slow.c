@@ -235,7 +235,7 @@ static double explained_ns(const struct slow_finding *finding) {
 }
 
 // All the slow instances have more evidence on which function of a chain is the cause.
-static bool names_only_helper(const struct slow_finding *extreme, const struct slow_finding *all) {
+static bool names_callee(const struct slow_finding *extreme, const struct slow_finding *all) {
     return extreme->causes.count && all->causes.count &&
            extreme->causes.items[0].function == all->causes.items[0].mostly_in;
 }
@@ -243,11 +243,10 @@ static bool names_only_helper(const struct slow_finding *extreme, const struct s
 // The extreme instances go before all the slow ones if they hold most of what has a cause.
 static void add_extreme(slow_findings *findings, struct slow_finding extreme) {
     array_each (findings, all)
-        if (all->site == extreme.site && slow_names_something(&extreme) &&
-            !names_only_helper(&extreme, all)) {
+        if (all->site == extreme.site && slow_names_something(&extreme)) {
             extreme.instances = all->instances;
             extreme.omits_pauses = all->omits_pauses;
-            if (explained_ns(&extreme) > explained_ns(all) / 2)
+            if (explained_ns(&extreme) > explained_ns(all) / 2 && !names_callee(&extreme, all))
                 extreme.rank_ns = nextafter(all->rank_ns, INFINITY);
             array_push(findings, extreme);
             return;

@@ -194,12 +194,30 @@ void slow_words_deinit(struct slow_words *words) {
     array_deinit(&words->sentences);
 }
 
+// Whether the causes of all slow instances are only those of the extreme ones, and only there.
+static bool adds_nothing(const struct slow_finding *all, const struct slow_finding *extreme) {
+    array_each (&all->causes, cause) {
+        bool is_told = false;
+        array_each (&extreme->causes, told)
+            is_told |= told->function == cause->function;
+        if (!is_told || llround(cause->seen_share * (double)all->slow) > (int64_t)extreme->slow)
+            return false;
+    }
+    return true;
+}
+
+static bool repeats(const struct slow_finding *finding, const struct slow_finding *earlier) {
+    if (earlier->is_extreme && earlier->site == finding->site && !adds_nothing(finding, earlier))
+        return false;
+    if (earlier->causes.count && finding->causes.count)
+        return earlier->causes.items[0].function == finding->causes.items[0].function;
+    return earlier->children.count && finding->children.count &&
+           earlier->children.items[0].site == finding->children.items[0].site;
+}
+
 bool slow_repeats(const slow_findings *findings, const struct slow_finding *finding) {
     for (const struct slow_finding *earlier = findings->items; earlier < finding; earlier++)
-        if (earlier->causes.count && finding->causes.count
-                ? earlier->causes.items[0].function == finding->causes.items[0].function
-                : earlier->children.count && finding->children.count &&
-                      earlier->children.items[0].site == finding->children.items[0].site)
+        if (repeats(finding, earlier))
             return true;
     return false;
 }

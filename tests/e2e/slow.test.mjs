@@ -113,8 +113,7 @@ test('nor when each sample of the usual work comes with a preemption', () => {
     ...frame % 4 === 1 ? [{ stack: ['main', 'update', 'compute'], ms: 4, stalls: true }] : [],
     frame % 20 ? { ms: 1 } : { stack: ['main', 'draw', 'compute'], ms: 32 },
   ], { periodMs: 4 });
-  assert.deepEqual(reportJson(file).slow.flatMap(({ causes }) => causes.map(({ label }) => label)),
-    ['draw']);
+  assert.deepEqual(findingIn(file).causes.map((cause) => cause.function), ['draw']);
 });
 
 test('one long stall among short zones is explained', () => {
@@ -152,6 +151,23 @@ test('the longest instances come second to a larger cause, and only with a cause
     [[false, 242, 600, 'collect', 'load'], [true, 2, 600, 'load']]);
   assert.match(wordsOf(file), /the 2 slowest of 600 frames took 152 ms on average where/);
   assert.deepEqual(summaryOf(withStalls({ ms: 150 })), [[false, 242, 600, 'collect']]);
+});
+
+for (const stalling of ['load', 'collect']) {
+  test(`one long stall in ${stalling} does not hide a cause that recurs`, () => {
+    const words = wordsOf(frames(600, (frame) => [...usual(),
+      ...frame % 30 === 1 ? [{ stack: ['main', 'collect'], ms: 12 }] : [],
+      ...frame === 77 ? [{ stack: ['main', stalling], ms: 320 }] : []]));
+    assert.match(words, new RegExp(`320 ms of its extra 320 ms is ${stalling}`));
+    assert.match(words, /is collect, called from main \(\d+ samples, in 2[01] of the 21\)/);
+  });
+}
+
+test('a long stall is told by itself even where its caller is the cause of all', () => {
+  const parts = { 77: ['read_file', 200], 301: ['parse', 40] };
+  const file = onBusyMachine((frame) =>
+    (parts[frame] ? [{ stack: ['main', 'load', parts[frame][0]], ms: parts[frame][1] }] : []));
+  assert.match(wordsOf(file), /200 ms of its extra 200 ms is read_file, called from load/);
 });
 
 const innocent = [
