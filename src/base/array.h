@@ -39,8 +39,10 @@
     ((array)->count ? qsort((array)->items, (array)->count, array_item_size(array), compare) \
                     : (void)0)
 
-#define array_deinit(array) \
-    (free((array)->items), (array)->items = NULL, (void)((array)->count = (array)->capacity = 0))
+#define array_deinit(array) (free((array)->items), array_disown(array))
+
+// Empties an array whose items belong to another, such as the one that it was copied from.
+#define array_disown(array) ((array)->items = NULL, (void)((array)->count = (array)->capacity = 0))
 
 __attribute__((returns_nonnull)) void *array_grow(void *items, size_t *capacity, size_t wanted,
                                                   size_t item_size);

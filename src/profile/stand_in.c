@@ -3,8 +3,6 @@
 #include "profile/heap.h"
 #include "profile/zone_walk.h"
 
-#define FORGET(array) memset(array, 0, sizeof *(array))
-
 static void add_allocation_samples(struct profile *stand_in, const struct selection *recorded) {
     block_list blocks = list_blocks(recorded);
     array_each (&blocks, block) {
@@ -104,10 +102,10 @@ static void sample_stretch(struct zone_visitor *visitor, const struct stretch *s
 
 static void add_zone_samples(struct profile *stand_in, const struct selection *recorded,
                              bool in_time_order) {
-    FORGET(&stand_in->functions);
-    FORGET(&stand_in->frames);
-    FORGET(&stand_in->locations);
-    FORGET(&stand_in->stacks);
+    array_disown(&stand_in->functions);
+    array_disown(&stand_in->frames);
+    array_disown(&stand_in->locations);
+    array_disown(&stand_in->stacks);
     struct function marker = recorded->profile->functions.items[ROOT_FUNCTION];
     add_place(stand_in, marker);
     marker.name = MARKER_LOST;
@@ -133,8 +131,8 @@ struct profile *stand_in_create(const struct selection *recorded, const struct f
     stand_in->sink.take = NULL;
     stand_in->metric = filter->metric;
     stand_in->lost_samples = 0;
-    FORGET(&stand_in->samples);
-    FORGET(&stand_in->allocations);
+    array_disown(&stand_in->samples);
+    array_disown(&stand_in->allocations);
     if (filter->metric == METRIC_ZONES)
         add_zone_samples(stand_in, recorded, filter->in_time_order);
     else

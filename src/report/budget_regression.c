@@ -4,8 +4,6 @@
 #include "report/budget_check.h"
 #include "report/budget_names.h"
 
-#define FORGET(array) memset(array, 0, sizeof *(array))
-
 // A diff blames the callee that grew, not its callers. But a budget for one function is about all
 // that it calls, so it has a diff of its own, in which the callees' time is the function's.
 static bool has_own_diff(const struct budget *budget) {
@@ -47,8 +45,8 @@ static bool add_folded(struct outcome *outcome, enum diff_side side,
     struct profile folded = *profile;
     UNSHARE(&folded.functions);
     UNSHARE(&folded.locations);
-    FORGET(&folded.samples);
-    FORGET(&folded.allocations);
+    array_disown(&folded.samples);
+    array_disown(&folded.allocations);
     AUTO_FREE struct track *no_marks = xcalloc(folded.tracks.count, sizeof *no_marks);
     folded.tracks.items = no_marks;
     AUTO_FREE uint32_t *ends = fold_callees(&folded, outcome->budget);
