@@ -53,18 +53,19 @@ static char *find_program(const char *name) {
     return NULL;
 }
 
-static bool has_marks(const char *program) {
+static void inspect_program(struct preload *preload, const char *program) {
     AUTO_FREE char *path = find_program(program);
     struct elf_file *file = path ? elf_file_open(path) : NULL;
-    bool found = elf_file_section(file, ".note.hotwick");
+    preload->marks = elf_file_section(file, ".note.hotwick");
+    preload->is_static = file && !elf_file_segment(file, PT_INTERP);
     elf_file_destroy(file);
-    return found;
 }
 
 // The perf engine works without any library. Then only zones are missing.
 bool preload_init(struct preload *preload, const char *program, char *signal_settings,
                   char *marks_settings, bool allocations, struct error *error) {
-    *preload = (struct preload){.allocations = allocations, .marks = has_marks(program)};
+    *preload = (struct preload){.allocations = allocations};
+    inspect_program(preload, program);
     preload->signal_settings = signal_settings;
     preload->marks_settings = marks_settings;
     AUTO_FREE char *hooks = allocations ? find_library(ALLOC_LIBRARY, error) : NULL;

@@ -114,9 +114,12 @@ static int start_program(struct recording *recording, struct error *error) {
         return STATUS_OWN_FAILURE;
     int status = program_start(&recording->program, arguments, &recording->preload,
                                recording->options->gate, error);
-    if (!status)
-        collector_program_started(recording->collector, recording->program.pid, arguments[0]);
-    return status;
+    if (status)
+        return status;
+    collector_program_started(recording->collector, recording->program.pid, arguments[0]);
+    if (recording->preload.marks && recording->preload.is_static)
+        collector_expect_static_marks(recording->collector);
+    return 0;
 }
 
 struct recording *recording_create(const struct recording_options *options, int *status,

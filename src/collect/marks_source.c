@@ -14,6 +14,7 @@ static void add_reader(struct marks_source *source, struct marks_view view, uint
     marks_reader_init(reader, &source->context, view, bit, process, inner_pid);
     array_push(&source->readers, reader);
     process->has_marks = true;
+    source->lacks_static_marks = false;
 }
 
 void marks_source_add_own(struct marks_source *source, struct marks_view view,
@@ -173,6 +174,10 @@ bool marks_source_drain(struct marks_source *source) {
 void marks_source_finish(struct marks_source *source, bool program_ended) {
     admit_waiting(source, NULL, INT64_MAX);
     listener_deinit(&source->listener);
+    if (source->lacks_static_marks)
+        tracker_note(source->context.tracker, NOTE_WARNING, "marks-static",
+                     "The program's zones and other marks are missing, because it is linked "
+                     "statically. Link it dynamically, or let it record itself with libhotwick.");
     array_each (&source->readers, each) {
         struct marks_reader *reader = *each;
         marks_reader_stop(reader);

@@ -14,6 +14,7 @@ struct marks_source {
     ARRAY(struct arrival) waiting; // For the engine to catch up with their process.
     ARRAY(struct marks_reader *) readers;
     size_t next_reader;
+    bool lacks_static_marks; // Until any process hands over its marks.
 };
 
 // The source watches the tracker's processes come and go. Destroy it before the tracker.

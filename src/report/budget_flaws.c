@@ -39,6 +39,7 @@ static const struct {
     {"failed-getVMTimeline", EVIDENCE_MARKS},
     {"failed-setVMTimelineFlags", EVIDENCE_MARKS},
     {"failed-Tracing", EVIDENCE_MARKS},
+    {"marks-static", EVIDENCE_MARKS},
     {"damaged-marks", EVIDENCE_MARKS | EVIDENCE_HEAP},
     {"marks-unreached", EVIDENCE_MARKS | EVIDENCE_HEAP},
     {"samples-overwritten", EVIDENCE_SAMPLES},

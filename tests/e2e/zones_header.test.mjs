@@ -44,12 +44,19 @@ for (const flags of [
   });
 }
 
-for (const flags of [['gcc', '-static'], ['musl-gcc'], ['musl-gcc', '-static']]) {
-  test(`${flags.join(' ')} runs unharmed`, { skip: missing(flags[0]) }, () => {
+for (const flags of [
+  ['gcc', '-static'], ['gcc', '-static-pie'], ['musl-gcc'], ['musl-gcc', '-static'],
+]) {
+  test(`${flags.join(' ')} gives zones or a warning`, { skip: missing(flags[0]) }, () => {
     const program = tempFile('program');
     const { stderr } = run([...flags, '-O2', include, source('every_mark.c'), '-o', program]);
     assert.equal(stderr, '');
-    assert.doesNotMatch(record([program]).stderr, /rror/);
+    const recording = record([program]);
+    assert.doesNotMatch(recording.stderr, /rror/);
+    const { zones = [], notes } = reportJson(recording.file);
+    const isStatic = flags.length > 1;
+    assert.equal(notes.some(({ code }) => code === 'marks-static'), isStatic);
+    assert.equal(zones.length, isStatic ? 0 : Object.keys(everyZone).length);
   });
 }
 
