@@ -2,6 +2,7 @@
 #include "service/cdp_client.h"
 
 #define MOST_START_LAG (5 * NS_PER_MS)
+#define PROFILE_CLOCK_LEAD NS_PER_US // V8's clock is ahead of that of Node's trace.
 
 enum { MOST_STARTS = 1 << 20 };
 
@@ -168,10 +169,11 @@ void cdp_trace_identify_threads(struct cdp_trace *trace) {
         const struct cdp_profile_start *nearest = NULL;
         int64_t lag_ns = MOST_START_LAG;
         for (size_t i = 0; i < COUNT_OF(thread->starts_ns); i++) {
-            const struct cdp_profile_start *start = first_start_from(trace, thread->starts_ns[i]);
-            if (start && start->time_ns - thread->starts_ns[i] < lag_ns) {
+            int64_t earliest_ns = thread->starts_ns[i] - PROFILE_CLOCK_LEAD;
+            const struct cdp_profile_start *start = first_start_from(trace, earliest_ns);
+            if (start && start->time_ns - earliest_ns < lag_ns) {
                 nearest = start;
-                lag_ns = start->time_ns - thread->starts_ns[i];
+                lag_ns = start->time_ns - earliest_ns;
             }
         }
         if (nearest &&

@@ -354,6 +354,29 @@ describe('record --connect', { concurrency: 3 }, () => {
       ['Runtime.runIfWaitingForDebugger']);
   });
 
+  test('a thread gets its ids though the trace is a microsecond behind the profile', async (t) => {
+    let now = 1e6;
+    const events = [];
+    const { uri } = await standIn(t, ({ method }, socket) => {
+      if (method === 'getVersion') return { error: { code: -32601 } };
+      if (method === 'NodeTracing.stop') {
+        socket.send(
+          JSON.stringify({ method: 'NodeTracing.dataCollected', params: { value: events } }));
+      }
+      if (method !== 'Profiler.stop') return { result: {} };
+      const started = { name: 'CpuProfiler::StartProfiling', ph: 'X', pid: 70 };
+      events.push({ ...started, ts: now - 1, tid: 71 }, { ...started, ts: now + 300, tid: 72 });
+      const nodes = [{ id: 1, children: [2] }, { id: 2, callFrame: { functionName: 'spin' } }];
+      return { result: { profile:
+        { nodes, startTime: now, endTime: now += 1e5, samples: [2], timeDeltas: [1000] } } };
+    });
+    const run = connect(uri);
+    await run.begun();
+    run.child.kill('SIGINT');
+    const { pid, tid } = named((await run.report()).threads, 'main');
+    assert.deepEqual({ pid, tid }, { pid: 70, tid: 71 });
+  });
+
   test('a title that is a URL loses its query and fragment', async (t) => {
     const titles = ['a.test/x?secret', 'a.test#secret', 'a.test/b c?secret', 'Why? Issue #1', ''];
     let now = 1e6;
