@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"syscall"
 )
@@ -49,6 +50,7 @@ func main() {
 	pprof.Do(context.Background(), pprof.Labels("job", "spin"), spin)
 	pprof.StopCPUProfile()
 
+	debug.SetGCPercent(-1) // A collection under way would allocate in the name of allocate.
 	runtime.MemProfileRate = 1
 	kept = make([][]byte, 10)
 	kept[0] = make([]byte, 8<<20) // Uses up the distance to the next sample at the old rate.
