@@ -88,8 +88,16 @@ export async function recordInDevTools(page, port, app, url, during) {
   return page.evaluate(flameChartTracks);
 }
 
+// DevTools opens on the part that it finds busy, and its tables count only what is in view.
+async function zoomOut() {
+  const { TraceBounds } = await import('./services/trace_bounds/trace_bounds.js');
+  const bounds = TraceBounds.BoundsManager.instance();
+  bounds.setTimelineVisibleWindow(bounds.state().micro.entireTraceBounds);
+}
+
 /** @returns {Promise<Record<string, number>>} Self times in ms, from the Bottom-up tab. */
 export async function bottomUpTimes(page) {
+  await page.evaluate(zoomOut);
   await page.getByRole('tab', { name: 'Bottom-up' }).click();
   const rows = page.locator('.timeline-tree-view:visible tr:has(.activity-name)');
   await rows.first().waitFor();
