@@ -5,9 +5,9 @@ import path from 'node:path';
 import { describe, test } from 'node:test';
 
 import {
-  buildDir, cpuTimeMargin, engines, folded, hotwick, hotwickCommand, program, record,
-  recordCommand, reportJson, run, sanitized, sourceDir, start, tempDir, tempFile, timeUnder,
-  timeWhere, until,
+  assertTimeUnder, buildDir, cpuTimeMargin, engines, folded, hotwick, hotwickCommand, program,
+  record, recordCommand, reportJson, run, sanitized, sourceDir, start, tempDir, tempFile,
+  timeUnder, timeWhere, until,
 } from './support/index.mjs';
 import { processCpuUs } from './support/serving.mjs';
 
@@ -58,7 +58,7 @@ describe('the flight recorder', { concurrency: 3 }, () => {
         const finding = report.slow.find(({ zone }) => zone === 'frame');
         assert.equal(finding?.causes[0]?.function, 'rebuild_index',
           JSON.stringify([report.notes, report.frames, finding]));
-        assert.ok(timeUnder(folded(flight.dump(1)), 'rebuild_index') > 150e3);
+        assertTimeUnder(folded(flight.dump(1)), 'rebuild_index', 200e3);
       });
 
     test(`the kernel's work for brief threads is in a dump: ${engine}`, { skip }, async () => {

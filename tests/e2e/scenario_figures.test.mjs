@@ -82,10 +82,11 @@ function assertDartCpu({ report, windows }, proxy, except) {
 
 function assertInText({ report, text }) {
   const withoutPlace = (label) => label.replace(/ {2}\[[^[]*]$/, '');
-  const rows = new Set(text.split('\n').map((line) => withoutPlace(line).trim()
-    .replace(/(\d),(?=\d)/g, '$1').replace(/ +/g, ' ')));
+  // Names get this too: Dart cuts a long one anywhere, even after a space.
+  const plain = (line) => line.trim().replace(/(\d),(?=\d)/g, '$1').replace(/ +/g, ' ');
+  const rows = new Set(text.split('\n').flatMap((line) => [line, withoutPlace(line)]).map(plain));
   const has = (...cells) => {
-    const wanted = cells.join(' ').replace(/ +/g, ' ');
+    const wanted = plain(cells.join(' '));
     assert.ok(rows.has(wanted), `no "${wanted}" in\n${text}`);
   };
   for (const [name, { n, ...times }] of Object.entries(report.frames)) {

@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 
 import {
-  assertCpuTime, assertNear, engines, folded, hotwickCommand, inNamespaces, program, record,
-  reportJson, run, tempFile, timeUnder, zoneNests,
+  assertCpuTime, assertNear, assertTimeUnder, engines, folded, hotwickCommand, inNamespaces,
+  program, record, reportJson, run, tempFile, timeUnder, zoneNests,
 } from './support/index.mjs';
 
 // The runtime sizes its buffers by this limit. They then hold about 200,000 zones.
@@ -41,9 +41,9 @@ function checkKinds(options) {
 
 function checkOneClock(options) {
   const { file, zones } = recordCase('one_clock', options);
-  const inside = folded(file, ['--zone', 'busy']);
-  assertCpuTime(timeUnder(inside, 'inside_crunch'), 60_000, 'the zone');
-  assertNear(timeUnder(inside, 'inside_crunch'), timeUnder(folded(file), 'inside_crunch'), 50,
+  const whole = folded(file), inside = folded(file, ['--zone', 'busy']);
+  assertTimeUnder(whole, 'inside_crunch', 150_000);
+  assertNear(timeUnder(inside, 'inside_crunch'), timeUnder(whole, 'inside_crunch'), 50,
     'the part inside the zone'); // Rounding, but not one sample.
   assert.equal(timeUnder(inside, 'outside_crunch'), 0);
   return zones.busy;
@@ -119,7 +119,7 @@ test('the monotonic clock', () => {
 test('--zone-cpu tells work from sleep', () => {
   const { outer } = checkKinds({ flags: ['--zone-cpu'] });
   assert.ok(outer.cpu_us < outer.total_us - 2500, `${outer.cpu_us} of ${outer.total_us}`);
-  assertCpuTime(checkOneClock({ flags: ['--zone-cpu'] }).cpu_us, 60_000, 'the zone');
+  assertCpuTime(checkOneClock({ flags: ['--zone-cpu'] }).cpu_us, 150_000, 'the zone');
 });
 
 test('longjmp, coroutines and ends on the wrong thread', () => {

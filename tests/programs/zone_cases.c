@@ -53,7 +53,7 @@ static void linger(void) {
 }
 
 APART void inside_crunch(void) {
-    crunch_quietly(60000);
+    crunch_quietly(150000);
 }
 
 APART void outside_crunch(void) {

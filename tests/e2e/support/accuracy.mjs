@@ -65,7 +65,8 @@ export function measureSplit(rounds, setup) {
 
 /**
  * Checks the time under a function against the CPU time that it used in one unbroken stretch.
- * On a busy machine a thread can run between ticks; that time must then show as [unsampled].
+ * On a busy machine a thread can run between ticks, and a virtual machine can hold up timers for
+ * tens of milliseconds while the CPU clock runs on. That time must then show as [unsampled].
  * @param {import('./hotwick.mjs').Stack[]} stacks @param {string} name @param {number} trueUs
  * @param {(frames: string[]) => boolean} [counts] Which stacks count, if not those with the name.
  */

@@ -157,10 +157,10 @@ export function checkCase(awkward, setup, rate, triesLeft = 3) {
     assert.match(summary, excuse);
   } else {
     const us = timeUnder(stacks, hot);
-    // On a busy machine, a thread that reads its CPU clock is preempted between ticks. A run may
-    // say so truthfully, but a fault would say so every time.
+    // A busy machine leaves time unsampled: see assertTimeUnder. A run may say so truthfully, but
+    // a fault would say so every time.
     const dodged = us <= least && us + timeUnder(stacks, '[unsampled]') > least;
-    if (dodged && setup.engine === 'signal' && triesLeft) {
+    if (dodged && triesLeft) {
       checkCase(awkward, setup, rate, triesLeft - 1);
       return;
     }
