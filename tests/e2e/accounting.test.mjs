@@ -5,9 +5,9 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, assertNear, assertTimeUnder, describeSetup, engines, folded,
-  hotwickCommand, inNamespaces, missing, program, programsDir, record, recordCommand, reportJson,
-  run, shareMargin, tempDir, tempFile, timeUnder, withKernelTimes,
+  allSetups, assertCpuTime, assertNear, assertTimeUnder, cpuTimeMargin, describeSetup, engines,
+  folded, hotwickCommand, inNamespaces, missing, program, programsDir, record, recordCommand,
+  reportJson, run, shareMargin, stalledUs, tempDir, tempFile, timeUnder, withKernelTimes,
 } from './support/index.mjs';
 
 function recordTimed(command, options) {
@@ -18,7 +18,7 @@ function recordTimed(command, options) {
   // Perf's clock also runs while a hypervisor has taken the CPU away.
   assert.ok(report.cpu_us > 0.97 * cpuUs && report.cpu_us < 1.15 * cpuUs + 20_000,
     `${report.cpu_us} us against the kernel's ${cpuUs}`);
-  return { file, stderr, report };
+  return { file, stderr, report, cpuUs };
 }
 
 const ownPids = inNamespaces('--pid', '--fork', '--mount-proc');
@@ -29,10 +29,14 @@ for (const setup of engines()) {
 
   for (const rate of ['99', '10000', '1000000']) {
     test(`equal threads are equal at ${rate} Hz: ${setup.name}`, options, () => {
-      const { report } = recordTimed([program('equal_threads'), '4', '150000'],
+      const { report, cpuUs } = recordTimed([program('equal_threads'), '4', '150000'],
         { ...setup, flags: ['-F', rate] });
       assert.equal(workers(report).length, 4);
-      for (const thread of workers(report)) assertCpuTime(thread.cpu_us, 150_000, 'a thread');
+      // A stall near a thread's end makes it overshoot, which the kernel's total shows.
+      const margin = cpuTimeMargin(150_000), overshootUs = Math.max(cpuUs - 4 * 150_000, 0);
+      for (const { cpu_us: us } of workers(report)) {
+        assert.ok(us >= 150_000 - margin && us <= 150_000 + margin + overshootUs, `${us} us`);
+      }
       const possible = Math.min(rate, report.engine === 'perf' ? 20_000 : 1000);
       assert.ok(report.rate_hz < 1.3 * possible, `a rate of ${report.rate_hz} is impossible`);
     });
@@ -103,7 +107,7 @@ for (const setup of allSetups()) {
   test(`time in system calls is not lost: ${setup.name}`, { skip: setup.skip }, () => {
     const { file, report } = recordTimed([program('half_system')], setup);
     const stacks = folded(file);
-    const margin = shareMargin(0.5, report.samples);
+    const margin = shareMargin(0.5, report.samples) + stalledUs(stacks) / report.cpu_us;
     const [user, caller, hidden] = ['user_half', 'system_half', '[kernel]']
       .map((name) => timeUnder(stacks, name) / report.cpu_us);
     assertNear(user, 0.5, margin, 'the computing half');

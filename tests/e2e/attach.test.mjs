@@ -69,13 +69,14 @@ for (const user of ['root', 'unprivileged']) {
 
     test('children shorter than a period add up', async () => {
       const target = start([...setupPrefix(setup), 'sh', '-c',
-        'echo ready; read go; for i in 1 2 3; do "$0" 50; done', program('spin')]);
+        'echo ready; read go; for i in 1 2 3; do "$0" 50; done; times', program('spin')]);
       await target.printed(/ready/);
       const recorder = await attach(target.child.pid, setup, ['-F', '5']);
       target.child.stdin.end();
       assert.equal((await recorder.finished).status, 0);
       const children = reportJson(recorder.file, ['--process', 'spin']);
-      assertCpuTime(children.cpu_us, 150_000, 'the children');
+      const [, userS, systemS] = (await target.finished).stdout.match(/([\d.]+)s 0m([\d.]+)s\n$/);
+      assertCpuTime(children.cpu_us, (Number(userS) + Number(systemS)) * 1e6, 'the children');
     });
   });
 }

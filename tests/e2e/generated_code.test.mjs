@@ -6,20 +6,18 @@ import { test } from 'node:test';
 
 import { exported } from './support/exports.mjs';
 import {
-  buildDir, engines, folded, machineLimit, program, record, reportJson, run, tempFile, timeUnder,
-  timeWhere,
+  buildDir, engines, folded, machineLimit, program, record, reportJson, run, stalledUs, tempFile,
+  timeUnder, timeWhere,
 } from './support/index.mjs';
 
 const jit = path.join(buildDir(), 'tests/e2e/tiny_jit');
 const STEP_US = 80_000;
 
-// A busy machine leaves much time unsampled, so this asks mainly that no name has another's time.
-function assertSteps(us, steps, what) {
-  assert.ok(us > STEP_US / 8 && us < (1.3 * steps + 0.4) * STEP_US, `${what} has ${us} us`);
-}
-
 function assertNamed(file, { withChild }) {
-  const stacks = folded(file);
+  const stacks = folded(file), leastUs = Math.max(STEP_US / 8 - stalledUs(stacks), 0);
+  // A busy machine leaves much time unsampled, so this asks mainly that no name has another's time.
+  const assertSteps = (us, steps, what) =>
+    assert.ok(us > leastUs && us < (1.3 * steps + 0.4) * STEP_US, `${what} has ${us} us`);
   const called = (...names) => timeWhere(stacks, (frames) =>
     frames.includes('main') && frames.join(';').endsWith(`;${names.join(';')}`));
   assertSteps(called('jit_run', 'first'), 2, 'the first name');

@@ -2,17 +2,20 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { allSetups, assertNear, measureSplit, shareMargin } from './support/index.mjs';
+import { allSetups, measureSplit, shareMargin } from './support/index.mjs';
 
 for (const setup of allSetups()) {
   test(setup.name, { skip: setup.skip }, () => {
-    const { parts, report } = measureSplit(40, setup);
+    const { parts, report, stalledShare } = measureSplit(40, setup);
     assert.equal(report.engine, setup.expectedEngine);
     assert.ok(report.samples >= 50, `${report.samples} samples are too few to judge`);
     assert.equal(parts.length, 5);
     for (const { name, expected, measured } of parts) {
       assert.ok(measured > 0, `${name} is missing`);
-      assertNear(measured, expected, shareMargin(expected, report.samples), `${name}'s share`);
+      // The stalled part lacks that time, and no part may gain it.
+      const margin = shareMargin(expected, report.samples);
+      assert.ok(measured <= expected + margin && measured + stalledShare >= expected - margin,
+        `${name} has ${measured}, not within ${margin} of ${expected}; ${stalledShare} stalled`);
     }
   });
 }

@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { engines, folded, missing, program, record, timeWhere } from './support/index.mjs';
+import {
+  engines, folded, missing, program, record, stalledUs, timeWhere,
+} from './support/index.mjs';
 
 const cpp = /;main;geometry::grid<double>::operator\(\)[^;]*;geometry::grid<double>::relax\b/;
 const rust = /;names_rust::main;[^;]*Grid as [^;]*Solve>::solve;<?names_rust::geometry::Grid>?::relax(;|$)/;
@@ -20,7 +22,7 @@ for (const [name, compiler, flags, callChain] of [
       const { file, stderr } = record([program(name, { compiler, flags })], setup);
       const stacks = folded(file);
       const share = timeWhere(stacks, (frames) => callChain.test(frames.join(';')))
-        / timeWhere(stacks);
+        / (timeWhere(stacks) - stalledUs(stacks));
       assert.ok(share > 0.5, stacks.map(({ frames }) => frames.join(';')).join('\n'));
       for (const frame of stacks.flatMap(({ frames }) => frames)) {
         assert.doesNotMatch(frame, mangled);

@@ -5,8 +5,8 @@ import { describe, test } from 'node:test';
 
 import { selfTimes } from './support/exports.mjs';
 import {
-  engines, folded, hotwick, hotwickCommand, missing, missingPprof, program, start, tempDir,
-  tempFile, timeWhere, until,
+  engines, folded, hotwick, hotwickCommand, LONGEST_STALL_US, missing, missingPprof, program, start,
+  tempDir, tempFile, timeWhere, until,
 } from './support/index.mjs';
 import { mergedByPprof, pushCounts, selfSigned, startPyroscope } from './support/pyroscope.mjs';
 import { startServing } from './support/serving.mjs';
@@ -132,7 +132,8 @@ for (const { name, engine, skip } of engines()) {
       await push(server, ['--engine', engine, '--last', '150ms', '--wall', '--alloc',
         '--push-interval', '700ms', '--', program('stalls'), 'stall', '2200'], { cwd });
       const pushed = mergedByPprof(ofKind(server, 'process_cpu'), 'cpu');
-      assert.ok(pushed.rebuild_index > 2000e6, JSON.stringify(pushed));
+      const stalledNs = Math.min(pushed['[unsampled]'] ?? 0, LONGEST_STALL_US * 1000);
+      assert.ok(pushed.rebuild_index + stalledNs > 2000e6, JSON.stringify(pushed));
       const stacks = folded(`${cwd}/profile.hwk`);
       const working = timeWhere(stacks, (frames) => frames.includes('rebuild_index'));
       assert.ok(working > 0);

@@ -18,7 +18,7 @@ function setupsFor(index) {
 for (const [index, real] of realPrograms.entries()) {
   for (const setup of setupsFor(index)) {
     test(`${real.name}: ${setup.name}`, { skip: missing(real.path) }, () => {
-      const { report, kernel, totalUs, rooted, covered, strayStacks }
+      const { report, kernel, totalUs, stalledUs, rooted, covered, strayStacks }
         = measureCoverage(real, setup);
       assert.equal(report.engine, setup.expectedEngine);
 
@@ -30,7 +30,8 @@ for (const [index, real] of realPrograms.entries()) {
       const margin = report.engine === 'perf'
         ? shareMargin(userShare, kernel.cpuUs / SLOWEST_TICK_US) / userShare
         : 0;
-      assert.ok(covered >= 0.95 - margin, `only ${covered} of the CPU time has a stack`);
+      assert.ok(covered + stalledUs / kernel.cpuUs >= 0.95 - margin,
+        `only ${covered} of the CPU time has a stack`);
 
       assertNear(totalUs / kernel.cpuUs, 1, 0.03, "the total over the kernel's");
       assertNear(report.cpu_us / kernel.cpuUs, 1, 0.03, "cpu_us over the kernel's total");

@@ -16,6 +16,10 @@ function switchOnSemantics() {
 async function recordOnCpuPage(page, url, work) {
   const press = (name) =>
     page.getByRole('button', { name, disabled: false }).dispatchEvent('click');
+  let reply;
+  page.on('websocket', (socket) => socket.on('framereceived', ({ payload }) => {
+    if (payload.includes('"CpuSamples"')) reply = JSON.parse(payload).result;
+  }));
   page.setDefaultTimeout(120e3);
   await page.goto(url);
   await page.waitForFunction(switchOnSemantics, null, { polling: 250 });
@@ -26,7 +30,7 @@ async function recordOnCpuPage(page, url, work) {
   const firstRow = page.getByRole('group', { name: /^Time that \[/ }).first();
   await firstRow.waitFor({ state: 'attached' });
   assert.doesNotMatch(await page.locator('body').ariaSnapshot(), /Unable to connect/);
-  return { cpuUs, row: await firstRow.ariaSnapshot() };
+  return { cpuUs, reply, row: await firstRow.ariaSnapshot() };
 }
 
 const skip = missing('dart') || missingBrowser();
@@ -43,8 +47,12 @@ test("Dart DevTools' CPU page shows the hot function", { skip }, async (t) => {
   const [, home] = devtools.output.stdout.match(address);
   const url = `${home}/cpu-profiler?compiler=js&uri=${encodeURIComponent(socketUri(served.uri))}`;
 
-  const { cpuUs, row } = await withPage((page) =>
+  const { cpuUs, reply, row } = await withPage((page) =>
     recordOnCpuPage(page, url, () => served.command('work')));
   assert.match(row, /crunch_quietly - \(.*common\.h:\d+\)|mix_colours - /);
-  assertCpuTime(row.match(/([\d.]+) ms/)[1] * 1000, cpuUs, 'the first row');
+  // The page's times come from the gaps between samples, which grow on a shared core.
+  assertCpuTime(reply.sampleCount * reply.samplePeriod, cpuUs, "DevTools' reply");
+  // The page hides some frames, and gives their time to their callers.
+  const hottest = Math.max(...reply.functions.map((each) => each.exclusiveTicks));
+  assert.ok(Number(row.match(/([\d.]+)%/)[1]) > 100 * hottest / reply.sampleCount - 0.1, row);
 });

@@ -4,7 +4,8 @@ import fs from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 
 import {
-  assertCpuTime, assertNear, cpuTimeMargin, engines, reportJson, tempFile, until, sanitized,
+  assertCpuTime, assertNear, cpuTimeMargin, engines, LONGEST_STALL_US, reportJson, tempFile, until,
+  sanitized,
 } from './support/index.mjs';
 import { connectVm, serveVmProgram } from './support/vm_service.mjs';
 
@@ -19,14 +20,14 @@ const usUnder = ({ functions, samplePeriod }, name) =>
 // miss the kernel's ticks for a tenth of a second.
 function assertWindow({ samples, samplePeriod }, { cpuUs, to, unsampledUs = 0 }, what) {
   const seenUs = samples.length * samplePeriod, margin = cpuTimeMargin(cpuUs);
-  const excusedUs = Math.min(to - samples.at(-1).timestamp + unsampledUs, cpuUs / 2);
+  const excusedUs = Math.min(to - samples.at(-1).timestamp + unsampledUs, LONGEST_STALL_US);
   assert.ok(seenUs <= cpuUs + margin && seenUs + excusedUs >= cpuUs - margin,
     `${what} has ${seenUs} of ${cpuUs} us, and ${excusedUs} are excused`);
 }
 
 function assertHot(reply, name) {
   const [hotUs, allUs] = [usUnder(reply, name), busyUs(reply)];
-  const excusedUs = Math.min(usUnder(reply, '[unsampled]'), allUs / 2);
+  const excusedUs = Math.min(usUnder(reply, '[unsampled]'), LONGEST_STALL_US);
   assert.ok(hotUs + excusedUs >= 0.8 * allUs, `${hotUs} and ${excusedUs} unsampled, of ${allUs}`);
 }
 

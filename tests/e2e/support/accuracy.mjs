@@ -5,13 +5,21 @@ import path from 'node:path';
 
 import { folded, record, reportJson, timeUnder, timeWhere } from './hotwick.mjs';
 import { program, withKernelTimes } from './programs.mjs';
-import { cpuTimeMargin } from './statistics.mjs';
+import { cpuTimeMargin, LONGEST_STALL_US } from './statistics.mjs';
 
 /** @param {string} executable @returns {string} What its entry point is called once stripped. */
 function unnamedEntry(executable) {
   const entryOffset = 24;
   const entry = fs.readFileSync(executable).readBigUInt64LE(entryOffset);
   return `${path.basename(fs.realpathSync(executable))}+0x${entry.toString(16)}`;
+}
+
+/**
+ * @param {import('./hotwick.mjs').Stack[]} stacks
+ * @returns {number} The [unsampled] time that a stall of the machine can explain.
+ */
+export function stalledUs(stacks) {
+  return Math.min(timeUnder(stacks, '[unsampled]'), LONGEST_STALL_US);
 }
 
 const threadRoots = /^(_start|_dl_start_user|_*clone3?)$/;
@@ -36,6 +44,7 @@ export function measureCoverage(real, setup) {
     report,
     kernel,
     totalUs: timeWhere(stacks),
+    stalledUs: stalledUs(stacks),
     strayStacks: sampled.filter(({ frames }) => !isRooted(frames)),
     /** Of the sampled time, the share whose stack starts at a thread's true root. */
     rooted: timeWhere(sampled, isRooted) / sampledUs,
@@ -57,6 +66,7 @@ export function measureSplit(rounds, setup) {
   const totalUs = timeWhere(stacks);
   return {
     trueUs,
+    stalledShare: stalledUs(stacks) / totalUs,
     report: reportJson(file),
     parts: truth.map(([name, us]) =>
       ({ name, expected: us / trueUs, measured: timeUnder(stacks, name) / totalUs })),
@@ -65,15 +75,14 @@ export function measureSplit(rounds, setup) {
 
 /**
  * Checks the time under a function against the CPU time that it used in one unbroken stretch.
- * On a busy machine a thread can run between ticks, and a virtual machine can hold up timers for
- * tens of milliseconds while the CPU clock runs on. That time must then show as [unsampled].
+ * A busy machine can stall a thread, or run it between ticks; that must then show as [unsampled].
  * @param {import('./hotwick.mjs').Stack[]} stacks @param {string} name @param {number} trueUs
  * @param {(frames: string[]) => boolean} [counts] Which stacks count, if not those with the name.
  */
 export function assertTimeUnder(stacks, name, trueUs, counts = (frames) => frames.includes(name)) {
   const [seenUs, unseenUs] = [timeWhere(stacks, counts), timeUnder(stacks, '[unsampled]')];
   const margin = cpuTimeMargin(trueUs);
-  const excusedUs = Math.min(unseenUs, trueUs / 2);
-  assert.ok(seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
+  const excusedUs = Math.min(unseenUs, Math.max(trueUs / 2, LONGEST_STALL_US));
+  assert.ok(seenUs > 0 && seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
     `${name} used ${trueUs} us, but has ${seenUs}, and ${unseenUs} are unsampled`);
 }

@@ -58,7 +58,7 @@ export function stacksOf({ nodes, samples, timeDeltas }) {
 /** @param {import('./hotwick.mjs').Stack[]} stacks @returns {string} */
 export function hottest(stacks) {
   const times = Object.entries(sumByName(stacks.map(({ frames, us }) => [frames.at(-1), us])));
-  return times.sort(([, a], [, b]) => b - a)[0][0];
+  return times.filter(([name]) => name !== '[unsampled]').sort(([, a], [, b]) => b - a)[0][0];
 }
 
 /** Connects, and starts a profile. @param {string} url @param {number} [interval] In us. */

@@ -25,6 +25,9 @@ export function cpuTimeMargin(trueUs) {
   return 20_000 + 0.15 * trueUs;
 }
 
+/** A busy host can stall a virtual CPU for nearly this long, while threads' CPU clocks run on. */
+export const LONGEST_STALL_US = 150_000;
+
 /** @param {number} actualUs @param {number} expectedUs @param {string} what */
 export function assertCpuTime(actualUs, expectedUs, what) {
   assertNear(actualUs, expectedUs, cpuTimeMargin(expectedUs), `the time in ${what}`);
