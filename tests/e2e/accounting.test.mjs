@@ -5,9 +5,9 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import {
-  allSetups, assertCpuTime, assertNear, assertTimeUnder, cpuTimeMargin, describeSetup, engines,
-  folded, hotwickCommand, inNamespaces, missing, program, programsDir, record, recordCommand,
-  reportJson, run, shareMargin, stalledUs, tempDir, tempFile, timeUnder, withKernelTimes,
+  allSetups, assertCpuTime, assertNear, assertTimeUnder, describeSetup, engines, folded,
+  hotwickCommand, inNamespaces, missing, program, programsDir, record, recordCommand, reportJson,
+  run, shareMargin, stalledUs, tempDir, tempFile, timeUnder, withKernelTimes,
 } from './support/index.mjs';
 
 function recordTimed(command, options) {
@@ -33,9 +33,9 @@ for (const setup of engines()) {
         { ...setup, flags: ['-F', rate] });
       assert.equal(workers(report).length, 4);
       // A stall near a thread's end makes it overshoot, which the kernel's total shows.
-      const margin = cpuTimeMargin(150_000), overshootUs = Math.max(cpuUs - 4 * 150_000, 0);
-      for (const { cpu_us: us } of workers(report)) {
-        assert.ok(us >= 150_000 - margin && us <= 150_000 + margin + overshootUs, `${us} us`);
+      const over = Math.max(cpuUs - 4 * 150_000, 0);
+      for (const thread of workers(report)) {
+        assertCpuTime(thread.cpu_us, 150_000, 'a thread', { over });
       }
       const possible = Math.min(rate, report.engine === 'perf' ? 20_000 : 1000);
       assert.ok(report.rate_hz < 1.3 * possible, `a rate of ${report.rate_hz} is impossible`);

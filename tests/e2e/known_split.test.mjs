@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { allSetups, measureSplit, shareMargin } from './support/index.mjs';
+import { allSetups, assertNear, measureSplit, shareMargin } from './support/index.mjs';
 
 for (const setup of allSetups()) {
   test(setup.name, { skip: setup.skip }, () => {
@@ -13,9 +13,8 @@ for (const setup of allSetups()) {
     for (const { name, expected, measured } of parts) {
       assert.ok(measured > 0, `${name} is missing`);
       // The stalled part lacks that time, and no part may gain it.
-      const margin = shareMargin(expected, report.samples);
-      assert.ok(measured <= expected + margin && measured + stalledShare >= expected - margin,
-        `${name} has ${measured}, not within ${margin} of ${expected}; ${stalledShare} stalled`);
+      assertNear(measured, expected, shareMargin(expected, report.samples), `${name}'s share`,
+        { under: stalledShare });
     }
   });
 }

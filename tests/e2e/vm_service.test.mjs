@@ -4,8 +4,7 @@ import fs from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 
 import {
-  assertCpuTime, assertNear, cpuTimeMargin, engines, LONGEST_STALL_US, reportJson, tempFile, until,
-  sanitized,
+  assertCpuTime, assertNear, engines, LONGEST_STALL_US, reportJson, tempFile, until, sanitized,
 } from './support/index.mjs';
 import { connectVm, serveVmProgram } from './support/vm_service.mjs';
 
@@ -19,10 +18,8 @@ const usUnder = ({ functions, samplePeriod }, name) =>
 // CPU time after a window's last sample is dated at the next one. On a busy machine a thread can
 // miss the kernel's ticks for a tenth of a second.
 function assertWindow({ samples, samplePeriod }, { cpuUs, to, unsampledUs = 0 }, what) {
-  const seenUs = samples.length * samplePeriod, margin = cpuTimeMargin(cpuUs);
-  const excusedUs = Math.min(to - samples.at(-1).timestamp + unsampledUs, LONGEST_STALL_US);
-  assert.ok(seenUs <= cpuUs + margin && seenUs + excusedUs >= cpuUs - margin,
-    `${what} has ${seenUs} of ${cpuUs} us, and ${excusedUs} are excused`);
+  const under = Math.min(to - samples.at(-1).timestamp + unsampledUs, LONGEST_STALL_US);
+  assertCpuTime(samples.length * samplePeriod, cpuUs, what, { under });
 }
 
 function assertHot(reply, name) {

@@ -5,7 +5,7 @@ import path from 'node:path';
 
 import { folded, record, reportJson, timeUnder, timeWhere } from './hotwick.mjs';
 import { program, withKernelTimes } from './programs.mjs';
-import { cpuTimeMargin, LONGEST_STALL_US } from './statistics.mjs';
+import { assertCpuTime, LONGEST_STALL_US } from './statistics.mjs';
 
 /** @param {string} executable @returns {string} What its entry point is called once stripped. */
 function unnamedEntry(executable) {
@@ -81,8 +81,7 @@ export function measureSplit(rounds, setup) {
  */
 export function assertTimeUnder(stacks, name, trueUs, counts = (frames) => frames.includes(name)) {
   const [seenUs, unseenUs] = [timeWhere(stacks, counts), timeUnder(stacks, '[unsampled]')];
-  const margin = cpuTimeMargin(trueUs);
-  const excusedUs = Math.min(unseenUs, Math.max(trueUs / 2, LONGEST_STALL_US));
-  assert.ok(seenUs > 0 && seenUs <= trueUs + margin && seenUs + excusedUs >= trueUs - margin,
-    `${name} used ${trueUs} us, but has ${seenUs}, and ${unseenUs} are unsampled`);
+  assert.ok(seenUs > 0, `${name} has no time, and ${unseenUs} us are unsampled`);
+  assertCpuTime(seenUs, trueUs, name,
+    { under: Math.min(unseenUs, Math.max(trueUs / 2, LONGEST_STALL_US)) });
 }

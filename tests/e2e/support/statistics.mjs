@@ -10,10 +10,13 @@ export function shareMargin(share, samples) {
   return 4 * Math.sqrt(share * (1 - share) / samples);
 }
 
-/** @param {number} actual @param {number} expected @param {number} margin @param {string} what */
-export function assertNear(actual, expected, margin, what) {
-  assert.ok(Math.abs(actual - expected) <= margin,
-    `${what} is ${actual}, not within ${margin} of ${expected}`);
+/**
+ * @param {number} actual @param {number} expected @param {number} margin @param {string} what
+ * @param {{under?: number, over?: number}} [excused] What is allowed beyond the margin.
+ */
+export function assertNear(actual, expected, margin, what, { under = 0, over = 0 } = {}) {
+  assert.ok(expected - actual <= margin + under && actual - expected <= margin + over,
+    `${what} is ${actual}, not within -${margin + under} and +${margin + over} of ${expected}`);
 }
 
 /**
@@ -28,9 +31,12 @@ export function cpuTimeMargin(trueUs) {
 /** A busy host can stall a virtual CPU for nearly this long, while threads' CPU clocks run on. */
 export const LONGEST_STALL_US = 150_000;
 
-/** @param {number} actualUs @param {number} expectedUs @param {string} what */
-export function assertCpuTime(actualUs, expectedUs, what) {
-  assertNear(actualUs, expectedUs, cpuTimeMargin(expectedUs), `the time in ${what}`);
+/**
+ * @param {number} actualUs @param {number} expectedUs @param {string} what
+ * @param {{under?: number, over?: number}} [excusedUs]
+ */
+export function assertCpuTime(actualUs, expectedUs, what, excusedUs) {
+  assertNear(actualUs, expectedUs, cpuTimeMargin(expectedUs), `the time in ${what}`, excusedUs);
 }
 
 /** @param {number} seed @returns {(limit: number) => number} Whole numbers below the limit. */
